@@ -1,0 +1,1 @@
+"""Generators and tables, as datasets with names and a digest."""

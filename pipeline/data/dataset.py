@@ -1,0 +1,43 @@
+"""The numbers that a job is fitted to, with their names."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import GdsweepError
+
+MAX_CELLS = 250_000_000
+MAX_FEATURES = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    name: str
+    x: NDArray[np.float64]  # (rows, features), C-contiguous and finite
+    y: NDArray[np.float64]
+    features: tuple[str, ...]  # distinct
+    target: str
+    classes: tuple[str, ...] = ()  # where the target is labels, y holds positions in this tuple
+    summary: str = ""  # a line or two on what was read
+    recipe: dict[str, Any] | None = None  # JSON: how a table's columns became x, to apply to new rows
+
+    @cached_property
+    def digest(self) -> str:
+        """Of the content alone: the same numbers and names give the same digest from any file."""
+        digest = hashlib.sha256(json.dumps([self.x.shape, self.features, self.target, self.classes]).encode())
+        digest.update(np.ascontiguousarray(self.x).data)
+        digest.update(np.ascontiguousarray(self.y).data)
+        return digest.hexdigest()[:32]
+
+
+def check_size(rows: int, features: int, what: str) -> None:
+    """Call this before allocating."""
+    if features > MAX_FEATURES:
+        raise GdsweepError(f"{what} gives {features:,} features; the limit is {MAX_FEATURES:,}.")
+    if rows * features > MAX_CELLS:
+        raise GdsweepError(f"{what} gives {rows:,} x {features:,} numbers; the limit is {MAX_CELLS:,}.")
