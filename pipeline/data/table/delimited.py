@@ -1,0 +1,48 @@
+"""Reading CSV and other separated text."""
+
+import re
+from itertools import islice
+from pathlib import Path
+
+from pipeline.data.table.dialect import Dialect
+from pipeline.data.table.grid import Grid
+from pipeline.data.table.records import SEPARATOR_LINE, records
+from pipeline.data.table.rows import read_body, read_head
+from pipeline.data.table.source import Source
+from pipeline.errors import GdsweepError
+
+BULK_BYTES = 300_000  # from here on, pyarrow repays its import
+
+
+def read_delimited(path: Path, dialect: Dialect) -> Grid:
+    source = Source(path, dialect.encoding)
+    with source.text() as text:
+        top = text.readlines(1 << 16) + list(islice(text, 3))
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", "".join(top))) > len(top):
+        raise GdsweepError("it is a binary file, not text, Parquet or a workbook.")
+    separator = dialect.delimiter or _sniff(top)
+    with source.text() as text:
+        rows = records(text, separator)
+        head = read_head(rows, dialect.header)
+        grid = None
+        if source.size >= BULK_BYTES:
+            from pipeline.data.table.bulk import read_bulk
+
+            grid = read_bulk(source, head, separator, dialect.decimal)
+        grid = grid or read_body(head, rows)
+    grid.separator = separator
+    return grid
+
+
+def _sniff(lines: list[str]) -> str:
+    if lines and (declared := SEPARATOR_LINE.fullmatch(lines[0].lstrip("\ufeff"))):
+        return declared[1]
+    from clevercsv import Sniffer
+
+    # Padding would pass for a separator, and what is quoted has no say.
+    sample = re.sub(r'"[^"]*"', "a", "".join(lines[:60]))
+    sample = re.sub(r" ?([,;\t|\n]) ?", r"\1", re.sub(" +", " ", sample)).strip(" \n")
+    found = Sniffer().sniff(sample, delimiters=list(",;\t| "))
+    if found is None:
+        raise GdsweepError("its separator is not clear. Set data.separator to a character, tab or space.")
+    return found.delimiter or "\x1f"  # a single column: split on nothing

@@ -1,0 +1,93 @@
+"""Turning the rows of a text file or a worksheet into a grid."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+from numpy.dtypes import StringDType
+
+from pipeline.data.dataset import check_size
+from pipeline.data.table.grid import Cells, Grid, Row
+from pipeline.data.table.layout import FOOTER_ROWS, HEAD_ROWS, Shape, extent, footer_length, split_head
+from pipeline.data.table.limits import check_limit
+from pipeline.data.table.messages import clip, counted
+from pipeline.data.table.numerals import is_text
+from pipeline.errors import GdsweepError
+
+_CHUNK_CELLS = 500_000
+
+
+@dataclass(frozen=True)
+class Head:
+    """The top of a table, understood."""
+
+    header: list[str] | None
+    rows: list[Row]  # the first rows of data
+    shape: Shape
+    width: int
+    titles: int  # rows skipped above
+
+    def grid(self, columns: list[Cells], row_numbers: Cells, footer: int) -> Grid:
+        skipped = {"above": self.titles, "below": footer}
+        notes = [f"{counted(count, 'line')} {where} the table" for where, count in skipped.items() if count]
+        return Grid(self.header, columns, row_numbers, notes)
+
+
+def read_head(rows: Iterator[Row], header: bool | None) -> Head:
+    top = list(islice(rows, HEAD_ROWS))
+    if not top:
+        raise GdsweepError("it is empty.")
+    check_size(1, max(extent(row.cells) for row in top) - 1, "it")
+    shape = Shape.of(top)
+    names, start = split_head(top, shape, header)
+    body = top[start:]
+    if not body:
+        raise GdsweepError("it has a header but no rows of data.")
+    if names is None:
+        return Head(None, body, shape, shape.length, start)
+    cells = names.cells
+    length = max(extent(row.cells) for row in body[: len(body) - footer_length(body, shape)])
+    if len(cells) == length - 1 and _starts_with_row_names(body[: len(body) // 2 + 1]):
+        cells = ["", *cells]  # as R's write.table leaves them unnamed
+    return Head(cells, body, shape, len(cells), start - 1)
+
+
+def read_body(head: Head, rest: Iterator[Row]) -> Grid:
+    rows, chunks, numbers, characters = chain(head.rows, rest), [], [], 0
+    size, held, footer = _CHUNK_CELLS // head.width + 1, list[Row](), 0
+    while True:
+        batch = held + list(islice(rows, size + HEAD_ROWS))
+        last = len(batch) < len(held) + size + HEAD_ROWS
+        footer = footer_length(batch[-HEAD_ROWS:], head.shape) if last else FOOTER_ROWS + 1
+        batch, held = batch[: len(batch) - footer], batch[len(batch) - footer :]
+        batch = [row for row in batch if len(row.cells) == head.shape.length or row.cells[0][:1] != "#"]
+        numbers.append(np.array([row.number for row in batch], np.int64))
+        characters += sum(len("".join(row.cells)) for row in batch)
+        check_limit(sum(map(len, numbers)) * head.width, "cells of text")
+        check_limit(characters, "characters of text")
+        chunks.append(np.array(list(_aligned(batch, head)), StringDType()).reshape(-1, head.width))
+        if last:
+            columns = [np.concatenate([chunk[:, i] for chunk in chunks]) for i in range(head.width)]
+            return head.grid(columns, np.concatenate(numbers), footer)
+
+
+def _aligned(rows: Iterable[Row], head: Head) -> Iterator[list[str]]:
+    width = head.width
+    needed = extent(head.header) if head.header else width
+    # A row may stop before text at its end, such as remarks. With numbers, any cell could be the lost one.
+    if head.shape.length >= needed and head.shape.numeric:
+        needed = head.shape.numeric[-1] + 1
+    for number, cells in rows:
+        if len(cells) < needed or any(cells[width:]):
+            raise GdsweepError(
+                f"row {number} ({clip(' | '.join(cells), 80)}) has {counted(len(cells), 'cell')}, but the "
+                f"table has {counted(width, 'column')}. Mend the row, or set data.separator or data.header."
+            )
+        yield cells if len(cells) == width else (cells + [""] * width)[:width]
+
+
+def _starts_with_row_names(rows: list[Row]) -> bool:
+    names = [row.cells[0] for row in rows]
+    numbered = names == [str(number) for number in range(1, len(names) + 1)]
+    return numbered or (len(set(names)) == len(names) and all(map(is_text, names)))
