@@ -1,0 +1,19 @@
+"""gdsweep: gradient descent sweeps from Hydra configs into MLflow. docs/python.md describes this API."""
+
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import GdsweepError
+
+if TYPE_CHECKING:
+    from pipeline.api import Study, figures, load, predict, rerun, run, vary
+
+__all__ = ["GdsweepError", "Study", "figures", "load", "predict", "rerun", "run", "vary"]
+
+
+def __getattr__(name: str) -> Any:
+    """The API is imported when first used, so that the command starts quickly."""
+    if name not in __all__:
+        raise AttributeError(name)
+    from pipeline import api
+
+    return getattr(api, name)

@@ -8,6 +8,10 @@ class GdsweepError(Exception):
     """A refusal or a fault outside the program. The message names the cause and the likely fix."""
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C or SIGTERM, with a message on how to go on."""
+
+
 def nearest(word: str, known: Iterable[str], count: int = 3, cutoff: float = 0.6) -> list[str]:
     return difflib.get_close_matches(word, list(known), count, cutoff)
 

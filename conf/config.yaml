@@ -1,0 +1,66 @@
+# The keys that all options of a group share. Each option's file adds its own.
+defaults:
+  - _self_
+  - init: zeros
+  - data: regression
+  - model: linear
+  - optimizer: gd
+  - stop: relative
+  - search: grid
+  - experiment: null
+  - override hydra/sweeper: gdsweep
+
+data:
+  seed: 0
+  standardize: false
+  degree: 1
+  test_fraction: 0
+
+model:
+  intercept: true
+  l2: 0
+
+optimizer:
+  lr: auto
+  batch_size: null # all rows
+  seed: 0 # shuffles the mini-batches
+  schedule: auto # constant, or a decaying rate where the optimizer needs one
+  decay: 0.5
+  decay_steps: auto
+
+stop:
+  max_iter: 20000
+
+search:
+  seed: 0
+
+tracking:
+  uri: null # MLFLOW_TRACKING_URI, else runs/mlflow.db
+  experiment: null # the preset's name, else the dataset's
+  series: [loss, gap]
+  keep_data: true # copy a table into the store, so that reruns outlive the file
+  artifacts: null # where a new experiment in a database server keeps its files
+
+cluster:
+  address: null
+
+force: false
+dry_run: false
+
+hydra:
+  sweep:
+    dir: runs/outputs/${now:%Y-%m-%d_%H-%M-%S}
+  help:
+    template: |
+      usage: gdsweep run [KEY=VALUE ...] [--config-dir DIR] [--cfg job]
+
+      Several values make a sweep:
+        gdsweep run optimizer=gd,momentum optimizer.lr=0.01,0.1 init=normal 'init.seed=range(5)'
+
+      Groups, chosen as GROUP=OPTION:
+
+      $APP_CONFIG_GROUPS
+      Keys, set as optimizer.lr=0.1:
+
+      $CONFIG
+      Hydra's own flags are listed by --hydra-help.

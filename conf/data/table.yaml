@@ -1,0 +1,12 @@
+# Your own file.
+name: table
+path: null
+standardize: true
+target: null # the last column
+features: null # all other usable columns
+# Worked out from the file unless set:
+separator: null
+decimal: null
+header: null
+encoding: null
+sheet: null

@@ -1,0 +1,2 @@
+name: given
+theta: null # in the data's units, intercept first

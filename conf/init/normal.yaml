@@ -1,0 +1,2 @@
+name: normal
+seed: 0

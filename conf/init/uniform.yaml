@@ -1,0 +1,2 @@
+name: uniform
+seed: 0

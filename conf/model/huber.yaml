@@ -1,0 +1,2 @@
+name: huber
+delta: auto # 1.345 robust standard deviations of the least-squares residuals

@@ -1,0 +1,6 @@
+defaults:
+  - override /init: normal # zero is a saddle
+
+name: mlp
+hidden: 8
+task: auto # classification for labels or a target with two values, else regression

@@ -1,0 +1,3 @@
+name: barzilai_borwein
+armijo: 1.0e-4
+shrink: 0.5

@@ -1,0 +1,2 @@
+name: momentum
+momentum: 0.9

@@ -1,0 +1,2 @@
+name: nesterov
+momentum: 0.9

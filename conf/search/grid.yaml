@@ -1,0 +1,3 @@
+# Every combination. An interval gives this many points.
+name: grid
+points: 10

@@ -1,0 +1,2 @@
+name: random
+trials: 20

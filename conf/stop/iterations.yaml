@@ -1,0 +1,2 @@
+# Exactly max_iter updates.
+name: iterations

@@ -1,0 +1,123 @@
+"""The gdsweep command. Each subcommand's module is imported only when it is used."""
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.errors import GdsweepError
+from pipeline.secrets import redact
+
+EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    ending = [signal.SIGINT]
+
+    def stop(number: int, frame: Any) -> None:
+        ending[0] = signal.Signals(number)
+        raise KeyboardInterrupt
+
+    handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        return _dispatch(arguments)
+    except GdsweepError as error:
+        print(redact(f"gdsweep: {error}"), file=sys.stderr)
+        return 2
+    except MemoryError:
+        print("gdsweep: out of memory. Finished runs are stored; use less data or fewer features.", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt as interruption:
+        print(f"gdsweep: {str(interruption) or 'Stopped. Run the same command to go on.'}", file=sys.stderr)
+        return 128 + ending[0]
+    except BrokenPipeError:  # as under | head
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
+def _dispatch(arguments: list[str]) -> int:
+    if arguments[:1] == ["run"]:  # its arguments are Hydra's
+        from pipeline.cli.run import run
+
+        return run(arguments[1:])
+    parser, commands = _parsers()
+    if not arguments or arguments[0] not in commands:
+        parser.parse_args(arguments or ["--help"])
+    options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
+    return getattr(importlib.import_module(f"pipeline.cli.{arguments[0]}"), arguments[0])(options)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> Any:
+        raise GdsweepError(f"{message}. See {self.prog} --help.")
+
+
+class _Version(argparse.Action):
+    def __call__(self, *arguments: Any) -> None:
+        from importlib.metadata import version
+
+        print(f"gdsweep {version('gdsweep')}")
+        raise SystemExit
+
+
+def _parsers() -> tuple[Parser, dict[str, Parser]]:
+    parser = Parser(
+        prog="gdsweep",
+        description="Gradient descent sweeps from Hydra configs into MLflow.",
+        epilog="Start with: gdsweep run experiment=learning_rates",
+    )
+    parser.add_argument("--version", nargs=0, action=_Version, help="show the version")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    commands.add_parser("run", help="run a job or a sweep; takes Hydra overrides")
+
+    def command(name: str, purpose: str, plugins: bool = False) -> Parser:
+        sub = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
+        sub.add_argument("--uri", help="the store; default: MLFLOW_TRACKING_URI, else runs/mlflow.db")
+        if plugins:
+            sub.add_argument(
+                "--allow", action="append", default=[], metavar="MODULE", help="a plug-in's module or file, to import"
+            )
+            sub.add_argument("--config-dir", metavar="DIR", help="your own folder of configs and plug-ins")
+        return sub
+
+    compare = command("compare", "rank an experiment's runs")
+    compare.add_argument("experiment", **EXPERIMENT)
+    compare.add_argument("--where", metavar="FILTER", help='such as "optimizer = gd and lr < 0.1"')
+    compare.add_argument("--csv", metavar="FILE", help="export every run; - for standard output")
+    compare.add_argument("--top", type=int, default=20, metavar="N", help="rows to show (default 20)")
+
+    show = command("show", "show one run, and draw its plots", plugins=True)
+    show.add_argument("run_id", metavar="RUN_ID", help="or a unique prefix")
+    show.add_argument("--out", metavar="DIR", help="for the plots; default: runs/plots/RUN_ID")
+
+    report = command("report", "write an experiment's report as one HTML page")
+    report.add_argument("experiment", **EXPERIMENT)
+    report.add_argument("--where", metavar="FILTER", help="as for compare")
+    report.add_argument("--out", metavar="FILE", help="default: runs/reports/EXPERIMENT.html")
+
+    ui = command("ui", "open MLflow's UI on the comparison")
+    ui.add_argument("experiment", **EXPERIMENT)
+    ui.add_argument("--port", type=int, default=5000, metavar="N", help="default 5000")
+    ui.add_argument("--no-browser", action="store_true", help="only print the link")
+
+    rerun = command("rerun", "recompute runs from their records and check them", plugins=True)
+    rerun.add_argument("words", nargs="*", metavar="RUN_ID|KEY=VALUE", help="with overrides, new runs are stored")
+    rerun.add_argument("--experiment", metavar="NAME", help="all its runs")
+
+    predict = command("predict", "apply a run's theta to new rows", plugins=True)
+    predict.add_argument("run_id", metavar="RUN_ID")
+    predict.add_argument("file", metavar="FILE")
+    predict.add_argument(
+        "--out", metavar="CSV", help="default: FILE's name with _predictions.csv; - for standard output"
+    )
+    predict.add_argument(
+        "dialect", nargs="*", metavar="data.KEY=VALUE", help="separator, decimal, header, encoding or sheet"
+    )
+    return parser, dict(commands.choices)

@@ -1,0 +1,61 @@
+"""gdsweep show, and the same lines after a run on its own."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from pipeline.cli.terminal import STATUS_STYLES, save, say, text, watching
+from pipeline.jobs.job import as_text
+from pipeline.lookup import find_run
+from pipeline.record.inputs import Inputs
+from pipeline.record.reading import Recorded, read_records
+from pipeline.tracking.address import Address
+
+MAX_THETA_ROWS = 40
+_FACTS = ("iterations", "final_loss", "final_gap", "lr", "r2", "test_r2", "accuracy", "test_accuracy", "delta")
+_THEORY = ("condition_number", "stability_limit", "best_lr", "predicted_steps")
+
+
+def show(options: Namespace) -> int:
+    from pipeline.pictures import recorded_figures
+
+    address = Address.of(options.uri)
+    with address.open() as store, watching() as observer:
+        (recorded,) = read_records(store, [find_run(store, address, options.run_id)])
+        if recorded.data.get("summary"):
+            say(recorded.data["summary"])
+        print_run(recorded)
+        say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in recorded.settings.items()), "dim")
+        figures = recorded_figures(recorded, Inputs(store, options.allow, options.config_dir), observer)
+    folder = Path(options.out or Path("runs", "plots", recorded.run.id[:8]))
+    for name, figure in figures.items():
+        save(figure.png(), folder / f"{name}.png")
+    if figures:
+        say(f"\nPlots in {folder}: {', '.join(f'{name}.png' for name in figures)}", wrap=False)
+    return 0
+
+
+def print_run(recorded: Recorded, note: str = "") -> None:
+    run, result = recorded.run, recorded.result
+    say(f"Run {run.id[:8]}{note}: {run.name}", "bold")
+    say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")))
+    if not result.theta:
+        return
+    table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for header in ["theta", *["optimum"] * bool(result.optimum)]:
+        table.add_column(header, justify="right", no_wrap=True)
+    table.columns[0].overflow = "fold"
+    columns = [result.theta.values(), *([result.optimum] if result.optimum else [])]
+    for name, *values in list(zip(result.theta, *columns, strict=True))[:MAX_THETA_ROWS]:
+        table.add_row(text(name), *("-" if value is None else f"{value:.10g}" for value in values))
+    say()
+    say(table)
+    if len(result.theta) > MAX_THETA_ROWS:
+        say(f"... and {len(result.theta) - MAX_THETA_ROWS:,} more, all in the run's result.json.", "dim")
+    say()
+    for names in (_FACTS, _THEORY):
+        if facts := [f"{name}={result.metrics[name]:.7g}" for name in names if name in result.metrics]:
+            say("  ".join(facts))

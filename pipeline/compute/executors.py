@@ -1,0 +1,40 @@
+"""The places where batches run. Results always come back to the one process that writes the store."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from pipeline.compute.batches import Batch
+from pipeline.compute.fit import Builder
+from pipeline.compute.solve import Progress, solve
+from pipeline.errors import GdsweepError
+
+if TYPE_CHECKING:
+    from pipeline.jobs.plan import Plan
+
+
+@dataclass(frozen=True)
+class Executor:
+    run: Callable[[Iterable[Batch]], Iterator[Progress]]
+    parts: int = 1  # how many batches it takes to keep it busy
+
+
+def here() -> Executor:
+    builder = Builder()
+    return Executor(lambda batches: (progress for batch in batches for progress in solve(batch, builder)))
+
+
+def executor_for(plan: "Plan") -> AbstractContextManager[Executor]:
+    address, launcher = plan.options["cluster.address"], plan.config.hydra.runtime.choices["hydra/launcher"]
+    if address and launcher != "basic":
+        raise GdsweepError(f"Choose one of cluster.address and hydra/launcher={launcher}.")
+    if address:
+        from pipeline.compute.cluster import dask_executor
+
+        return dask_executor(address)
+    if launcher != "basic":
+        from pipeline.compute.launcher import launcher_executor
+
+        return launcher_executor(plan)
+    return nullcontext(here())

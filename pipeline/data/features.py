@@ -1,0 +1,49 @@
+"""Polynomial features and the held-out rows."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.data.dataset import check_size
+from pipeline.errors import GdsweepError
+
+
+def expanded_count(rows: int, features: int, degree: int) -> int:
+    """Refuses an expansion that is too large to make."""
+    count = math.comb(features + degree, degree) - 1
+    check_size(rows, count, f"data.degree={degree}")
+    return count
+
+
+def polynomial_names(features: Sequence[str], degree: int) -> list[str]:
+    return [
+        "*".join(features[at] + f"^{power}" * (power > 1) for at, power in Counter(term).items())
+        for term in _terms(len(features), degree)
+    ]
+
+
+def polynomial(x: NDArray[Any], degree: int) -> NDArray[Any]:
+    """Every product of up to `degree` columns, lowest degree first."""
+    if degree == 1:
+        return x
+    places = {term: place for place, term in enumerate(_terms(x.shape[1], degree))}
+    expanded = np.empty((len(x), len(places)))
+    for term, place in places.items():
+        expanded[:, place] = x[:, term[-1]] * (expanded[:, places[term[:-1]]] if len(term) > 1 else 1)
+    return expanded
+
+
+def held_out(rows: int, fraction: float, seed: int) -> NDArray[np.bool_]:
+    count = math.ceil(round(rows * fraction, 9))
+    if rows - count < 2:
+        raise GdsweepError(f"data.test_fraction={fraction} leaves {rows - count} of {rows} rows to train on. Lower it.")
+    return np.random.default_rng(seed).permutation(rows) < count
+
+
+def _terms(features: int, degree: int) -> list[tuple[int, ...]]:
+    return [term for size in range(1, degree + 1) for term in combinations_with_replacement(range(features), size)]

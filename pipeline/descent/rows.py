@@ -1,0 +1,120 @@
+"""Products with the data, made so that a run's bits depend on neither its batch nor the cores.
+
+Arrays are C-contiguous with the runs first, and are reduced over the last axis.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
+
+Array = NDArray[Any]
+Sums = tuple[Array, ...]
+T = TypeVar("T")
+
+TILE = 8  # BLAS gives a row the same bits wherever it stands in a product of fixed height
+SMALL = 2**13  # up to this many numbers, data is one block and each run gets a product of its own
+BLOCK = 2**16  # numbers in a block of data, to stay in the cache
+BLOCKS_PER_TASK = 4
+SCORES_PER_TASK = 2**15
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Some rows of data, either shared by all runs or stacked with one set a run."""
+
+    columns: Array  # ([runs,] columns, rows)
+    y: Array  # ([runs,] rows)
+    tiled: bool = False
+
+    def forward(self, weights: Array) -> Array:
+        """(runs, [outputs,] columns) -> (runs, [outputs,] rows)"""
+        return self._product(weights, self.columns)
+
+    def backward(self, slopes: Array) -> Array:
+        """(runs, [outputs,] rows) -> (runs, [outputs,] columns)"""
+        return self._product(slopes, self.columns.mT)
+
+    def take(self, runs: Array | slice) -> "Rows":
+        return self if self.columns.ndim == 2 else Rows(self.columns[runs], self.y[runs])
+
+    def _product(self, vectors: Array, matrix: Array) -> Array:
+        vectors = np.ascontiguousarray(vectors)
+        if not self.tiled:
+            return vectors @ matrix if vectors.ndim == 3 else (vectors[:, None] @ matrix)[:, 0]
+        flat = vectors.reshape(-1, vectors.shape[-1])
+        count = len(flat)
+        if count % TILE:
+            flat = np.concatenate([flat, np.zeros((-count % TILE, flat.shape[1]))])
+        product = flat.reshape(-1, TILE, flat.shape[1]) @ matrix
+        return product.reshape(len(flat), -1)[:count].reshape(*vectors.shape[:-1], -1)
+
+
+def split(n: int, p: int, part: Callable[[slice], tuple[Array, Array]]) -> list[Rows]:
+    """Cut n rows of p columns into blocks, by their shape alone. `part` gives some rows' x and y."""
+    tiled = n * p > SMALL
+    height = min(max(BLOCK >> (p - 1).bit_length(), 128), 4096) if tiled else max(n, 1)
+
+    def block(start: int) -> Rows:
+        x, y = part(slice(start, start + height))
+        return Rows(np.ascontiguousarray(x.T), np.ascontiguousarray(y), tiled)
+
+    return list(in_parallel(block, range(0, n, height)))
+
+
+def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence[Rows]) -> Sums:
+    """Add up `measure` over the blocks, on all cores, in an order that the blocks alone decide."""
+    width = max(SCORES_PER_TASK // blocks[0].y.shape[-1] // TILE, 1) * TILE
+    if len(blocks) == 1 and len(theta) <= width:
+        return measure(theta, blocks[0])
+    shares = [slice(start, start + width) for start in range(0, len(theta), width)]
+    groups = [blocks[start : start + BLOCKS_PER_TASK] for start in range(0, len(blocks), BLOCKS_PER_TASK)]
+
+    def task(work: tuple[slice, Sequence[Rows]]) -> Sums:
+        runs, group = work
+        with np.errstate(all="ignore"):  # the setting is per thread
+            return _add(measure(theta[runs], rows.take(runs)) for rows in group)
+
+    results = iter(in_parallel(task, [(runs, group) for runs in shares for group in groups]))
+    by_share = [_add(next(results) for _ in groups) for _ in shares]
+    return tuple(np.concatenate(parts) for parts in zip(*by_share, strict=True))
+
+
+def in_parallel(work: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
+    return _threads().map(work, items) if len(items) > 1 else map(work, items)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS's own threads would change the bits with the number of cores."""
+    return _thread_pools("scipy.optimize" in sys.modules).limit(limits=1, user_api="blas")
+
+
+def _add(terms: Iterable[Sums]) -> Sums:
+    terms = iter(terms)
+    sums = next(terms)
+    for term in terms:
+        sums = tuple(a + b for a, b in zip(sums, term, strict=True))
+    return sums
+
+
+@cache
+def _thread_pools(with_scipy: bool) -> ThreadpoolController:
+    """Finding them is slow, so it is only done again once SciPy has brought its own BLAS."""
+    return ThreadpoolController()
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_threads.cache_clear)  # a forked child has the pool without its threads

@@ -1,0 +1,93 @@
+"""Stored runs as pandas frames."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pipeline.jobs.kinds import Number
+from pipeline.jobs.schema import JOB_GROUPS, KEYS
+from pipeline.record import PROBLEM_TAG, REACHED_TAG, VERSIONS_TAG
+from pipeline.record.reading import read_histories, read_records
+from pipeline.tracking.store import Store, StoredRun
+
+CURVES = ("loss", "gap", "grad_norm")
+_KEY_ORDER = {key: place for place, key in enumerate([*JOB_GROUPS, *KEYS])}
+
+
+def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
+    """A row a run: its id, name and status, then its settings, then its final metrics."""
+    head = {
+        "run_id": [run.id for run in runs],
+        "name": [run.name for run in runs],
+        **{tag: [run.tags.get(tag) for run in runs] for tag in ("status", "status_reason")},
+    }
+    tail = {
+        **{tag: [run.tags.get(tag) for run in runs] for tag in ("job_id", "rerun_of")},
+        "problem": [run.tags.get(PROBLEM_TAG) for run in runs],
+        "reached": [json.loads(run.tags.get(REACHED_TAG, "[]")) for run in runs],
+    }
+    params = pd.DataFrame([{**run.params, **json.loads(run.tags.get(VERSIONS_TAG, "{}"))} for run in runs])
+    # Others may log params and metrics to our runs; ours are the ones that do not take a name of the frame's own.
+    keys = sorted((key for key in params if _group(key) in JOB_GROUPS), key=_place)
+    settings = pd.DataFrame({key: _typed(str(key), params[key]) for key in keys})
+    metrics = pd.DataFrame([run.metrics for run in runs], index=params.index, dtype=float)
+    names = [name for name in metrics if name not in (*head, *tail, "loss", "gap") and _group(name) not in JOB_GROUPS]
+    names.sort(key=lambda name: (str(name).startswith("theta/"), name != "theta/intercept", name))
+    return pd.concat([pd.DataFrame(head), settings, metrics[names], pd.DataFrame(tail)], axis=1)
+
+
+def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool) -> pd.DataFrame:
+    """A row a step of each run. Theta is NaN at the steps that a long run's history has thinned out."""
+    runs = [run for run in runs if run.status != "failed"]
+    curves = list(read_histories(store, runs, CURVES))
+    lengths = [len(curve["loss"]) for curve in curves]
+    columns: dict[str, Any] = {
+        "run_id": pd.Categorical.from_codes(
+            np.repeat(np.arange(len(runs)), lengths), pd.Index([run.id for run in runs])
+        ),
+        "step": np.concatenate([np.arange(length) for length in [0, *lengths]]),
+    }
+    for name in CURVES:
+        parts = [curve[name] if name in curve else np.full(len(curve["loss"]), np.nan) for curve in curves]
+        columns[name] = np.concatenate([np.empty(0), *parts])
+    if theta:
+        for start, recorded in zip(np.cumsum([0, *lengths]), read_records(store, runs), strict=False):
+            history = recorded.result.history
+            for name, values in zip(recorded.result.theta, history["theta"].T, strict=True):
+                if f"theta/{name}" not in columns:
+                    columns[f"theta/{name}"] = np.full(sum(lengths), np.nan)
+                columns[f"theta/{name}"][start + history["step"]] = values
+    return pd.DataFrame(columns, copy=False)
+
+
+def _group(key: Any) -> str:
+    return str(key).partition(".")[0]
+
+
+def _place(key: Any) -> tuple[int, int, str]:
+    return JOB_GROUPS.index(_group(key)), _KEY_ORDER.get(key, len(_KEY_ORDER)), key
+
+
+def _typed(key: str, texts: "pd.Series[str]") -> "pd.Series[Any]":
+    """Numbers as numbers. A column called 2015 stays text."""
+    is_number = (
+        isinstance(KEYS[key].bare_kind, Number)
+        if key in KEYS
+        else "." in key and not key.endswith(("source", "digest"))
+    )
+    if not is_number:
+        return texts
+    values = {text: _number(text) for text in texts.dropna().unique()}
+    return texts.astype(object).map(values)
+
+
+def _number(text: str) -> Any:
+    for kind in (int, float):
+        try:
+            return kind(text)
+        except ValueError:
+            pass
+    return text

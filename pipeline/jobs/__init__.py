@@ -1,0 +1,1 @@
+"""Hydra configs and overrides, as validated jobs."""

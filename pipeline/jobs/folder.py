@@ -1,0 +1,63 @@
+"""A folder of configs, read as people save them."""
+
+import io
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra.plugins.config_source import ConfigResult
+from omegaconf import OmegaConf
+from yaml.reader import Reader
+
+from pipeline.errors import GdsweepError
+
+_PACKAGE = Path(__file__).parents[1]
+PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+
+
+class ConfigFolder(FileConfigSource):
+    """Unlike Hydra's own source, it finds .yml files, and a byte-order mark does not hide the header."""
+
+    @staticmethod
+    def scheme() -> str:
+        return "gdsweep"
+
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = self._file(config_path)
+        assert file is not None
+        try:
+            content = file.read_bytes()
+            text = content.decode(Reader(content).encoding or "utf-8").lstrip("\ufeff")
+            config = OmegaConf.load(io.StringIO(text))
+        except (yaml.YAMLError, OSError, ValueError) as error:
+            raise GdsweepError(f"Cannot read {file} as YAML in UTF-8: {' '.join(str(error).split())}") from None
+        if not OmegaConf.is_dict(config):
+            raise GdsweepError(f"{file} must hold keys and values, not a list.")
+        header = self._get_header_dict(text)
+        if config_path.startswith("experiment/"):
+            header["package"] = header["package"] or "_global_"
+        return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
+
+    def is_config(self, config_path: str) -> bool:
+        return self._file(config_path) is not None
+
+    def list(self, config_path: str, results_filter: Any) -> list[str]:
+        names = {name.removesuffix(".yml") for name in super().list(config_path, results_filter)}
+        return sorted(name for name in names if not name.startswith("."))
+
+    def _file(self, config_path: str) -> Path | None:
+        stem = config_path.removesuffix(".yaml").removesuffix(".yml")
+        files = [file for suffix in (".yaml", ".yml") if (file := Path(self.path, stem + suffix)).is_file()]
+        if len(files) > 1:
+            raise GdsweepError(f"Both {files[0]} and {files[1]} exist. Remove one.")
+        return files[0] if files else None
+
+
+@cache
+def packaged(name: str) -> dict[str, Any]:
+    """One of our own files, such as optimizer/adam, or nothing where there is none."""
+    file = PACKAGED / f"{name}.yaml"
+    values = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+    return {key: value for key, value in values.items() if key != "defaults"}

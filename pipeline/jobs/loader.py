@@ -1,0 +1,126 @@
+"""Hydra's composition, with our two rules: a group has one schema, and a preset's values go with its options."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf.errors import OmegaConfBaseException
+
+from pipeline.errors import GdsweepError, did_you_mean
+from pipeline.jobs.folder import PACKAGED, packaged
+from pipeline.jobs.overrides import is_plain, parse
+from pipeline.jobs.schema import OPTIONS, unknown_key
+
+
+class Loader(ConfigLoaderImpl):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
+
+    def load_configuration(
+        self,
+        config_name: str | None,
+        overrides: list[str],
+        run_mode: RunMode,
+        from_shell: bool = True,
+        validate_sweep_overrides: bool = True,
+    ) -> DictConfig:
+        """Swept overrides are left out, whatever the mode."""
+        parsed = dict(zip(overrides, map(parse, overrides), strict=True))
+        for line, override in parsed.items():
+            if override.is_sweep_override() and (override.is_hydra_override() or override.key_or_group == "experiment"):
+                raise GdsweepError(f"{line}: {override.key_or_group} takes one value a launch.")
+        fixed = [line for line in overrides if not parsed[line].is_sweep_override()]
+        config = self._compose(config_name, [line for line in fixed if not is_plain(parsed[line])])
+        for line in fixed:
+            if is_plain(parsed[line]):
+                OmegaConf.update(config, parsed[line].key_or_group, parsed[line].value(), merge=False, force_add=True)
+        config.hydra.overrides.task = [line for line in overrides if not parsed[line].is_hydra_override()]
+        return config
+
+    def base(self, config_name: str, lines: Sequence[str]) -> dict[str, Any]:
+        """The unresolved job config for these overrides, none of them plain. Each is composed once."""
+        if tuple(lines) not in self._bases:
+            self._compose(config_name, list(lines))
+        return self._bases[tuple(lines)]
+
+    def _compose(self, config_name: str | None, lines: list[str]) -> DictConfig:
+        config = self._by_hydra(config_name, lines)
+        choices = config.hydra.runtime.choices
+        if any(group not in choices for group in OPTIONS) or "params" not in config.hydra.sweeper:
+            raise GdsweepError(
+                f"{config_name}.yaml does not bring in gdsweep's groups and sweeper. Give a main config of your own "
+                "another name than config, begin it with 'defaults: [config, _self_]', and pass --config-name."
+            )
+        self._refuse_shadowed(config)
+        with open_dict(config):
+            if groups := self._groups_changed_from_preset(config_name, lines, config):
+                plain = self._by_hydra(config_name, [*_without(lines, ["experiment"]), "~experiment"])
+                for group in groups:
+                    config[group] = plain[group]
+            for group in OPTIONS:
+                _fill_in(config, group, choices[group])
+        values = OmegaConf.to_container(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+        assert isinstance(values, dict)
+        self._bases[tuple(line for line in lines if not parse(line).is_hydra_override())] = {
+            str(key): value for key, value in values.items()
+        }
+        return config
+
+    def _by_hydra(self, config_name: str | None, lines: list[str]) -> DictConfig:
+        try:
+            return super().load_configuration(config_name, lines, RunMode.RUN)
+        except MissingConfigException as error:
+            group, _, option = (error.missing_cfg_file or "").rpartition("/")
+            options = list(error.options or [])
+            known = f" The options are {', '.join(options)}." if options else ""
+            what = f"{group} option" if group else "config"
+            raise GdsweepError(f"Unknown {what} '{option}'.{did_you_mean(option, options)}{known}") from None
+        except (HydraException, OmegaConfBaseException, ValueError) as error:
+            key = re.match(r"Could not override '(?!hydra\b)([^']*)'", str(error))
+            if key and key[1] not in OPTIONS:
+                raise unknown_key(key[1]) from None
+            raise GdsweepError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
+
+    def _groups_changed_from_preset(self, config_name: str | None, lines: list[str], config: DictConfig) -> list[str]:
+        choices = config.hydra.runtime.choices
+        # A preset that sweeps a group means its values for every option.
+        chosen = [g for g in OPTIONS if _without(lines, [g]) != lines and g not in (config.hydra.sweeper.params or {})]
+        if not (chosen and choices.get("experiment")):
+            return []
+        presets = self.compute_defaults_list(config_name, _without(lines, chosen), RunMode.RUN).overrides.known_choices
+        return [group for group in chosen if presets[group] != choices[group]]
+
+    @staticmethod
+    def _refuse_shadowed(config: DictConfig) -> None:
+        for source in config.hydra.runtime.config_sources:
+            if source.provider.startswith("hydra.searchpath") and source.schema == "file":
+                for file in Path(source.path).glob("*/*.y*ml"):
+                    if file.suffix == ".yml" or (PACKAGED / file.parent.name / file.name).exists():
+                        raise GdsweepError(f"Under hydra.searchpath, {file} would be ignored. Use --config-dir.")
+
+
+def _without(lines: Sequence[str], keys: Sequence[str]) -> list[str]:
+    return [line for line in lines if parse(line).key_or_group not in keys]
+
+
+def _fill_in(config: DictConfig, group: str, option: str) -> None:
+    """A user's file for one of our options need only hold what it changes."""
+    node = config.get(group)
+    if not isinstance(node, DictConfig):
+        raise GdsweepError(
+            f"{group} must hold keys. To choose an option in a preset, write 'defaults: [override /{group}: NAME]'."
+        )
+    with open_dict(node):
+        if "_target_" in node:
+            node["name"] = option
+            return
+        for key, value in packaged(f"{group}/{node.get('name', option)}").items():
+            if key not in node:
+                node[key] = value
+        node["name"] = node.get("name", option)

@@ -1,0 +1,89 @@
+"""Overrides as people type them, in the form that Hydra's grammar wants."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from pipeline.errors import GdsweepError
+from pipeline.jobs.schema import KEYS, OPTIONS
+
+_WHOLE_TEXT = ("tracking.uri", "tracking.artifacts", "cluster.address", "data.separator", "data.decimal")
+_TEXT = ("tracking.experiment", "data.path", "data.target", "data.sheet", "data.encoding")
+_NAME_LISTS = ("data.features", "data.classes")
+_LISTS = (*_NAME_LISTS, "init.theta", "tracking.series")
+_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+
+
+def in_hydras_grammar(argument: str) -> str:
+    prefixed, equals, value = argument.partition("=")
+    key = prefixed.lstrip("+")
+    if not equals and not argument.startswith("~"):
+        raise GdsweepError(f"'{argument}' is no override. Write KEY=VALUE, and quote it if it holds spaces.")
+    if key in OPTIONS or key == "experiment":
+        return f"{key}={value}"  # Hydra users type +experiment=NAME by habit
+    items = _items(value)
+    if key in _LISTS and len(items) > 1 and not all(item.startswith("[") for item in items):
+        raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")
+    if value == "null" or value.startswith("choice("):
+        return argument
+    if key in _WHOLE_TEXT or (key == "data.path" and len(value) < 255 and Path(value).expanduser().exists()):
+        value = _quote(value)
+    elif key in _TEXT:
+        value = ",".join(map(_quote, items))
+    elif key in _NAME_LISTS:
+        value = ",".join(map(_quote_names, items))
+    return prefixed + equals + value
+
+
+def literal(text: str) -> str:
+    """As an override's value, with nothing in it taken for a sweep or an interpolation."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+@lru_cache(maxsize=256)
+def parse(line: str) -> Override:
+    try:
+        return OverridesParser.create().parse_overrides([line])[0]
+    except HydraException as error:
+        key = line.partition("=")[0]
+        wants = f" It takes {KEYS[key].kind.wants}." if key in KEYS else ""
+        raise GdsweepError(f"Cannot read {line}: {str(error).splitlines()[0]}.{wants}") from None
+
+
+def is_plain(override: Override) -> bool:
+    """Whether it only sets one key's value, which can be done without composing the config again."""
+    key = override.key_or_group
+    if override.is_hydra_override() or override.is_delete() or override.package:
+        return False
+    return key in KEYS or (key.count(".") == 1 and not override.is_add() and not override.is_force_add())
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas outside brackets and quotes."""
+    items, depth, start, at = [], 0, 0, 0
+    while at < len(text):
+        opens_item = text[start:at].strip() == "" or text[at - 1] in "[,"
+        if opens_item and (quoted := _QUOTED.match(text, at)):
+            at = quoted.end()
+            continue
+        depth += (text[at] in "([{") - (text[at] in ")]}")
+        if text[at] == "," and depth <= 0:
+            items.append(text[start:at].strip())
+            start = at + 1
+        at += 1
+    return [*items, text[start:].strip()]
+
+
+def _quote(text: str) -> str:
+    return text if _QUOTED.fullmatch(text) else QuotedString(text, Quote.single).with_quotes()
+
+
+def _quote_names(text: str) -> str:
+    if text.startswith("[") and text.endswith("]"):
+        return f"[{','.join(_quote(name) for name in _items(text[1:-1]) if name)}]"
+    return f"[{_quote(text)}]"

@@ -1,0 +1,172 @@
+"""A launch's overrides as jobs. The config is composed once for each combination of groups."""
+
+import itertools
+from collections import Counter
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from pipeline.errors import GdsweepError
+from pipeline.jobs.axes import Axis
+from pipeline.jobs.folder import packaged
+from pipeline.jobs.job import Job, as_text, flat, nested, settle
+from pipeline.jobs.loader import Loader
+from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
+from pipeline.jobs.schema import JOB_GROUPS, KEYS, LAUNCH_KEYS, OPTIONS, Settings, checked, unknown_key, unused_key
+from pipeline.jobs.search import SEARCHES, Point
+
+# Yields jobs, and is sent how bad each turned out.
+Rounds = Generator[list[Job], list[float], None]
+
+
+class Plan:
+    def __init__(self, context: HydraContext, config: DictConfig, arguments: Sequence[str], preset_sweep: Settings):
+        assert isinstance(context.config_loader, Loader)
+        self.context, self.config, self._loader = context, config, context.config_loader
+        self.preset: str | None = config.hydra.runtime.choices.get("experiment")
+        self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
+        typed = _by_key(arguments)
+        preset = _by_key(in_hydras_grammar(f"{key}={value}") for key, value in (preset_sweep or {}).items())
+        lines = preset | typed
+        self._typed = typed
+        # What a preset sweeps for one option may be moot for the one that the user chose.
+        self._asked = {key for key in lines if key in typed or key.partition(".")[0] not in typed}
+        self._axes = [Axis.of(parse(line), self._loader) for line in lines.values() if parse(line).is_sweep_override()]
+        fixed = {key: line for key, line in lines.items() if not parse(line).is_sweep_override()}
+        self._structure = [line for line in fixed.values() if not is_plain(parse(line))]
+        self._plain = {key: parse(line).value() for key, line in fixed.items() if is_plain(parse(line))}
+        self._bases: dict[tuple[str, ...], tuple[dict[str, Any], bool]] = {}
+        self._used: set[str] = set()
+        self._from_files: set[str] = set()
+        for axis in self._axes:
+            if axis.key in LAUNCH_KEYS or axis.key == "search":
+                raise GdsweepError(
+                    f"{axis.key} takes one value a launch, so it cannot be swept. Quote a value that holds commas."
+                )
+        last_words = Counter(axis.key.rpartition(".")[2] for axis in self._axes)
+        self._labels = [a.key if last_words[word := a.key.rpartition(".")[2]] > 1 else word for a in self._axes]
+        self._first = [axis.listed(2)[0] for axis in self._axes]
+        self.options = self._launch_options(self._values(self._first, None))
+
+    def rounds(self, recorded: Settings | None = None) -> Rounds:
+        """The first round is checked at once. `recorded` takes the place of conf/."""
+        name = self.options["search"]
+        sampled = name in ("random", "tpe")
+        if sampled and not self._axes:
+            raise GdsweepError(
+                f"search={name} needs something to search, such as 'optimizer.lr=tag(log,interval(1e-4,1))'."
+            )
+        if sampled:  # check the values that chance might only reach later
+            for at, axis in enumerate(self._axes):
+                for value in itertools.islice(axis.listed(2), 1000):
+                    self._job([*self._first[:at], value, *self._first[at + 1 :]], recorded)
+        search = SEARCHES[name](self._axes, self.options)
+        first = [self._job(point, recorded) for point in next(search)]
+        self._refuse_unused()
+
+        def all_rounds(jobs: list[Job]) -> Rounds:
+            with closing(search), suppress(StopIteration):
+                while True:
+                    jobs = [self._job(point, recorded) for point in search.send((yield jobs))]
+
+        return all_rounds(first)
+
+    def job_at_first(self, recorded: Settings) -> Job:
+        return self._job(self._first, recorded)
+
+    def _job(self, point: Point, recorded: Settings | None) -> Job:
+        values = self._values(point, recorded)
+        settings = settle({key: value for key, value in values.items() if key.partition(".")[0] in JOB_GROUPS})
+        self._used.update(settings, (key for key, value in values.items() if value is None))
+        named = [
+            (label, value if axis.prefix else settings.get(axis.key))
+            for label, axis, value in zip(self._labels, self._axes, point, strict=True)
+            if axis.prefix or axis.key in settings
+        ]
+        if not self._axes:
+            named = [(key.rpartition(".")[2], settings[key]) for key in self._typed if key in settings]
+        name = " ".join(f"{label}={as_text(value)}" for label, value in named)
+        return Job(name or f"model={settings['model']} optimizer={settings['optimizer']}", settings)
+
+    def _values(self, point: Point, recorded: Settings | None) -> dict[str, Any]:
+        structure, plain = list(self._structure), dict(self._plain)
+        for axis, value in zip(self._axes, point, strict=True):
+            if axis.prefix:
+                structure.append(f"{axis.prefix}={value}")
+            else:
+                plain[axis.key] = value
+        base, interpolated = self._base(tuple(structure))
+        chosen = {parse(line).key_or_group for line in structure} if recorded else set()
+        kept = {key: value for key, value in (recorded or {}).items() if key.partition(".")[0] not in chosen}
+        # A plug-in's own key is only set where its file declares it.
+        for key in [key for key in plain if key not in base and key not in kept]:
+            if key not in KEYS or (KEYS[key].options and f"{key.partition('.')[0]}._target_" in base):
+                del plain[key]
+        values = base | plain
+        if interpolated or "${" in str(plain):
+            values = _resolved(values)
+        if kept:
+            defaults = flat({group: _defaults(group, kept[group]) for group in JOB_GROUPS if group in kept})
+            others = {key: value for key, value in values.items() if key.partition(".")[0] not in kept or key in plain}
+            values = defaults | kept | others
+        return values
+
+    def _base(self, structure: tuple[str, ...]) -> tuple[dict[str, Any], bool]:
+        if structure not in self._bases:
+            config = self._loader.base(self.config.hydra.job.config_name, structure)
+            values, text = flat(config), f"{config} {self._plain}"
+            for key in values:
+                group = key.partition(".")[0]
+                # A key of the user's own is fine where an interpolation reads it.
+                if key not in KEYS and group not in JOB_GROUPS and key != "search" and "${" + key not in text:
+                    raise unknown_key(key)
+                if key in KEYS and group in JOB_GROUPS and key not in flat({group: _defaults(group, values[group])}):
+                    self._from_files.add(key)
+            self._bases[structure] = values, "${" in str(config)
+        return self._bases[structure]
+
+    def _launch_options(self, values: Settings) -> dict[str, Any]:
+        search = values["search"]
+        if search not in SEARCHES:
+            raise GdsweepError(f"search={search} is none of {', '.join(SEARCHES)}.")
+        keys = [key for key, spec in LAUNCH_KEYS.items() if search in (spec.options or [search])]
+        self._used.update(keys)
+        return {"search": search} | {key: checked(key, values.get(key)) for key in keys}
+
+    def _refuse_unused(self) -> None:
+        plain = {*self._plain, *(axis.key for axis in self._axes if not axis.prefix)}
+        for key in sorted(((plain & self._asked) | self._from_files) - self._used):
+            declared = {name: None for base, _ in self._bases.values() for name in base if "_target_" not in name}
+            if key in KEYS:
+                raise unused_key(key)
+            if key not in declared:
+                raise unknown_key(key, declared)
+
+
+def _by_key(lines: Iterable[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for line in lines:
+        key = parse(line).key_or_group
+        if key in found and (key == "experiment" or any(parse(one).is_sweep_override() for one in (line, found[key]))):
+            fix = "A launch takes one preset." if key == "experiment" else "Put all its values in one list."
+            raise GdsweepError(f"{key} is given twice, as {found[key]} and {line}. {fix}")
+        found[key] = line
+    return found
+
+
+def _defaults(group: str, option: str) -> dict[str, Any]:
+    own = packaged(f"{group}/{option}") if option in OPTIONS[group] else {}
+    return {**packaged("config").get(group, {}), **own}
+
+
+def _resolved(values: Settings) -> dict[str, Any]:
+    try:
+        resolved: Any = OmegaConf.to_container(OmegaConf.create(nested(values)), resolve=True)
+    except OmegaConfBaseException as error:
+        raise GdsweepError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from None
+    return flat(resolved)

@@ -1,0 +1,47 @@
+"""The experiment or run that a user means."""
+
+import re
+
+from pipeline.errors import GdsweepError, nearest
+from pipeline.tracking.address import Address, NoStoreError
+from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
+
+
+def find_experiment(store: Store, address: Address, name: str | None) -> Experiment:
+    """By default, the last one written."""
+    active = [experiment for experiment in store.experiments() if not experiment.deleted]
+    ours = [experiment for experiment in active if WRITTEN_TAG in experiment.tags]
+    if not ours:
+        raise NoStoreError(address)
+    if name is None:
+        return max(ours, key=lambda experiment: int(experiment.tags[WRITTEN_TAG]))
+    for experiment in active:
+        if experiment.name == name:
+            return experiment
+    close = nearest(name, (experiment.name for experiment in ours), 5, 0)
+    raise GdsweepError(f"There is no experiment '{name}'. The nearest: {', '.join(close)}.")
+
+
+def experiment_runs(store: Store, experiment: Experiment) -> list[StoredRun]:
+    if runs := store.runs(experiment):
+        return runs
+    raise GdsweepError(
+        f"The experiment '{experiment.name}' has no runs of gdsweep. Try: gdsweep run experiment=learning_rates"
+    )
+
+
+def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
+    found = store.find(prefix.lower(), 6) if re.fullmatch(r"[0-9a-fA-F]+", prefix) else []
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise GdsweepError(f"Several runs begin with {prefix}: {_listed(found)}. Give more digits.")
+    if not (some := store.find("", 2000)):
+        raise NoStoreError(address)
+    by_text = {text: run for run in some for text in (run.id[: max(len(prefix), 8)], run.name)}
+    close = [by_text[text] for text in nearest(prefix, by_text, 3, 0)]
+    raise GdsweepError(f"There is no run {prefix}. The nearest: {_listed(close)}.")
+
+
+def _listed(runs: list[StoredRun]) -> str:
+    return ", ".join(f"{run.id[:12]} ({run.name})" for run in runs)

@@ -1,0 +1,33 @@
+"""Settings for other libraries that hold only while we use them, so that a caller's own are left alone."""
+
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def environment_defaults(**defaults: str) -> Iterator[None]:
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@contextmanager
+def silenced(*libraries: str) -> Iterator[None]:
+    """Their warnings and logs are noise to our users, and may quote a URI with its password."""
+    levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL + 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="|".join(libraries))
+            yield
+    finally:
+        for logger, level in levels.items():
+            logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""Frames and arrays to rankings, plots and pages."""

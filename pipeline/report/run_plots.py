@@ -1,0 +1,211 @@
+"""The plots of one run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from pipeline.report.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    RED,
+    Array,
+    Picture,
+    legend,
+    logarithmic,
+    picture,
+    plain,
+    sampled_steps,
+)
+from pipeline.words import counted
+
+
+@dataclass(frozen=True)
+class Path:
+    status: str
+    names: Sequence[str]
+    history: Mapping[str, Array]
+    optimum: Array | None
+
+    @property
+    def last_step(self) -> int:
+        return len(self.history["loss"]) - 1
+
+
+@dataclass(frozen=True)
+class Scene:
+    """The data, and the model's view of it. All in the user's units."""
+
+    x: Array
+    y: Array
+    held_out: Array
+    features: Sequence[str]
+    target: str
+    classes: Sequence[str]
+    predict: Callable[[Array, Array], Array]  # thetas and rows -> (thetas, rows)
+    loss: Callable[[Array], Array]
+    costly: bool  # each loss takes a while
+
+
+def draw_run(path: Path, scene: Scene | None) -> dict[str, Picture]:
+    plots = {"loss": partial(_loss, path), "gradient": partial(_gradient, path)}
+    if scene is not None:
+        if scene.classes:
+            plots["fit"] = partial(_boundary, path, scene)
+        elif np.isnan(scene.predict(path.history["theta"][:1], scene.x[:1])).all():
+            pass  # a plug-in without predict()
+        else:
+            plots["fit"] = partial(
+                _fitted_lines if len(scene.features) == 1 else _predicted_against_actual, path, scene
+            )
+        if len(path.names) == 2:
+            plots["path"] = partial(_contours, path, scene)
+    return {name: picture(draw) for name, draw in plots.items()}
+
+
+def _by_step(axes: Axes, steps: Array, values: Array, title: str, name: str, log: bool) -> Line2D:
+    shown = sampled_steps(len(steps))
+    (line,) = axes.plot(steps[shown], values[shown], color=BLUE, marker="o" if len(steps) <= 40 else "", markersize=5)
+    axes.set(title=title, xlabel="step", ylabel=name)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    if log and values.min() >= 0 and values.max() > 30 * values[values > 0].min(initial=np.inf):
+        logarithmic(axes, "y")
+    return line
+
+
+def _loss(path: Path, axes: Axes) -> None:
+    loss = path.history["loss"]
+    title = f"Loss: {path.status} after {counted(path.last_step, 'step')}"
+    line = _by_step(axes, np.arange(len(loss)), loss, title, "loss", log=True)
+    if "gap" in path.history:
+        closest = np.argmin(path.history["gap"])
+        best = loss[closest] - path.history["gap"][closest]
+        if best > 1e-9 * loss[closest]:  # else it is lost in rounding, or zero
+            floor = axes.axhline(best, color=GREEN, linestyle="--", linewidth=1.5)
+            legend(axes, [(line, f"last {loss[-1]:.6g}"), (floor, f"optimum {best:.6g}")])
+
+
+def _gradient(path: Path, axes: Axes) -> None:
+    if len(path.names) == 1:
+        axes.axhline(0, color=GREY, linewidth=1)
+        _by_step(axes, path.history["step"], path.history["gradient"][:, 0], "Gradient", "gradient", log=False)
+    else:
+        norms = path.history["grad_norm"]
+        _by_step(axes, np.arange(len(norms)), norms, "Gradient", "length of the gradient", log=True)
+
+
+def _milestones(path: Path, count: int) -> Array:
+    """Places in the kept history that are evenly spread along theta's way, without the last."""
+    theta = path.history["theta"]
+    if path.status == "diverged":
+        return np.arange(min(count, len(theta) - 1))
+    way = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(theta, axis=0), axis=1))])
+    places = np.unique(np.searchsorted(way, way[-1] * np.linspace(0, 0.92, count)))
+    return places[places < len(theta) - 1]
+
+
+def _scatter(axes: Axes, scene: Scene, x: Array, y: Array) -> list[tuple[object, str]]:
+    size, held = 26 if len(x) < 300 else 9, scene.held_out
+    entries: list[tuple[object, str]] = [
+        (axes.scatter(x[~held], y[~held], size, GREY, alpha=0.7, linewidths=0), "data")
+    ]
+    if held.any():
+        entries.append((axes.scatter(x[held], y[held], size, facecolors="none", edgecolors=RED), "held out"))
+    return entries
+
+
+def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
+    entries = _scatter(axes, scene, scene.x[:, 0], scene.y)
+    axes.autoscale_view()
+    axes.set_ylim(axes.get_ylim())  # the data sets the scale, however far off a line is
+    grid, places = np.linspace(scene.x.min(), scene.x.max(), 200), _milestones(path, 5)
+    lines = scene.predict(path.history["theta"][[*places, -1]], grid[:, None]).clip(-1e150, 1e150)
+    for place, values, shade in zip(places, lines, np.linspace(0.35, 0.75, len(places)), strict=False):
+        (line,) = axes.plot(grid, values, color=colormaps["Blues"](shade), linewidth=1.3)
+        entries.append((line, f"step {path.history['step'][place]:,}"))
+    (line,) = axes.plot(grid, lines[-1], color="#08306b", linewidth=3.5)
+    legend(axes, [*entries, (line, f"step {path.last_step:,} ({path.status})")])
+    axes.set(title="The fit, step by step", xlabel=plain(scene.features[0]), ylabel=plain(scene.target))
+
+
+def _predicted_against_actual(path: Path, scene: Scene, axes: Axes) -> None:
+    entries = _scatter(axes, scene, scene.y, scene.predict(path.history["theta"][-1:], scene.x)[0].clip(-1e150, 1e150))
+    ends = [scene.y.min(), scene.y.max()]
+    legend(axes, [*entries, (axes.plot(ends, ends, color=BLUE)[0], "a perfect fit")])
+    name = plain(scene.target, 30)
+    axes.set(
+        title=f"Predicted against actual at step {path.last_step:,}",
+        xlabel=f"actual {name}",
+        ylabel=f"predicted {name}",
+    )
+
+
+def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
+    """With more than two features, in the plane that best shows the classes apart."""
+    count, centre, title = len(scene.features), scene.x.mean(axis=0), f"Decision boundary at step {path.last_step:,}"
+    if count == 1:
+        points, basis, centre = np.column_stack([scene.x, scene.y]), np.array([[1.0], [0.0]]), 0
+        names = [scene.features[0], "class number"]
+    elif count == 2:
+        points, basis, centre, names = scene.x, np.eye(2), 0, list(scene.features)
+    else:
+        scale = np.where(scene.x.std(axis=0) > 0, scene.x.std(axis=0), 1)
+        directions = np.linalg.svd((scene.x - centre) / scale, full_matrices=False)[2][:2]
+        points, basis = (scene.x - centre) / scale @ directions.T, directions * scale
+        names, title = (
+            ["first principal component", "second principal component"],
+            f"{title}, in a slice of {count} features",
+        )
+    colours, entries = [COLOURS[number % len(COLOURS)] for number in range(len(scene.classes))], []
+    for number, name in enumerate(scene.classes):
+        entries.append(
+            (axes.scatter(*points[scene.y == number].T, 24, colours[number], edgecolors="white", linewidths=0.4), name)
+        )
+    axes.autoscale_view()
+    across, up = np.meshgrid(np.linspace(*axes.get_xlim(), 300), np.linspace(*axes.get_ylim(), 200))
+    plane = np.column_stack([across.ravel(), up.ravel()])
+    parts = np.array_split(plane, max(count // 20, 1))
+    regions = np.concatenate([scene.predict(path.history["theta"][-1:], centre + part @ basis)[0] for part in parts])
+    regions, extent = regions.reshape(across.shape), (*axes.get_xlim(), *axes.get_ylim())
+    shades = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5, "alpha": 0.14}
+    axes.imshow(regions, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **shades)
+    for number in np.unique(regions)[1:]:
+        axes.contour(across, up, regions == number, [0.5], colors="#08306b", linewidths=2)
+    legend(axes, entries[: len(COLOURS)])
+    axes.set(title=title, xlabel=plain(names[0]), ylabel=plain(names[1]))
+    axes.grid(False)
+
+
+def _contours(path: Path, scene: Scene, axes: Axes) -> None:
+    theta, title = path.history["theta"], "Theta's path over the loss"
+    if path.status == "diverged":  # the first steps show why; the last would show nothing else
+        loss = path.history["loss"][path.history["step"]]
+        theta = theta[: max(int(np.argmax(np.append(loss > 30 * abs(loss[0]), True))), 2)]
+        title += f", up to step {path.history['step'][len(theta) - 1]:,}"
+    known = theta if path.optimum is None else np.vstack([theta, path.optimum])
+    low, high = known.min(axis=0), known.max(axis=0)
+    margin = np.maximum(0.25 * (high - low), 0.2 * np.abs(known).max(axis=0))
+    margin[margin == 0] = 1
+    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, 24 if scene.costly else 70).T)
+    height = scene.loss(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
+    if (finite := height[np.isfinite(height)]).size and finite.min() < finite.max():
+        levels = np.unique(np.quantile(finite, np.linspace(0.08, 0.97, 11) ** 2))
+        axes.contour(across, up, height, levels, colors=GREY, linewidths=0.8, linestyles="solid")
+    shown = theta[sampled_steps(len(theta))]
+    entries = [
+        (axes.plot(*shown.T, color=BLUE, marker="o", markersize=4, linewidth=1.5)[0], "path"),
+        (axes.plot(*theta[0], "s", color="black", markersize=8)[0], "start"),
+    ]
+    if path.optimum is not None:
+        entries.append((axes.plot(*path.optimum, "*", color=RED, markersize=15)[0], "optimum"))
+    legend(axes, entries)
+    axes.set(title=title, xlabel=plain(path.names[0]), ylabel=plain(path.names[1]))
+    axes.grid(False)

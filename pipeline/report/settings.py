@@ -1,0 +1,53 @@
+"""Which settings differ among some runs, and how they are named."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+GROUPS = ("data", "model", "optimizer", "init", "stop")
+SEEDS = ("data.seed", "init.seed", "optimizer.seed")
+
+
+def setting_keys(runs: pd.DataFrame) -> list[str]:
+    return [key for key in runs.columns if key.partition(".")[0] in GROUPS]
+
+
+def is_of_problem(key: str) -> bool:
+    return key.startswith(("data", "model"))
+
+
+def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
+    """Without those that merely follow from the options chosen, as momentum=0.9 does from optimizer=momentum."""
+    codes = pd.DataFrame({key: pd.factorize(runs[key])[0] for key in keys}, index=runs.index).drop_duplicates()
+    varying = [key for key in keys if codes[key].nunique() > 1]
+    causes = {key: codes[key] for key in varying if key in GROUPS}
+    if "optimizer.batch_size" in varying:
+        causes["mini-batches"] = codes["optimizer.batch_size"] >= 0
+    shown = []
+    for key in varying:
+        implied = bool(causes) and codes[key].groupby(list(causes.values())).nunique().max() == 1
+        if key in (*GROUPS, "optimizer.lr", "optimizer.batch_size") or not implied:
+            shown.append(key)
+            if key in ("optimizer.schedule", "data.path", "data.target", "data.features"):
+                causes[key] = codes[key]
+    return shown
+
+
+def short_names(keys: Sequence[str]) -> dict[str, str]:
+    last_words = Counter(key.rpartition(".")[2] for key in keys)
+    return {key: key if last_words[word := key.rpartition(".")[2]] > 1 else word for key in keys}
+
+
+def value_text(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    return f"{value:.12g}".replace("e-0", "e-") if isinstance(value, float) else str(value)
+
+
+def label(values: Mapping[Any, Any], keys: Sequence[str]) -> str:
+    """Such as 'momentum lr=0.1'."""
+    texts = {key: value_text(values[key]) for key in keys}
+    words = short_names(keys)
+    return " ".join(text if key in GROUPS else f"{words[key]}={text}" for key, text in texts.items() if text)

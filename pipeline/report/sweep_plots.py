@@ -1,0 +1,229 @@
+"""The plots of a sweep."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from pipeline.report.ranking import STATUSES, Ranking
+from pipeline.report.settings import differing, is_of_problem, label, value_text
+from pipeline.report.style import (
+    BLUE,
+    COLOURS,
+    GREY,
+    STATUS_COLOURS,
+    Array,
+    Picture,
+    legend,
+    logarithmic,
+    picture,
+    plain,
+    sampled_steps,
+)
+
+Curves = Callable[[Sequence[str], str], list[Array]]  # run ids and a curve's name -> each run's values
+
+MAX_CURVES, MAX_SEEDS, MAX_LINES, MAX_CELLS_A_SIDE = 14, 100, 6, 30
+
+
+def draw_sweep(ranking: Ranking, curves: Curves, only: Sequence[str] = ()) -> dict[str, Picture]:
+    runs, plots = ranking.runs[ranking.runs["status"] != "failed"], {}
+    if len(runs):
+        plots["curves"] = partial(_curves, ranking, runs, curves)
+    if "optimizer.lr" in ranking.keys and runs["lr"].nunique() > 1:
+        plots["rates"] = partial(_steps_by_rate, ranking, runs)
+    if len(ranking.keys) > 1:
+        plots["map"] = partial(_status_map, ranking)
+    if ranking.score and ranking.problems > 1:
+        plots["scores"] = partial(_scores, ranking)
+    return {name: picture(draw, wide=True) for name, draw in plots.items() if name in only or not only}
+
+
+def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) -> None:
+    name = "gap" if runs["final_gap"].notna().any() else "loss"
+    runs = runs[runs[f"final_{name}"].notna()]
+    table = ranking.table[ranking.table.index.isin(runs["setting"])]
+    # The best few, then a spread of the rest, so that slow and diverged settings show too.
+    places = np.unique(
+        [*range(min(4, len(table))), *np.linspace(0, len(table) - 1, MAX_CURVES - 3).round().astype(int)]
+    )
+    shown = table if len(table) <= MAX_CURVES else table.iloc[places]
+    entries, starts, lengths, lows = [], [], [], []
+    for place, (setting, row) in enumerate(shown.iterrows()):
+        seeds = curves(list(runs.loc[runs["setting"] == setting, "run_id"][:MAX_SEEDS]), name)
+        steps = sampled_steps(max(map(len, seeds)), 600)
+        values = np.array([curve[np.minimum(steps, len(curve) - 1)] for curve in seeds])  # an ended run stays put
+        colour, dashes = (
+            COLOURS[place % len(COLOURS)],
+            ":" if row["status"] == "diverged" else "-" if place < len(COLOURS) else "--",
+        )
+        marker = "o" if len(steps) == 1 else ""
+        (line,) = axes.plot(
+            steps, np.median(values, axis=0), dashes, color=colour, marker=marker, zorder=3 + (place == 0)
+        )
+        axes.fill_between(steps, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.16, linewidth=0)
+        entries.append((line, ranking.label(row) + f" ({row['status']})" * (row["status"] == "diverged")))
+        starts.append(values[:, 0].max())
+        lengths.append(steps[-1] + 1)
+        lows.append(values.min())
+    if min(lows) > 0:
+        everything_diverged = (shown["status"] == "diverged").all()
+        top = min(axes.dataLim.y1 * 3, max(starts) * (1e6 if everything_diverged else 300))
+        axes.set_ylim(min(lows) / (3 if name == "gap" else 1.3), top)
+        logarithmic(axes, "y")
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    if max(lengths) > 100 and max(lengths) > 15 * lengths[0]:  # else the best would be a line along the axis
+        axes.set_xscale("symlog", linthresh=1, linscale=0.3)
+        axes.xaxis.set_major_formatter("{x:,.0f}")
+        axes.set_xlim(0, max(lengths))
+    bands = ": median and range over seeds" * bool(shown["runs"].max() > 1)
+    some = f" ({len(shown)} of {len(table):,} settings)" * (len(shown) < len(table))
+    title = "Gap to the optimum" if name == "gap" else "Loss"
+    axes.set(title=title + bands + some, xlabel="step", ylabel="loss minus the optimum's" if name == "gap" else "loss")
+    legend(axes, entries, outside=True)
+
+
+def _steps_by_rate(ranking: Ranking, runs: pd.DataFrame, axes: Axes) -> None:
+    others = [key for key in ranking.keys if key != "optimizer.lr"]
+    groups = list(runs.groupby(others, dropna=False, sort=False)) if others else []
+    if not 0 < len(groups) <= MAX_LINES:
+        groups, others = [((), runs)], []
+    steps = runs["iterations"].clip(lower=1)
+    ceiling = 1.8 * (steps[runs["status"] != "diverged"].max() if (runs["status"] != "diverged").any() else steps.max())
+    entries: list[tuple[Any, str]] = []
+    marks: dict[str, Any] = {}
+    for place, (_, group) in enumerate(groups):
+        colour = COLOURS[place]
+        done = (
+            group[group["status"] == "converged"]
+            .groupby("lr")["iterations"]
+            .agg(["median", "min", "max"])
+            .clip(lower=1)
+        )
+        joined = "-" if others or len(ranking.keys) == 1 else ""
+        (line,) = axes.plot(
+            done.index, done["median"], joined, color=colour, marker="o", markersize=7 if len(done) < 40 else 3
+        )
+        axes.vlines(done.index, done["min"], done["max"], color=colour, linewidth=1.5)
+        entries.append((line, label(group.iloc[0].to_dict(), others) or "converged"))
+        for status, marker in (("max_iter", "^"), ("stalled", "s"), ("diverged", "x")):
+            ends = group[group["status"] == status].groupby("lr")["iterations"].median().clip(lower=1)
+            if len(ends):
+                heights = np.full(len(ends), ceiling * 1.25**place) if status == "diverged" else ends
+                axes.plot(
+                    ends.index, heights, marker, color=colour, fillstyle="none", markersize=8, markeredgewidth=1.6
+                )
+                marks[status] = Line2D(
+                    [], [], color=GREY, marker=marker, fillstyle="none", linestyle="", markeredgewidth=1.6
+                )
+        for key, name, dashes in (
+            ("stability_limit", "stability limit", "--"),
+            ("best_lr", "best rate in theory", ":"),
+        ):
+            # Over seeds of the data it varies a little; over other settings it would mean nothing.
+            if key in group and 0 < group[key].max() < 2 * group[key].min():
+                axes.axvline(group[key].median(), color=colour, linestyle=dashes, linewidth=1.5)
+                value = f" {group[key].median():.3g}" * (len(groups) == 1)
+                marks[name + value] = Line2D([], [], color=GREY, linestyle=dashes, linewidth=1.5)
+    axes.set(xscale="log", yscale="log", title="Steps against learning rate", xlabel="learning rate", ylabel="steps")
+    logarithmic(axes, "x")
+    logarithmic(axes, "y")
+    legend(axes, entries + [(handle, name) for name, handle in marks.items()], outside=True)
+
+
+def _status_map(ranking: Ranking, axes: Axes) -> None:
+    runs = ranking.runs
+    across, up = sorted(ranking.keys, key=lambda key: -runs[key].nunique(dropna=False))[:2]
+    (columns, column_names), (rows, row_names) = _levels(runs[across]), _levels(runs[up])
+    if len(column_names) > MAX_CELLS_A_SIDE and pd.api.types.is_numeric_dtype(runs[across]):
+        _status_dots(runs, across, up, axes)
+    else:
+        colours = np.zeros((len(row_names), len(column_names), 4))
+        for (row, column), cell in runs.groupby([rows, columns]):
+            counts = cell["status"].value_counts()
+            colours[row, column] = to_rgba(STATUS_COLOURS[str(counts.index[0])], 0.85 if len(counts) == 1 else 0.5)
+            evals = cell.loc[cell["status"] == "converged", "evals"].median()
+            if max(colours.shape[:2]) <= 12 and (len(counts) > 1 or np.isfinite(evals)):
+                text = f"{counts.iloc[0]}/{len(cell)}" if len(counts) > 1 else f"{evals:.0f}"
+                axes.text(
+                    column,
+                    row,
+                    text,
+                    ha="center",
+                    va="center",
+                    fontsize=11,
+                    color="black" if len(counts) > 1 else "white",
+                )
+        edges = [np.arange(len(names) + 1) - 0.5 for names in (column_names, row_names)]
+        axes.pcolormesh(*edges, colours, edgecolors="white", linewidth=1.5 if len(column_names) <= 30 else 0)
+        _name_ticks(axes.set_xticks, column_names, rotation=40 if sum(map(len, column_names)) > 55 else 0)
+        _name_ticks(axes.set_yticks, row_names)
+        axes.grid(False)
+    numbers = ", with gradient evaluations" * bool(axes.texts)
+    axes.set(title=f"Status{numbers}", xlabel=plain(across), ylabel=plain(up))
+    present = [status for status in STATUSES if (runs["status"] == status).any()]
+    legend(axes, [(Patch(color=STATUS_COLOURS[status], alpha=0.85), status) for status in present], outside=True)
+
+
+def _status_dots(runs: pd.DataFrame, across: str, up: str, axes: Axes) -> None:
+    places = [_along(axes, which, runs[key]) for which, key in (("x", across), ("y", up))]
+    axes.scatter(*places, 40 if len(runs) < 300 else 12, list(runs["status"].map(STATUS_COLOURS)), linewidths=0)
+    _scale_to(axes, "x", runs[across])
+    _scale_to(axes, "y", runs[up])
+
+
+def _scores(ranking: Ranking, axes: Axes) -> None:
+    best = ranking.table[ranking.table["rank"] == 1].dropna(subset=[ranking.score])
+    keys = differing(best, [key for key in ranking.keys if is_of_problem(key)]) or ranking.keys[:1]
+    across = max(keys, key=lambda key: best[key].nunique())
+    others = [key for key in keys if key != across]
+    best = best.assign(place=_along(axes, "x", best[across])).sort_values("place")
+    groups = [group for _, group in best.groupby(others, dropna=False, sort=False)] if others else [best]
+    entries = []
+    for place, group in enumerate(groups[: len(COLOURS)]):
+        joined = "o-" if pd.api.types.is_numeric_dtype(best[across]) else "o"
+        (line,) = axes.plot(group["place"], group[ranking.score], joined, color=COLOURS[place] if others else BLUE)
+        entries.append((line, label(group.iloc[0].to_dict(), others)))
+    _scale_to(axes, "x", best[across])
+    if axes.get_ylim()[0] < -1 < best[ranking.score].max():  # R squared has no lower bound
+        axes.set_ylim(-1, 1.05)
+    if others:
+        legend(axes, entries, outside=True)
+    axes.set(title="Held-out score", xlabel=plain(across), ylabel=ranking.score)
+
+
+def _levels(values: "pd.Series[Any]") -> tuple[Array, list[str]]:
+    """Each value's place among the distinct ones, numbers first and in order, and their names."""
+    texts = values.map(value_text)
+    order = {
+        text: (0, value) if text and not isinstance(value, str) else (1, 0)
+        for text, value in zip(texts, values, strict=True)
+    }
+    names = sorted(order, key=lambda text: (order[text], text))
+    return texts.map({text: place for place, text in enumerate(names)}).to_numpy(), [name or "none" for name in names]
+
+
+def _along(axes: Axes, which: str, values: "pd.Series[Any]") -> Array:
+    if pd.api.types.is_numeric_dtype(values) and values.notna().all():
+        return values.to_numpy()
+    places, names = _levels(values)
+    _name_ticks(axes.set_xticks if which == "x" else axes.set_yticks, names)
+    return places
+
+
+def _scale_to(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
+    if pd.api.types.is_numeric_dtype(values) and values.notna().all() and 0 < 30 * values.min() < values.max():
+        axes.set(**{f"{which}scale": "log"})
+        logarithmic(axes, which)
+
+
+def _name_ticks(set_ticks: Callable[..., Any], names: Sequence[str], **style: Any) -> None:
+    places = range(0, len(names), -(-len(names) // 20))
+    set_ticks(places, [plain(names[place], 22) for place in places], **style)

@@ -1,0 +1,134 @@
+"""Computing stored runs again, from their records alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from pipeline.compute.batches import batches
+from pipeline.compute.executors import here
+from pipeline.compute.plugins import Plugin, targets
+from pipeline.compute.tasks import Task, Tasks
+from pipeline.errors import GdsweepError
+from pipeline.jobs.app import launch
+from pipeline.jobs.job import Job
+from pipeline.jobs.overrides import literal
+from pipeline.jobs.plan import Plan, Rounds
+from pipeline.lookup import experiment_runs, find_experiment, find_run
+from pipeline.observer import Observer
+from pipeline.record.checking import Check, check
+from pipeline.record.inputs import Inputs
+from pipeline.record.reading import Recorded, read_records
+from pipeline.sweep import Outcome, sweep
+from pipeline.tracking.address import Address
+from pipeline.tracking.store import Store, StoredRun
+
+STEPS_AT_ONCE = 2_000_000  # of the records held in memory
+
+
+def chosen_runs(store: Store, address: Address, run_ids: Sequence[str], experiment: str | None) -> list[StoredRun]:
+    if bool(run_ids) == (experiment is not None):
+        raise GdsweepError("Name the runs to rerun, or else an --experiment.")
+    if experiment is not None:
+        return experiment_runs(store, find_experiment(store, address, experiment))
+    return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
+
+
+def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Observer) -> list[Check]:
+    """Writes nothing."""
+    whole = [run for run in runs if run.status != "failed"]
+    if not whole:
+        raise GdsweepError("A failed run has no result to check. Launch its sweep again, which redoes it.")
+    if len(whole) < len(runs):
+        observer.note(f"Passing over {len(runs) - len(whole):,} failed runs, which have no result to check.")
+    checks: dict[str, Check] = {}
+    executor, waiting = here(), whole[::-1]
+    while waiting:
+        chunk, steps = [], 0.0
+        while waiting and steps < STEPS_AT_ONCE:
+            chunk.append(waiting.pop())
+            steps += chunk[-1].metrics.get("iterations", 0) + 1000
+        records = {recorded.run.id: recorded for recorded in read_records(store, chunk)}
+        by_maker: dict[Tasks, list[Task]] = {}
+        for recorded in records.values():
+            _refuse_changed_table(inputs, recorded)
+            maker = inputs.maker(recorded)
+            by_maker.setdefault(maker, []).extend(
+                maker.of([Job(recorded.run.name, recorded.settings, recorded.run.id)])
+            )
+        for maker, tasks in by_maker.items():
+            for progress in executor.run(batches(tasks, maker)):
+                for solved in progress.solved:
+                    original = records[str(solved.task.parent)]
+                    checks[original.run.id] = check(store, original, solved)
+                observer.progress(len(checks) + progress.under_way, len(whole))
+    return [checks[run.id] for run in whole]
+
+
+def vary(
+    store: Store,
+    address: Address,
+    runs: Sequence[StoredRun],
+    overrides: Sequence[str],
+    inputs: Inputs,
+    observer: Observer,
+    config_dir: str | Path | None,
+) -> Outcome:
+    """Store new runs: each record with the overrides, linked to its original."""
+    records = [
+        replace(one, result=replace(one.result, history={}, whole_path=None)) for one in read_records(store, runs)
+    ]
+    keys = {override.partition("=")[0].lstrip("+") for override in overrides}
+    if "experiment" in keys:
+        raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
+    tables: dict[str, Path] = {}
+    for recorded in records if not keys & {"data", "data.path"} else []:
+        _refuse_changed_table(inputs, recorded)
+        for typed, file in inputs.maker(recorded).library.stand_ins.items():
+            if tables.setdefault(typed, file) != file:
+                raise GdsweepError(f"These runs read different versions of {typed}. Rerun them one version at a time.")
+    home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
+    kept = all(
+        (one.data.get("file") or {}).get("path") != str(tables.get(one.settings.get("data.path", "")))
+        for one in records
+    )
+    defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
+    lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]
+    if not kept and "tracking.keep_data" not in keys:
+        lines.append("tracking.keep_data=false")  # the original's user chose not to copy the table
+
+    def task(plan: Plan) -> Outcome:
+        def find_plugin(target: str, group: str) -> Plugin:
+            if group in keys or f"{group}._target_" in keys:
+                return Plugin.find(target, group, plan.folders)
+            recorded = next(one for one in records if targets(one.settings).get(group) == target)
+            plugin = inputs.plugin(recorded, group)
+            if plugin.digest != recorded.plugins.get(group, {}).get("digest"):
+                observer.note(f"The plug-in {plugin.file} has changed since run {recorded.run.id[:8]}.")
+            return plugin
+
+        return sweep(plan, observer, tables, _variations(plan, records), find_plugin)
+
+    return launch(task, [*lines, *overrides], config_dir)
+
+
+def _variations(plan: Plan, records: Sequence[Recorded]) -> Rounds:
+    if len(records) > 1 and plan.options["search"] == "tpe":
+        raise GdsweepError("search=tpe starts from one run. Name just one.")
+    for recorded in records:
+        plan.job_at_first(recorded.settings)  # a key need only apply to some of the runs
+    searches = [plan.rounds(recorded.settings) for recorded in records]
+    jobs = [
+        replace(job, parent=recorded.run.id)
+        for recorded, search in zip(records, searches, strict=True)
+        for job in next(search)
+    ]
+    try:
+        while True:
+            jobs = [replace(job, parent=records[0].run.id) for job in searches[0].send((yield jobs))]
+    except StopIteration:
+        return
+
+
+def _refuse_changed_table(inputs: Inputs, recorded: Recorded) -> None:
+    if recorded.settings["data"] == "table":
+        inputs.dataset(recorded)

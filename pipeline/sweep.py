@@ -1,0 +1,233 @@
+"""The one path: jobs to batches to results to the store. The command and the Python API both take it."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pipeline.compute.batches import batches
+from pipeline.compute.executors import Executor, executor_for
+from pipeline.compute.plugins import Plugin
+from pipeline.compute.solve import Solved
+from pipeline.compute.tasks import Task, Tasks
+from pipeline.data.library import MAX_KEPT_BYTES, Library
+from pipeline.errors import GdsweepError, Interrupted
+from pipeline.jobs.plan import Plan, Rounds
+from pipeline.jobs.search import badness
+from pipeline.observer import Observer
+from pipeline.record.reading import read_records
+from pipeline.record.writing import Recorder, series_of, series_tag
+from pipeline.tracking.address import Address, NoStoreError
+from pipeline.tracking.keys import MAX_NAME, clipped
+from pipeline.tracking.store import SERIES_TAG, WRITTEN_TAG, Experiment, Store, StoredRun
+from pipeline.tracking.view import view_tags
+from pipeline.writer import Writer
+
+
+@dataclass(frozen=True)
+class Outcome:
+    experiment: str
+    address: Address
+    runs: list[StoredRun]  # of the launch's jobs, stored earlier or now
+    computed: list[Task]  # in a dry run, those that would be
+    series: Sequence[str]
+    dry_run: bool = False
+
+
+def sweep(
+    plan: Plan,
+    observer: Observer,
+    stand_ins: Mapping[str, Path] | None = None,
+    rounds: Rounds | None = None,
+    find_plugin: Callable[[str, str], Plugin] | None = None,
+) -> Outcome:
+    options, address = plan.options, Address.of(plan.options["tracking.uri"])
+    find_plugin = find_plugin or (lambda target, group: Plugin.find(target, group, plan.folders))
+    maker = Tasks(Library(stand_ins), find_plugin, whole_path="theta" in options["tracking.series"])
+    with closing(rounds or plan.rounds()) as rounds:
+        tasks = maker.of(next(rounds))
+        name = _experiment_name(plan, tasks)
+        for summary in maker.summaries:
+            observer.note(summary)
+        if options["dry_run"]:
+            return _dry_run(address, name, tasks, options)
+        with executor_for(plan) as executor, address.open(create=True) as store:
+            launch = _Launch(
+                plan, observer, maker, executor, store, _experiment(store, name, options["tracking.artifacts"])
+            )
+            while True:
+                launch.complete(tasks)
+                try:
+                    tasks = maker.of(rounds.send(launch.badness(tasks)))
+                except StopIteration:
+                    break
+            launch.finish()
+    return Outcome(name, address, list(launch.runs.values()), launch.computed, options["tracking.series"])
+
+
+class _Launch:
+    def __init__(
+        self, plan: Plan, observer: Observer, maker: Tasks, executor: Executor, store: Store, experiment: Experiment
+    ):
+        self.runs: dict[str, StoredRun] = {}  # by job id
+        self.computed: list[Task] = []
+        self._options, self._observer, self._maker, self._executor = plan.options, observer, maker, executor
+        self._store, self._experiment, self._series = store, experiment, plan.options["tracking.series"]
+        self._earlier: dict[str, list[StoredRun]] = {}
+        for run in (earlier := store.runs(experiment)):
+            self._earlier.setdefault(run.job_id, []).append(run)
+        self._recorder, self._writer = Recorder(self._series, maker.library.files, earlier), Writer(store, experiment)
+        self._kept: set[Path] = set()
+        store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
+
+    def complete(self, tasks: Sequence[Task]) -> None:
+        new = {task.id: task for task in reversed(tasks) if task.id not in self.runs}
+        if not self._options["force"]:
+            self.runs |= {id: run for id in new if (run := _finished(self._earlier.get(id, [])))}
+        lacking = self._add_series([self.runs[id] for id in new if id in self.runs])
+        todo = [task for id, task in reversed(new.items()) if id not in self.runs or id in lacking]
+        self._keep_tables()
+        try:
+            self._compute(todo, alone=len(new) == 1 and self._options["search"] != "tpe")
+        except KeyboardInterrupt:
+            self._writer.commit()
+            raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
+        except GdsweepError as error:
+            raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
+        self.runs |= self._writer.stored
+        self.computed += todo
+
+    def badness(self, tasks: Sequence[Task]) -> list[float]:
+        metric = self._options.get("search.metric")
+        return [badness(metric, self.runs[task.id].status, self.runs[task.id].metrics) for task in tasks if metric]
+
+    def finish(self) -> None:
+        self._store.tidy(self._experiment)
+        runs = {job: runs[-1] for job, runs in self._earlier.items()} | self.runs
+        self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
+
+    def _compute(self, tasks: Sequence[Task], alone: bool) -> None:
+        done = 0
+        for progress in self._executor.run(batches(tasks, self._maker, self._executor.parts)):
+            for solved in progress.solved:
+                if solved.task.id in self.runs:
+                    self._add_recomputed_series(self.runs[solved.task.id], solved)
+                else:
+                    replaced = [run.id for run in self._earlier.get(solved.task.id, [])]
+                    self._writer.add([self._recorder.record(solved, replaced, self._plots(solved) if alone else {})])
+                done += 1
+                self._observer.progress(done, len(tasks))
+            self._writer.add([])
+            self._observer.progress(done + progress.under_way, len(tasks))
+        self._writer.commit()
+
+    def _how_to_go_on(self, tasks: Sequence[Task]) -> str:
+        stored = sum(task.id in self._writer.stored for task in tasks)
+        if self._options["force"]:
+            return (
+                f"{stored:,} of {len(tasks):,} jobs are recomputed and stored; the others keep the runs that they had."
+            )
+        return (
+            f"At least {stored:,} of {len(tasks):,} new runs are stored whole; the same command computes only the rest."
+        )
+
+    def _keep_tables(self) -> None:
+        for typed, file in self._maker.library.files.items():
+            if self._options["tracking.keep_data"] and file.path not in self._kept:
+                self._kept.add(file.path)
+                if file.key:
+                    self._store.keep_table(self._experiment, file.key, file.path)
+                else:
+                    self._observer.note(
+                        f"{typed} is over {MAX_KEPT_BYTES // 10**6} MB and is not copied: keep it for reruns."
+                    )
+
+    def _add_series(self, runs: Sequence[StoredRun]) -> set[str]:
+        """From each run's own history. Gives the jobs whose theta was thinned, which must be computed again."""
+        runs, thinned = [run for run in runs if self._missing_series(run)], set()
+        for start in range(0, len(runs), 100):
+            additions = []
+            for recorded in read_records(self._store, runs[start : start + 100]):
+                run, missing = recorded.run, self._missing_series(recorded.run)
+                if "theta" in missing and recorded.result.whole_path is None:
+                    thinned.add(run.job_id)
+                else:
+                    additions.append((run, series_of(recorded.result, missing), self._series_tag(run)))
+            self._store.add_series(additions)
+        return thinned
+
+    def _add_recomputed_series(self, run: StoredRun, solved: Solved) -> None:
+        if any(solved.result.metrics.get(key) != run.metrics[key] for key in ("final_loss", "grad_norm", "iterations")):
+            raise GdsweepError(
+                f"Run {run.id[:8]} comes out differently here, so no series can be added. Use force=true."
+            )
+        self._store.add_series([(run, series_of(solved.result, self._missing_series(run)), self._series_tag(run))])
+
+    def _missing_series(self, run: StoredRun) -> list[str]:
+        return [name for name in self._series if name not in run.tags[SERIES_TAG].split(",")]
+
+    def _series_tag(self, run: StoredRun) -> str:
+        return series_tag([*run.tags[SERIES_TAG].split(","), *self._series])
+
+    def _plots(self, solved: Solved) -> dict[str, bytes]:
+        if solved.result.status == "failed":
+            return {}
+        from pipeline.pictures import run_figures
+
+        task = solved.task
+        try:
+            figures = run_figures(
+                task.settings, solved.result, self._maker.dataset(task.settings, task.plugins), task.plugins
+            )
+            return {f"{name}.png": figure.png() for name, figure in figures.items()}
+        except Exception as error:  # a picture must not cost the result
+            self._observer.note(f"The plots could not be drawn: {error}")
+            return {}
+
+
+def _finished(runs: Sequence[StoredRun]) -> StoredRun | None:
+    return next((run for run in reversed(runs) if run.status != "failed"), None)
+
+
+def _experiment_name(plan: Plan, tasks: Sequence[Task]) -> str:
+    if name := plan.options["tracking.experiment"]:
+        if not name.strip() or clipped(name, MAX_NAME) != name:
+            raise GdsweepError(f"tracking.experiment must be text of 1 to {MAX_NAME} characters.")
+        return name
+    sources = {(task.settings["data"], task.settings.get("data.path")) for task in tasks}
+    names = sorted(
+        {Path(path).name.lstrip(".").partition(".")[0] if data == "table" else data for data, path in sources}
+    )
+    return clipped(plan.preset or "+".join(names), MAX_NAME)
+
+
+def _experiment(store: Store, name: str, artifacts: str | None) -> Experiment:
+    found = next((one for one in store.experiments() if one.name == name), None) or store.create_experiment(
+        name, artifacts
+    )
+    if found.deleted:
+        raise GdsweepError(
+            f"The experiment '{name}' is deleted, and MLflow keeps its name. Choose another tracking.experiment, "
+            f"or restore it: mlflow experiments restore -x {found.id}"
+        )
+    return found
+
+
+def _dry_run(address: Address, name: str, tasks: Sequence[Task], options: Mapping[str, Any]) -> Outcome:
+    unique, stored = {task.id: task for task in tasks}, {}
+    with suppress(NoStoreError), address.open() as store:
+        for experiment in store.experiments():
+            if experiment.name == name and not options["force"]:
+                stored = {
+                    run.job_id: run for run in store.runs(experiment) if run.status != "failed" and run.job_id in unique
+                }
+    return Outcome(
+        name,
+        address,
+        list(stored.values()),
+        [task for id, task in unique.items() if id not in stored],
+        options["tracking.series"],
+        True,
+    )

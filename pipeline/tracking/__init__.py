@@ -1,0 +1,1 @@
+"""Results to MLflow and back. Nothing else imports MLflow."""

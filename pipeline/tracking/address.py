@@ -1,0 +1,77 @@
+"""Which store is meant, and opening it."""
+
+import os
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
+
+from pipeline.errors import GdsweepError
+from pipeline.secrets import redact
+from pipeline.tracking.sqlite import SqliteStore, has_known_schema
+from pipeline.tracking.sqlite_file import create_database
+from pipeline.tracking.store import Store
+
+DEFAULT = Path("runs", "mlflow.db")
+
+
+class NoStoreError(GdsweepError):
+    def __init__(self, where: object) -> None:
+        super().__init__(f"There are no runs in {where} yet. Try: gdsweep run experiment=learning_rates")
+
+
+@dataclass(frozen=True)
+class Address:
+    uri: str = ""
+    file: Path | None = None  # where it is SQLite
+
+    @classmethod
+    def of(cls, given: str | Path | None) -> "Address":
+        uri = str(given or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT)
+        if uri.startswith("sqlite:"):
+            if not uri.startswith("sqlite:///") or uri.endswith((":memory:", "/")):
+                raise GdsweepError(
+                    f"{uri} names no file. Write sqlite:///FILE.db, with a fourth / for an absolute path."
+                )
+            file = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
+        elif "://" in uri or uri.startswith(("file:", "databricks")):
+            return cls(uri)
+        elif (Path(uri).expanduser() / DEFAULT.name).exists():
+            file = Path(uri, DEFAULT.name)
+        elif Path(uri).suffix in (".db", ".sqlite", ".sqlite3"):
+            file = Path(uri)
+        else:
+            raise GdsweepError(
+                f"'{uri}' names no store. Write FILE.db, sqlite:///FILE.db, http://HOST:PORT or postgresql://..."
+            )
+        return cls(uri, file.expanduser().absolute())
+
+    def __str__(self) -> str:
+        return str(self.file or redact(self.uri))
+
+    __repr__ = __str__
+
+    def as_option(self) -> str:
+        """What another command needs to find this store."""
+        if str(self) == str(Address.of(None)):
+            return ""
+        if self.file and self.file.is_relative_to(Path.cwd()) and self.file.suffix == ".db":
+            return f" --uri {shlex.quote(str(self.file.relative_to(Path.cwd())))}"
+        return f" --uri {shlex.quote(redact(self.uri))}"
+
+    @contextmanager
+    def open(self, create: bool = False) -> Iterator[Store]:
+        if self.file and not (self.file.is_file() and self.file.stat().st_size):
+            if not create:
+                raise NoStoreError(self)
+            create_database(self.file)
+        if self.file and has_known_schema(self.file):
+            with SqliteStore.open(self.file) as store:
+                yield store
+        else:
+            from pipeline.tracking.connection import connect
+
+            with connect(self, create) as client_store:
+                yield client_store

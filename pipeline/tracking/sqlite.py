@@ -1,0 +1,247 @@
+"""The default store, read and written in bulk. This alone knows MLflow's private schema, which is checked first."""
+
+import json
+import shutil
+import sqlite3
+import time
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.errors import GdsweepError
+from pipeline.tracking.sqlite_file import connect, explained, locked
+from pipeline.tracking.sqlite_folder import ArtifactFolder
+from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, Record, Series, StoredRun
+
+SCHEMA = "a8f7c2d654e9"  # MLflow 3.19
+HOME_TAG = "gdsweep.home"  # on an experiment: the artifact folder that its runs' URIs point into
+POINTS_PER_STATEMENT = (256, 32, 4, 1)
+
+_OURS = f"""SELECT run_uuid, experiment_id, start_time,
+    (SELECT json_group_object(key, value) FROM params WHERE run_uuid = runs.run_uuid),
+    (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
+    FROM runs WHERE status IN ('FINISHED', 'FAILED')
+    AND EXISTS (SELECT 1 FROM tags WHERE key = '{FORMAT_TAG}' AND run_uuid = runs.run_uuid)"""
+_AMONG = "IN (SELECT value FROM json_each(?))"
+
+
+def has_known_schema(file: Path) -> bool:
+    with explained(file, "read"), closing(connect(file)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'latest_metrics'").fetchone():
+            raise GdsweepError(f"{file} is a database, but not MLflow's. Choose another tracking.uri.")
+        return database.execute("SELECT version_num FROM alembic_version").fetchall() == [(SCHEMA,)]
+
+
+class SqliteStore:
+    rows_per_write = 600_000
+
+    def __init__(self, file: Path, database: sqlite3.Connection) -> None:
+        self.file, self._db, self._folder = file, database, ArtifactFolder(file)
+
+    @classmethod
+    @contextmanager
+    def open(cls, file: Path) -> Iterator["SqliteStore"]:
+        with closing(connect(file)) as database:
+            database.executescript("PRAGMA cache_size = -200000; PRAGMA temp_store = MEMORY")
+            database.execute("PRAGMA ignore_check_constraints = ON")  # a tenth of the time of inserting metrics
+            yield cls(file, database)
+
+    def experiments(self) -> list[Experiment]:
+        rows = self._read(
+            """SELECT experiment_id, name, lifecycle_stage, (SELECT json_group_object(key, value) FROM experiment_tags
+            WHERE experiment_id = experiments.experiment_id) FROM experiments WHERE workspace = 'default'"""
+        )
+        return [Experiment(str(id), name, json.loads(tags), stage == "deleted") for id, name, stage, tags in rows]
+
+    def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
+        with self._writing() as db:
+            if all(experiment.name != name for experiment in self.experiments()):
+                id = db.execute(
+                    """INSERT INTO experiments (name, lifecycle_stage, creation_time, last_update_time)
+                    VALUES (?1, 'active', ?2, ?2)""",
+                    [name, time.time_ns() // 10**6],
+                ).lastrowid
+                location = f"{self._folder.uri}/{id}"
+                db.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [location, id])
+        return next(experiment for experiment in self.experiments() if experiment.name == name)
+
+    def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None:
+        self.follow_move()
+        with self._writing() as db:
+            rows = [(*tag, experiment.id) for tag in {**tags, HOME_TAG: self._folder.uri}.items()]
+            db.executemany("INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", rows)
+
+    def follow_move(self) -> None:
+        """We find artifacts beside the file wherever it is. MLflow needs their absolute URIs put right."""
+        new = self._folder.uri
+        for experiment in self.experiments():
+            old = experiment.tags.get(HOME_TAG, new)
+            if old != new:
+                with self._writing() as db:
+                    for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
+                        db.execute(
+                            f"""UPDATE {table} SET {column} = ?2 || substr({column}, length(?1) + 1)
+                            WHERE instr({column}, ?1) = 1 AND experiment_id IN (?3, 0)""",
+                            [f"{old}/", f"{new}/", experiment.id],
+                        )
+                    db.execute(
+                        "UPDATE experiment_tags SET value = ? WHERE key = ? AND experiment_id = ?",
+                        [new, HOME_TAG, experiment.id],
+                    )
+
+    def runs(self, experiment: Experiment) -> list[StoredRun]:
+        return self._runs("experiment_id = ? AND lifecycle_stage = 'active' ORDER BY start_time", experiment.id)
+
+    def find(self, prefix: str, most: int) -> list[StoredRun]:
+        return self._runs("run_uuid >= ?1 AND run_uuid < ?1 || 'g' LIMIT ?2", prefix, most)
+
+    def write(self, experiment: Experiment, records: Sequence[Record]) -> list[StoredRun]:
+        with self._writing() as db:
+            rivals: dict[str, list[StoredRun]] = {}
+            for run in self._runs(
+                f"""experiment_id = ? AND lifecycle_stage = 'active'
+                AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {_AMONG})""",
+                experiment.id,
+                json.dumps([record.tags["job_id"] for record in records]),
+            ):
+                rivals.setdefault(run.job_id, []).append(run)
+            stored, new = [], []
+            for record in records:
+                others = rivals.get(record.tags["job_id"], [])
+                if kept := [run for run in others if run.id not in record.replaces and run.status != "failed"]:
+                    stored.append(kept[0])
+                    continue
+                db.executemany(
+                    "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
+                    [(record.started, run.id) for run in others],
+                )
+                stored.append(record.stored_as(uuid.uuid4().hex, experiment))
+                new.append((stored[-1], record))
+            # The files come first: a run is in the database only once it is whole.
+            with self._folder.adding([(run, record.artifacts) for run, record in new], self._has_run):
+                for run, record in new:
+                    self._insert(run, record)
+                db.execute("COMMIT")
+        return stored
+
+    def tidy(self, experiment: Experiment) -> None:
+        """Writes are atomic here, and leave nothing behind."""
+
+    def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
+        with self._writing() as db:
+            for run, series, tag in additions:
+                self._insert_metrics(run, {}, series, int(run.metrics["iterations"]))
+                db.execute("UPDATE tags SET value = ? WHERE key = ? AND run_uuid = ?", [tag, SERIES_TAG, run.id])
+
+    def series(self, run: StoredRun, key: str) -> NDArray[Any]:
+        rows = self._read("SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step", run.id, key)
+        return np.array([value for (value,) in rows], dtype=float)
+
+    def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
+        with explained(self.file, "read"):
+            for run in runs:
+                file = self._folder.of(run) / name
+                yield file.read_bytes() if file.exists() else None
+
+    def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
+        copy = self._folder.table(key)
+        with explained(self.file, "write to"), locked(self.file):
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                partial = copy.with_name(f".{self.file.name}.partial")
+                try:
+                    Path(shutil.copyfile(file, partial)).replace(copy)
+                finally:
+                    partial.unlink(missing_ok=True)
+
+    def kept_table(self, run: StoredRun, key: str) -> Path | None:
+        return self._folder.table(key) if self._folder.table(key).is_file() else None
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with explained(self.file, "write to"), locked(self.file), self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield self._db
+
+    def _read(self, sql: str, *arguments: Any) -> list[Any]:
+        with explained(self.file, "read"):
+            return self._db.execute(sql, arguments).fetchall()
+
+    def _has_run(self, run_id: str) -> bool:
+        return bool(self._read("SELECT 1 FROM runs WHERE run_uuid = ?", run_id))
+
+    def _runs(self, condition: str, *arguments: Any) -> list[StoredRun]:
+        rows = self._read(f"{_OURS} AND {condition}", *arguments)
+        metrics: dict[str, dict[str, float]] = {row[0]: {} for row in rows}
+        latest = f"SELECT run_uuid, key, value FROM latest_metrics WHERE run_uuid {_AMONG}"
+        for run_id, key, value in self._read(latest, json.dumps(list(metrics))):
+            metrics[run_id][key] = value
+        return [
+            StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id])
+            for id, experiment, started, params, tags in rows
+        ]
+
+    def _insert(self, run: StoredRun, record: Record) -> None:
+        db, location = self._db, f"{self._folder.uri}/{run.experiment_id}/{run.id}/artifacts"
+        db.execute(
+            """INSERT INTO runs (run_uuid, name, source_type, source_name, entry_point_name, user_id, status,
+            start_time, end_time, source_version, lifecycle_stage, artifact_uri, experiment_id)
+            VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?5, '', 'active', ?6, ?7)""",
+            [run.id, run.name, run.tags["mlflow.user"], record.state, run.started, location, run.experiment_id],
+        )
+        for table, pairs in (("params", run.params), ("tags", run.tags)):
+            db.execute(
+                f"INSERT INTO {table} (key, value, run_uuid) SELECT column1, column2, ? FROM {_pairs(len(pairs))}",
+                [run.id, *(part for pair in pairs.items() for part in pair)],
+            )
+        self._insert_metrics(run, record.metrics, record.series, record.last_step)
+        if record.dataset:
+            link = uuid.uuid4().hex
+            db.execute(
+                """INSERT OR IGNORE INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source,
+                dataset_source_type) VALUES (?, ?, ?, ?, ?, 'code')""",
+                [uuid.uuid4().hex, run.experiment_id, *record.dataset],
+            )
+            db.execute(
+                """INSERT INTO inputs (input_uuid, source_type, source_id, destination_type, destination_id)
+                SELECT ?, 'DATASET', dataset_uuid, 'RUN', ? FROM datasets
+                WHERE experiment_id = ? AND name = ? AND digest = ?""",
+                [link, run.id, run.experiment_id, *record.dataset[:2]],
+            )
+            db.execute("INSERT INTO input_tags VALUES (?, 'mlflow.data.context', 'training')", [link])
+
+    def _insert_metrics(self, run: StoredRun, finals: Mapping[str, float], series: Series, last: int) -> None:
+        """Each run has a timestamp of its own, which keeps its points together in the primary key."""
+        latest = {**finals, **{key: float(values[-1]) for key, values in series.items()}}
+        for table in ("latest_metrics", "metrics") if latest else ():
+            self._db.execute(
+                f"""INSERT OR IGNORE INTO {table} (key, value, timestamp, step, run_uuid, is_nan)
+                SELECT column1, column2, ?, ?, ?, 0 FROM {_pairs(len(latest))}""",
+                [run.started, last, run.id, *(part for pair in latest.items() for part in pair)],
+            )
+        for key, values in series.items():
+            step = 0
+            for count in POINTS_PER_STATEMENT:
+                while step + count <= last:
+                    self._db.execute(
+                        _points(count), [key, run.started, run.id, step, *values[step : step + count].tolist()]
+                    )
+                    step += count
+
+
+@cache
+def _pairs(count: int) -> str:
+    return f"(VALUES {', '.join(['(?, ?)'] * count)})"
+
+
+@cache
+def _points(count: int) -> str:
+    """Binding only the values is more than twice as fast as executemany."""
+    rows = ", ".join(f"(?1, ?2, ?3, ?4 + {at}, ?{at + 5}, 0)" for at in range(count))
+    return f"INSERT OR IGNORE INTO metrics (key, timestamp, run_uuid, step, value, is_nan) VALUES {rows}"

@@ -1,0 +1,66 @@
+"""The SQLite file itself: making it, connecting to it, and saying what went wrong with it."""
+
+import os
+import shutil
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from pipeline.errors import GdsweepError
+
+_MAKE = "from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments()"
+TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true"}
+
+
+def connect(file: Path) -> sqlite3.Connection:
+    """Never creates the file. Readers open it for writing too, to roll back what a killed writer left."""
+    return sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=60, isolation_level=None)
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Writers queue here, where Ctrl-C can reach them, and not in SQLite's busy handler."""
+    from filelock import FileLock
+
+    with FileLock(f"{file}.lock"):
+        yield
+
+
+@contextmanager
+def explained(file: Path, action: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise GdsweepError(f"Cannot {action} the store {file}: {cause}.") from None
+
+
+def create_database(file: Path) -> None:
+    """Under another name and a lock, since a half-made store never opens again."""
+    with explained(file, "create"):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with locked(file):
+            if file.exists() and file.stat().st_size and not file.is_dir():
+                return
+            prefix = f".{file.name}.new-"
+            for stale in [entry for entry in file.parent.iterdir() if entry.name.startswith(prefix)]:
+                shutil.rmtree(stale, ignore_errors=True)
+            with tempfile.TemporaryDirectory(prefix=prefix, dir=file.parent) as folder:
+                _make(Path(folder), file.parent / "artifacts").replace(file)
+
+
+def _make(folder: Path, artifacts: Path) -> Path:
+    # In a process of its own, which spares the caller MLflow's import, logging and cached engines.
+    command = [sys.executable, "-P", "-c", _MAKE]
+    made = subprocess.run(command, cwd=folder, env={**TELEMETRY_OFF, **os.environ}, capture_output=True, text=True)
+    if made.returncode:
+        errors = [line for line in made.stderr.splitlines() if "Error" in line]
+        raise OSError(errors[-1] if errors else f"MLflow ended with code {made.returncode}")
+    with closing(connect(folder / "new.db")) as database:
+        database.execute("UPDATE experiments SET artifact_location = ?", [(artifacts / "0").as_uri()])
+        database.executescript("PRAGMA page_size = 16384; VACUUM")  # metrics go in a fifth faster
+    return folder / "new.db"

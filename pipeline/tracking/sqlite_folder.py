@@ -1,0 +1,47 @@
+"""The artifacts beside a SQLite store."""
+
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline.errors import GdsweepError
+from pipeline.tracking.store import StoredRun
+
+
+class ArtifactFolder:
+    def __init__(self, database: Path) -> None:
+        self.root = database.parent / "artifacts"
+        self.uri = self.root.as_uri()
+        self._pending = self.root / f".{database.name}.pending"
+
+    def of(self, run: StoredRun) -> Path:
+        if not (run.id.isalnum() and run.experiment_id.isalnum()):
+            raise GdsweepError(f"'{run.id}' is no run id.")
+        return self.root / run.experiment_id / run.id / "artifacts"
+
+    def table(self, key: str) -> Path:
+        return self.root / "tables" / key
+
+    @contextmanager
+    def adding(
+        self, files: Sequence[tuple[StoredRun, Mapping[str, bytes]]], is_stored: Callable[[str], bool]
+    ) -> Iterator[None]:
+        """Write the files of runs that are about to be committed. If they never are, the next writer removes them."""
+        self.root.mkdir(exist_ok=True)
+        self._remove_orphans(is_stored)
+        self._pending.write_text("".join(f"{run.experiment_id}/{run.id}\n" for run, _ in files))
+        for run, artifacts in files:
+            folder = self.of(run)
+            folder.mkdir(parents=True)
+            for name, content in artifacts.items():
+                (folder / name).write_bytes(content)
+        yield
+        self._pending.unlink()
+
+    def _remove_orphans(self, is_stored: Callable[[str], bool]) -> None:
+        listed = self._pending.read_text() if self._pending.exists() else ""
+        for experiment_id, run_id in re.findall(r"^(\d+)/([0-9a-f]{32})$", listed, re.M):
+            if not is_stored(run_id):
+                shutil.rmtree(self.root / experiment_id / run_id, ignore_errors=True)

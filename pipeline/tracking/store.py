@@ -1,0 +1,110 @@
+"""What the rest of gdsweep asks of a store."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+FORMAT_TAG = "gdsweep.format"  # only our runs have it
+SERIES_TAG = "gdsweep.series"
+WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
+
+Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
+
+
+@dataclass(frozen=True)
+class Experiment:
+    id: str
+    name: str
+    tags: Mapping[str, str] = field(default_factory=dict)
+    deleted: bool = False
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    experiment_id: str
+    started: int  # in milliseconds; also the timestamp of all its metrics, so that writing them twice is harmless
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    metrics: Mapping[str, float]  # the last value of each
+
+    @property
+    def name(self) -> str:
+        return self.tags.get("mlflow.runName", "")
+
+    @property
+    def status(self) -> str:
+        return self.tags["status"]
+
+    @property
+    def job_id(self) -> str:
+        return self.tags["job_id"]
+
+
+@dataclass(frozen=True)
+class Record:
+    """A run that is yet to be stored."""
+
+    started: int
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    metrics: Mapping[str, float]  # logged once, at the last step
+    series: Series
+    artifacts: Mapping[str, bytes]
+    dataset: tuple[str, str, str] | None  # name, digest, and the source as JSON
+    replaces: frozenset[str] = frozenset()  # the runs of the same job that it supersedes
+
+    @property
+    def last_step(self) -> int:
+        return int(self.metrics.get("iterations", 0))
+
+    @property
+    def state(self) -> str:
+        return "FAILED" if self.tags["status"] == "failed" else "FINISHED"
+
+    @property
+    def size(self) -> int:
+        """In rows of MLflow's tables, roughly."""
+        return 200 + len(self.metrics) + sum(map(len, self.series.values()))
+
+    def stored_as(self, run_id: str, experiment: Experiment) -> StoredRun:
+        latest = {**self.metrics, **{key: float(values[-1]) for key, values in self.series.items()}}
+        return StoredRun(run_id, experiment.id, self.started, self.params, self.tags, latest)
+
+
+class Store(Protocol):
+    rows_per_write: int  # what it can take in a second or two
+
+    def experiments(self) -> list[Experiment]: ...
+
+    def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
+        """Or the one that another process has just made."""
+
+    def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None: ...
+
+    def runs(self, experiment: Experiment) -> list[StoredRun]:
+        """Ours that are whole and not deleted, oldest first."""
+
+    def find(self, prefix: str, most: int) -> list[StoredRun]:
+        """Our whole runs whose id starts so, deleted ones too."""
+
+    def write(self, experiment: Experiment, records: Sequence[Record]) -> list[StoredRun]:
+        """Gives each record's run, or the one that another process has stored for its job. Safe to repeat."""
+
+    def tidy(self, experiment: Experiment) -> None:
+        """Leave each finished job one run, whatever killed or rival processes left."""
+
+    def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
+        """Each with the run's new series tag."""
+
+    def series(self, run: StoredRun, key: str) -> NDArray[Any]: ...
+
+    def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
+        """That file of each run, where it has one."""
+
+    def keep_table(self, experiment: Experiment, key: str, file: Path) -> None: ...
+
+    def kept_table(self, run: StoredRun, key: str) -> Path | None: ...

@@ -1,0 +1,106 @@
+"""Ways to drive gdsweep that many tests share."""
+
+import json
+import socket
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.compute.batches import batches
+from pipeline.compute.executors import here
+from pipeline.compute.plugins import Plugin
+from pipeline.compute.tasks import Tasks
+from pipeline.data.library import Library
+from pipeline.jobs.app import launch
+
+ROOT = Path(__file__).parents[1]
+GDSWEEP = [str(Path(sys.executable).with_name("gdsweep"))]
+
+
+def jobs(*overrides, config_dir=None):
+    return launch(lambda plan: next(plan.rounds()), overrides, config_dir)
+
+
+def tasks_of(*overrides, config_dir=None):
+    def make(plan):
+        maker = Tasks(Library(), lambda target, group: Plugin.find(target, group, plan.folders))
+        return maker.of(next(plan.rounds())), maker
+
+    return launch(make, overrides, config_dir)
+
+
+def solved(tasks, maker, parts=1):
+    found = {one.task.id: one.result for step in here().run(batches(tasks, maker, parts)) for one in step.solved}
+    return {task.name: found[task.id] for task in tasks}
+
+
+def results(*overrides, config_dir=None):
+    """By run name, without a store."""
+    return solved(*tasks_of(*overrides, config_dir=config_dir))
+
+
+def result(*overrides, config_dir=None):
+    (only,) = results(*overrides, config_dir=config_dir).values()
+    return only
+
+
+def dataset(*overrides):
+    tasks, maker = tasks_of(*overrides)
+    return maker.dataset(tasks[0].settings, tasks[0].plugins)
+
+
+def theta(outcome):
+    return np.array(list(outcome.theta.values()))
+
+
+def bits(outcome):
+    history = {name: values.tobytes() for name, values in outcome.history.items()}
+    return outcome.status, outcome.reason, outcome.theta, outcome.metrics, history
+
+
+def with_ones(x):
+    return np.c_[np.ones(len(x)), x]
+
+
+def write_table(path, x, y):
+    names = [f"x{number}" for number in range(1, np.shape(x)[1] + 1)]
+    np.savetxt(path, np.c_[x, y], delimiter=",", header=",".join([*names, "y"]), comments="", fmt="%.17g")
+    return "data=table", f"data.path={path}"
+
+
+def shell(*arguments, **options):
+    return subprocess.run([*GDSWEEP, *arguments], capture_output=True, text=True, timeout=300, **options)
+
+
+def sql(query, *arguments, file="runs/mlflow.db"):
+    with closing(sqlite3.connect(file, timeout=60)) as database, database:
+        return database.execute(query, arguments).fetchall()
+
+
+def artifacts_of(run_id, root="runs"):
+    (folder,) = Path(root, "artifacts").glob(f"*/{run_id}/artifacts")
+    return folder
+
+
+def edit_result(run_id, change):
+    file = artifacts_of(run_id) / "result.json"
+    content = json.loads(file.read_text())
+    change(content)
+    file.write_text(json.dumps(content))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.05)
