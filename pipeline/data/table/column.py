@@ -11,7 +11,15 @@ from numpy.typing import NDArray
 
 from pipeline.data.table.grid import Cells
 from pipeline.data.table.messages import clip
-from pipeline.data.table.numerals import CURRENCY, MISSING, is_ambiguous, is_number, parse, spell
+from pipeline.data.table.numerals import (
+    CURRENCY,
+    MISSING,
+    is_ambiguous,
+    is_number,
+    looks_grouped,
+    parse,
+    spell,
+)
 from pipeline.errors import GdsweepError
 
 _BOOLEANS = {"true": "True", "false": "False"}
@@ -29,7 +37,7 @@ def label_key(label: str) -> str:
 class Column:
     name: str
     cells: Cells
-    row_numbers: NDArray[np.int64]
+    row_numbers: NDArray[np.int32]
     mark: str | None  # the decimal mark, where the user or the file has settled it
     assume_point: bool  # where it isn't settled: whether 1.234 may be taken at face value
     declared: str | None  # the kind, where the file's format declares one
@@ -79,10 +87,9 @@ class Column:
     def _parse(self) -> NDArray[np.float64]:
         cells = [cell for cell in self.tally() if cell != "None"]
         if self.mark is None and (doubtful := list(filter(is_ambiguous, cells))):
-            # Whatever writes 987 for 987.000 would write 12.5 for 12.500.
-            grouped = any(cell.endswith("0") for cell in doubtful) and any(map(str.isdecimal, cells))
-            if grouped or not self.assume_point or any("," in cell for cell in doubtful):
-                raise self.ambiguity(next((cell for cell in doubtful if "," in cell), doubtful[0]))
+            commas = [cell for cell in doubtful if "," in cell]
+            if commas or not self.assume_point or looks_grouped(cells):
+                raise self.ambiguity((commas or doubtful)[0])
         values = {}
         for cell in cells:
             if (value := parse(cell, self.mark or ".")) is None:

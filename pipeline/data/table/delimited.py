@@ -8,10 +8,11 @@ from pipeline.data.table.dialect import Dialect
 from pipeline.data.table.grid import Grid
 from pipeline.data.table.records import SEPARATOR_LINE, records
 from pipeline.data.table.rows import read_body, read_head
-from pipeline.data.table.source import Source
+from pipeline.data.table.source import BINARY, Source
 from pipeline.errors import GdsweepError
 
 BULK_BYTES = 300_000  # from here on, pyarrow repays its import
+_ONE_COLUMN = "\x1f"  # a separator that no table holds
 
 
 def read_delimited(path: Path, dialect: Dialect) -> Grid:
@@ -19,7 +20,7 @@ def read_delimited(path: Path, dialect: Dialect) -> Grid:
     with source.text() as text:
         top = text.readlines(1 << 16) + list(islice(text, 3))
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", "".join(top))) > len(top):
-        raise GdsweepError("it is a binary file, not text, Parquet or a workbook.")
+        raise GdsweepError(BINARY)
     separator = dialect.delimiter or _sniff(top)
     with source.text() as text:
         rows = records(text, separator)
@@ -37,12 +38,17 @@ def read_delimited(path: Path, dialect: Dialect) -> Grid:
 def _sniff(lines: list[str]) -> str:
     if lines and (declared := SEPARATOR_LINE.fullmatch(lines[0].lstrip("\ufeff"))):
         return declared[1]
-    from clevercsv import Sniffer
-
     # Padding would pass for a separator, and what is quoted has no say.
     sample = re.sub(r'"[^"]*"', "a", "".join(lines[:60]))
     sample = re.sub(r" ?([,;\t|\n]) ?", r"\1", re.sub(" +", " ", sample)).strip(" \n")
-    found = Sniffer().sniff(sample, delimiters=list(",;\t| "))
-    if found is None:
+    lines = list(filter(None, sample.split("\n")))
+    often = max(len(lines) / 4, min(len(lines), 2), 1)
+    candidates = [mark for mark in ",;\t| " if sum(mark in line for line in lines) >= often]
+    if len(candidates) < 2:
+        return candidates[0] if candidates else _ONE_COLUMN
+    from clevercsv import Sniffer  # its import takes longer than reading most files
+
+    found = Sniffer().sniff(sample, delimiters=candidates)
+    if found is None or not found.delimiter:
         raise GdsweepError("its separator is not clear. Set data.separator to a character, tab or space.")
-    return found.delimiter or "\x1f"  # a single column: split on nothing
+    return found.delimiter

@@ -18,7 +18,7 @@ class Row(NamedTuple):
 class Grid:
     header: list[str] | None
     columns: list[Cells]
-    row_numbers: NDArray[np.int64]
+    row_numbers: NDArray[np.int32]
     notes: list[str] = field(default_factory=list)  # for the summary
     separator: str | None = None  # of a text file
     marks: set[str] = field(default_factory=set)  # the decimal marks of columns that are numbers already

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from pipeline.data.table.column import Column, label_key
+from pipeline.data.table.grid import Cells
 from pipeline.data.table.numerals import is_number
 
 MAX_CATEGORIES = 100
@@ -32,10 +33,14 @@ def kind_of(column: Column, heading: str | None, first: bool) -> str:
         kind = _kind_of_text(column.tally())
     if kind != "number" or heading is None:
         return kind
-    if _UNNAMED.fullmatch(heading) and (first or heading) and _counts_rows(column, restarts=True):
-        return "row numbers"
-    if _IDENTIFIER.fullmatch(heading) and _counts_rows(column, restarts=False):
-        return "identifier"
+    unnamed = _UNNAMED.fullmatch(heading)
+    if (unnamed or _IDENTIFIER.fullmatch(heading)) and (numbers := _whole_numbers(column)) is not None:
+        unique = np.diff(np.sort(numbers)).all()
+        counting = 2 * (np.diff(numbers) == 1).sum() > len(numbers)  # a joined table starts afresh
+        if unnamed and (counting or (unique and (first or heading))):
+            return "row numbers"
+        if unique and not unnamed:
+            return "identifier"
     return "date number" if heading.lower() in ("date", "datetime", "timestamp") else kind
 
 
@@ -47,9 +52,7 @@ def _kind_of_text(tally: Counter[str]) -> str:
     wordy = sum(tally[word] for word in words)
     if 2 * wordy <= rows or 2 * len(words) < len(tally):
         # A few words among numbers are slips, to be refused. Many different ones make a column of codes.
-        return (
-            "free text" if len(words) > _FEW and 5 * wordy > rows and not _are_quantities(tally) else "number"
-        )
+        return "free text" if len(words) > _FEW and 5 * wordy > rows and not _are_quantities(tally) else "number"
     if 2 * sum(tally[word] for word in words if _DATE.fullmatch(word)) > rows:
         return "date"
     if _are_quantities(tally):
@@ -66,16 +69,8 @@ def _are_quantities(tally: Counter[str]) -> bool:
     return varied and all(matches) and len({match[1] for match in matches if match}) <= 2
 
 
-def _counts_rows(column: Column, restarts: bool) -> bool:
-    """Whole numbers that never repeat, or that count up afresh in each part of a joined table."""
-    numbers = column.cells
-    if not column.is_parsed:
-        cells = [cell.removesuffix(".0") for cell in column.texts()]
-        if not all(map(str.isdecimal, cells)):
-            return False
-        numbers = np.array([int(cell[-18:]) for cell in cells])
-    if (numbers != np.round(numbers)).any():
-        return False
-    return bool(
-        np.diff(np.sort(numbers)).all() or (restarts and 2 * (np.diff(numbers) == 1).sum() > len(numbers))
-    )
+def _whole_numbers(column: Column) -> Cells | None:
+    if column.is_parsed:
+        return column.cells if (column.cells == np.round(column.cells)).all() else None
+    cells = [cell.removesuffix(".0") for cell in column.texts()]
+    return np.array([int(cell[-18:]) for cell in cells]) if all(map(str.isdecimal, cells)) else None

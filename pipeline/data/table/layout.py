@@ -43,9 +43,7 @@ class Shape:
         sample = [row.cells for row in rows if len(row.cells) == length]
         columns = [list(filter(None, column)) for column in zip(*sample, strict=True)]
         known = [[cell for cell in column if cell not in MISSING][-25:] for column in columns]
-        numeric = [
-            i for i, cells in enumerate(known) if cells and 2 * sum(map(is_number, cells)) >= len(cells)
-        ]
+        numeric = [i for i, cells in enumerate(known) if cells and 2 * sum(map(is_number, cells)) >= len(cells)]
         return cls(length, sum(2 * len(column) >= len(sample) for column in columns), numeric)
 
     def words(self, cells: list[str]) -> list[str]:
@@ -89,7 +87,8 @@ def footer_length(rows: list[Row], shape: Shape) -> int:
         lone = filled(cells) == 1 and shape.used > 1 and bool(shape.words(cells))
         sparse = not shape.numbers(cells) and 2 * filled(cells) <= shape.used
         note = lone or (len(cells) != shape.length and (sparse or not shape.numbers(cells[:1] + cells[2:])))
-        if not (total or note or sparse or not shape.fits(cells)):
+        prose = not shape.fits(cells) and 2 * len(shape.numbers(cells)) <= len(shape.numeric)
+        if not (total or note or sparse or prose):
             break
         # A row that may be mistyped data is a note only where a blank row sets it apart.
         doubtful = (doubtful or not (total or note)) and rows[position].number == above.number + 1
@@ -105,7 +104,7 @@ def _wordy_row(rows: list[Row], first: int, shape: Shape) -> int | None:
         row = rows[position]
         gaps += rows[position + 1].number > row.number + 1
         cells = _uncommented(row.cells, shape)
-        comment = row.cells[0].startswith("#") and (cells != row.cells or len(cells) != shape.length)
+        comment = row.cells[0].startswith("#")
         count = filled(cells) + (not cells[0] and len(cells) == shape.length)
         # Names that don't match the rows below are kept too, to be refused rather than skipped.
         attached = position == first - 1 and not gaps and not comment and count > 1 and all(cells)
@@ -142,9 +141,7 @@ def _names_by_number(rows: list[Row], shape: Shape, ask: bool) -> bool:
     numbers = shape.numbers(rows[0].cells)
     sample = [row.cells for row in rows[1:] if len(row.cells) == shape.length]
     below = [
-        [cells[i] for cells in sample if is_number(cells[i])]
-        for i in shape.numeric
-        if rows[0].cells[i].isdecimal()
+        [cells[i] for cells in sample if is_number(cells[i])] for i in shape.numeric if rows[0].cells[i].isdecimal()
     ]
     if not below or len(below) < len(numbers) or not all(below):
         return False
@@ -152,9 +149,7 @@ def _names_by_number(rows: list[Row], shape: Shape, ask: bool) -> bool:
     if all(map(_YEAR.fullmatch, numbers)):
         if any(2 * sum(bool(_YEAR.fullmatch(cell)) for cell in column) >= len(column) for column in below):
             return False
-        sure = any("." in cell or "," in cell for cell in below[0]) or (
-            len(below) > 1 and _counts_up(numbers)
-        )
+        sure = any("." in cell or "," in cell for cell in below[0]) or (len(below) > 1 and _counts_up(numbers))
     elif numbers[0] == "0" and _counts_up(numbers) and (len(numbers) > 2 or all(fractional)):
         sure = any(fractional) and len(numbers) > 1
     elif (len(numbers) > 2 and all(fractional) and _evenly_spaced(numbers)) or _heads_categories(rows, shape):

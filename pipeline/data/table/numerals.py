@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 MISSING = frozenset(
@@ -41,6 +41,11 @@ def is_text(cell: str) -> bool:
 def is_ambiguous(cell: str) -> bool:
     """Like 1,234 or 1.234: a number under either decimal mark, but not the same one."""
     return ("." in cell or "," in cell) and all(numeral.fullmatch(cell) for numeral in NUMERAL.values())
+
+
+def looks_grouped(cells: Sequence[str]) -> bool:
+    """Whatever writes 987 for 987.000 would write 12.5 for 12.500, so there the point may group thousands."""
+    return any(map(str.isdecimal, cells)) and any(cell.endswith("0") and is_ambiguous(cell) for cell in cells)
 
 
 def parse(cell: str, mark: str) -> float | None:

@@ -28,7 +28,7 @@ def read_parquet(path: Path) -> Grid:
         declared = {c["field_name"] for c in pandas.get("columns", []) if c["pandas_type"] == "categorical"}
         # As dictionaries, a million copies of one long text stay one copy.
         file = pq.ParquetFile(stream, read_dictionary=range(about.num_columns))
-        grid = Grid([name.strip() for name in schema.names], [], np.arange(1, rows + 1))
+        grid = Grid([name.strip() for name in schema.names], [], np.arange(1, rows + 1, dtype=np.int32))
         leaves = {about.schema.column(i).path for i in range(about.num_columns)}
         for position, field in enumerate(schema):
             if types.is_nested(field.type) or field.name not in leaves or "binary" in str(field.type):
@@ -59,7 +59,5 @@ def _cells(column: pa.ChunkedArray, category: bool) -> Cells:
     for chunk in column.dictionary_encode().chunks:
         values = chunk.dictionary.to_pylist()
         texts = [spell(v) if isinstance(v, float) else "" if v is None else str(v).strip() for v in values]
-        chunks.append(
-            np.array([*texts, ""], object)[np.asarray(chunk.indices.cast(pa.int64()).fill_null(-1))]
-        )
+        chunks.append(np.array([*texts, ""], object)[np.asarray(chunk.indices.cast(pa.int64()).fill_null(-1))])
     return np.concatenate(chunks)

@@ -16,6 +16,8 @@ def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
     with naming(name):
         if not path.is_file():
             raise GdsweepError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
+        if not path.stat().st_size:
+            raise GdsweepError("it is empty.")
         try:
             grid = _read_grid(path, dialect)
         except (GdsweepError, ImportError):

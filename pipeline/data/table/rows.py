@@ -16,6 +16,7 @@ from pipeline.data.table.numerals import is_text
 from pipeline.errors import GdsweepError
 
 _CHUNK_CELLS = 500_000
+_WIDE = 500  # columns from which fewer rows are sampled
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,11 @@ class Head:
 
 
 def read_head(rows: Iterator[Row], header: bool | None) -> Head:
-    top = list(islice(rows, HEAD_ROWS))
+    top = list(islice(_metered(rows), HEAD_ROWS // 4))
+    if top and len(top[-1].cells) < _WIDE:
+        top += islice(_metered(rows), HEAD_ROWS - len(top))
     if not top:
         raise GdsweepError("it is empty.")
-    check_size(1, max(extent(row.cells) for row in top) - 1, "it")
     shape = Shape.of(top)
     names, start = split_head(top, shape, header)
     body = top[start:]
@@ -54,7 +56,7 @@ def read_head(rows: Iterator[Row], header: bool | None) -> Head:
 
 
 def read_body(head: Head, rest: Iterator[Row]) -> Grid:
-    rows, chunks, numbers, characters = chain(head.rows, rest), [], [], 0
+    rows, chunks, numbers = _metered(chain(head.rows, rest)), [], []
     size, held, footer = _CHUNK_CELLS // head.width + 1, list[Row](), 0
     while True:
         batch = held + list(islice(rows, size + HEAD_ROWS))
@@ -62,21 +64,28 @@ def read_body(head: Head, rest: Iterator[Row]) -> Grid:
         footer = footer_length(batch[-HEAD_ROWS:], head.shape) if last else FOOTER_ROWS + 1
         batch, held = batch[: len(batch) - footer], batch[len(batch) - footer :]
         batch = [row for row in batch if len(row.cells) == head.shape.length or row.cells[0][:1] != "#"]
-        numbers.append(np.array([row.number for row in batch], np.int64))
-        characters += sum(len("".join(row.cells)) for row in batch)
+        numbers.append(np.array([row.number for row in batch], np.int32))
         check_limit(sum(map(len, numbers)) * head.width, "cells of text")
-        check_limit(characters, "characters of text")
         chunks.append(np.array(list(_aligned(batch, head)), StringDType()).reshape(-1, head.width))
         if last:
             columns = [np.concatenate([chunk[:, i] for chunk in chunks]) for i in range(head.width)]
             return head.grid(columns, np.concatenate(numbers), footer)
 
 
+def _metered(rows: Iterator[Row]) -> Iterator[Row]:
+    cells = characters = 0
+    for row in rows:
+        check_size(1, extent(row.cells) - 1, f"row {row.number}")
+        check_limit(cells := cells + len(row.cells), "cells of text")
+        check_limit(characters := characters + len("".join(row.cells)), "characters of text")
+        yield row
+
+
 def _aligned(rows: Iterable[Row], head: Head) -> Iterator[list[str]]:
     width = head.width
     needed = extent(head.header) if head.header else width
     # A row may stop before text at its end, such as remarks. With numbers, any cell could be the lost one.
-    if head.shape.length >= needed and head.shape.numeric:
+    if head.shape.numeric and any(len(row.cells) >= needed for row in head.rows):
         needed = head.shape.numeric[-1] + 1
     for number, cells in rows:
         if len(cells) < needed or any(cells[width:]):

@@ -55,9 +55,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
             "decimal": sheet.decimal,
         }
         x = matrix([sheet.columns[i] for i in chosen], recipe, rows)
-        classes, y = (
-            _levels(sheet, goal, rows) if _is_labels(sheet, goal) else ([], _values(sheet, goal)[rows])
-        )
+        classes, y = _levels(sheet, goal, rows) if _is_labels(sheet, goal) else ([], _values(sheet, goal)[rows])
         expanded = feature_names(recipe)
         stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
         summary = _summary(sheet, len(rows), names[goal], len(classes), expanded, left_out)
@@ -67,7 +65,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
 def _target(sheet: Sheet, name: str | None) -> int:
     if name is not None:
         return _named(sheet, [name], "data.target")[0]
-    last = max((i for i, kind in enumerate(sheet.kinds) if kind != "index"), default=0)
+    last = max((i for i, kind in enumerate(sheet.kinds) if kind not in ("index", "row numbers")), default=0)
     if sheet.kinds[last] not in _USED_BY_DEFAULT:
         raise GdsweepError(
             f"the last column, {sheet.columns[last].name!r}, is no target ({sheet.kinds[last]}). "
@@ -82,15 +80,12 @@ def _features(sheet: Sheet, goal: int, names: Sequence[str] | None) -> tuple[lis
     """The positions of the features, and why each other column is left out."""
     others = [i for i in range(len(sheet.columns)) if i != goal]
     if names is None:
-        unused = {
-            sheet.columns[i].name: sheet.kinds[i] for i in others if sheet.kinds[i] not in _USED_BY_DEFAULT
-        }
+        unused = {sheet.columns[i].name: sheet.kinds[i] for i in others if sheet.kinds[i] not in _USED_BY_DEFAULT}
         return [i for i in others if sheet.kinds[i] in _USED_BY_DEFAULT], unused
     chosen = dict.fromkeys(_named(sheet, names, "data.features"))
     if goal in chosen:
         raise GdsweepError(
-            f"{sheet.columns[goal].name!r} is the target and is in data.features too. "
-            "Take it out, or set data.target."
+            f"{sheet.columns[goal].name!r} is the target and is in data.features too. Take it out, or set data.target."
         )
     return list(chosen), {sheet.columns[i].name: "not in data.features" for i in others if i not in chosen}
 
@@ -125,9 +120,7 @@ def _reasons(left_out: dict[str, str]) -> str:
     return "; ".join(f"{listed([n for n in left_out if left_out[n] == why], 4)} ({why})" for why in reasons)
 
 
-def _summary(
-    sheet: Sheet, rows: int, target: str, classes: int, features: list[str], left_out: dict[str, str]
-) -> str:
+def _summary(sheet: Sheet, rows: int, target: str, classes: int, features: list[str], left_out: dict[str, str]) -> str:
     read = (
         f"{sheet.name}: {counted(rows, 'row')}{'' if sheet.has_header else ', no header'}; "
         f"target {clip(target)}{f' ({classes} classes)' if classes else ''}; "

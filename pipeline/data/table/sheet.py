@@ -45,9 +45,7 @@ class Sheet:
             if headings[i] or kind != "empty" or grid.header is None:
                 columns.append(column)
                 kinds.append(kind)
-        while (
-            grid.header is None and len(columns) > 1 and kinds[-1] == "empty" and not any(columns[-1].cells)
-        ):
+        while grid.header is None and len(columns) > 1 and kinds[-1] == "empty" and not any(columns[-1].cells):
             del columns[-1], kinds[-1]
         return cls(name, columns, kinds, len(grid.row_numbers), grid.header is not None, common, grid.notes)
 

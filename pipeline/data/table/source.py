@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, TextIO
 
-import chardet
 import numpy as np
 from xopen import xopen
 
 from pipeline.data.table.limits import check_limit
 from pipeline.errors import GdsweepError
 
+BINARY = "it is a binary file, or text with control characters or in an unknown encoding (data.encoding)."
 _BLOCK = 1 << 20
 _SAMPLE = 1 << 16
 
@@ -39,9 +39,7 @@ class Source:
                     # Among thousands of digits, a few accented words are too faint for the detector.
                     cells = re.split(rb"[,;\t\n]", block)
                     sample += b" ".join(cell for cell in cells if b"\0" in cell or not cell.isascii())
-        self.encoding = encoding or chardet.detect(sample or b" ", prefer_superset=True)["encoding"]
-        if self.encoding is None:
-            raise GdsweepError("it is a binary file, not text, Parquet or a workbook.")
+        self.encoding = encoding or (_detect(sample) if sample else "utf-8")
 
     @contextmanager
     def text(self) -> Iterator[TextIO]:
@@ -65,3 +63,11 @@ class Source:
                 raise GdsweepError(f"the archive holds {len(names)} files. Unpack the one to be read.")
             with archive.open(names[0]) as member:
                 yield member
+
+
+def _detect(sample: bytes) -> str:
+    import chardet
+
+    if encoding := chardet.detect(sample, prefer_superset=True)["encoding"]:
+        return encoding
+    raise GdsweepError(BINARY)

@@ -34,22 +34,18 @@ def _first_table(book: CalamineWorkbook) -> CalamineSheet:
     """Covers and pages of notes are passed over."""
     for about in book.sheets_metadata:
         if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-            sheet = book.get_sheet_by_name(about.name)
+            sheet = book.get_sheet_by_name(about.name, load_merged_cells=False)
             if sheet.height > 1 and sheet.width > 1:
                 return sheet
-    return book.get_sheet_by_index(0)
+    return book.get_sheet_by_index(0, load_merged_cells=False)
 
 
 def _chosen(book: CalamineWorkbook, wanted: str) -> CalamineSheet:
     names = book.sheet_names
-    known = {str(number): name for number, name in enumerate(names, 1)} | {
-        folded(name): name for name in names
-    }
+    known = {str(number): name for number, name in enumerate(names, 1)} | {folded(name): name for name in names}
     if folded(wanted) not in known:
-        raise GdsweepError(
-            f"there is no sheet {wanted!r} for data.sheet. The sheets are: {listed(names, 60)}."
-        )
-    return book.get_sheet_by_name(wanted if wanted in names else known[folded(wanted)])
+        raise GdsweepError(f"there is no sheet {wanted!r} for data.sheet. The sheets are: {listed(names, 60)}.")
+    return book.get_sheet_by_name(wanted if wanted in names else known[folded(wanted)], load_merged_cells=False)
 
 
 def _rows(sheet: CalamineSheet, mark: str) -> Iterator[Row]:

@@ -1,0 +1,179 @@
+"""Which columns and rows are used, under which names, and how new rows follow them."""
+
+import json
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from pipeline.data.table import Dialect, delimited, encode, numeric_recipe, read_sheet, select
+from pipeline.errors import GdsweepError
+
+PEOPLE = """id,name,born,sex,height,member,weight
+1,Ann Lee,1990-01-02,female,1.6,TRUE,55
+2,Bo Kim,1985-11-30,male,1.8,false,80
+3,Cy Orr,2001-06-15,Male,n/a,true,75
+4,Di Fox,1979-03-08,female,1.7,False,?
+5,Ed Roy,,male,1.9,True,90
+"""
+
+
+@pytest.fixture(params=[0, 10**9], ids=["in bulk", "row by row"])
+def read(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BULK_BYTES", request.param)
+
+    def read(content, **keys):
+        (tmp_path / "stored.csv").write_text(content, encoding="utf-8")
+        return read_sheet(tmp_path / "stored.csv", Dialect(**keys), "data/people.csv")
+
+    return read
+
+
+def test_defaults(read):
+    data = select(read(PEOPLE), None, None)
+    assert (data.name, data.features, data.classes) == ("people", ("sex=male", "height", "member=True"), ())
+    assert data.x.tolist() == [[0, 1.6, 1], [1, 1.8, 0], [1, 1.9, 1]]
+    assert data.y.tolist() == [55, 80, 90]
+    assert data.summary == (
+        "data/people.csv: 3 rows; target weight; 3 features: sex=male, height, member=True.\n"
+        "Left out: 2 rows with missing cells; id (identifier); name (free text); born (date)."
+    )
+    assert data.recipe["left_out"] == {"id": "identifier", "name": "free text", "born": "date"}
+
+
+def test_named_columns_and_labels(read):
+    sheet = read(PEOPLE)
+    data = select(sheet, " SEX", ["ID"])
+    assert (data.target, data.features, data.classes) == ("sex", ("id",), ("female", "male"))
+    assert data.y.tolist() == [0, 1, 1, 0, 1]
+    assert select(sheet, "member", ["id"]).classes == ("False", "True")
+
+
+@pytest.mark.parametrize("missing", ["", "NA", "n/a", "?", "NaN", " nan ", "null", "None", "#N/A"])
+def test_missing_cells(missing, read):
+    data = select(read(f"a,b,y\n1,2,3\n{missing},5,6\n7,8,10\n"), None, None)
+    assert data.x.tolist() == [[1, 2], [7, 8]]
+    assert "1 row with missing cells" in data.summary
+
+
+@pytest.mark.parametrize("heading, cells", [("x1", "123"), ("year", "123"), ("grid", "123"), ("id", "112")])
+def test_numbers_that_are_no_identifiers(heading, cells, read):
+    content = f"{heading},y\n" + "".join(f"{cell},0.5\n" for cell in cells)
+    assert select(read(content), None, None).features == (heading,)
+
+
+@pytest.mark.parametrize("content", ["0,1\n1,3\n2,5\n", "1,2,3\n2,4,7\n3,6,8\n", "2001,2002\n1999,2000\n2003,2010\n"])
+def test_small_whole_numbers_are_no_header(content, read):
+    assert len(select(read(content), None, None).y) == 3
+
+
+def test_incomplete_rows_at_the_edges_are_data(read):
+    sheet = read("1.5,,3\n2.5,1,4\n3.5,2,7\n4.5,,\n")
+    assert (sheet.rows, sheet.notes) == (4, [])
+
+
+def test_rows_may_stop_before_their_remarks(read):
+    assert select(read("a,y,remark\n1,2\n3,4,odd\n5,7\n"), "y", ["a"]).y.tolist() == [2, 4, 7]
+
+
+def test_short_codes_keep_their_case(read):
+    assert select(read("gene,y\n" + "AA,1\nAa,2\naa,3\n" * 2), None, None).features == ("gene=Aa", "gene=aa")
+
+
+def test_any_name(read):
+    names = ["a", "a", "a (2)", "A", "m/s [1]", "温度", "intercept", "n" * 300, "k=v", "k", "y"]
+    lines = [names, *([*"123456789", label, "1.5"] for label in "uvuv")]
+    data = select(read("\n".join(map(",".join, lines))), None, None)
+    assert data.features == ("a", "a (3)", *names[2:9], "k=v (2)")
+
+
+def test_thousands_of_columns(read):
+    names = [f"gene{i}" for i in range(2000)]
+    data = select(read(",".join(names) + ("\n" + ",".join(["0.5"] * 2000)) * 3), None, None)
+    assert data.features == tuple(names[:-1])
+    assert "1,999 features" in data.summary and len(data.summary) < 160
+
+
+@pytest.mark.parametrize(
+    "content, keys, expected",
+    [
+        ("a\ty\n1,234\t1\n2,500\t2\n", {"decimal": "."}, [1234, 2500]),
+        ("a\ty\n1,234\t1\n2,500\t2\n", {"decimal": ","}, [1.234, 2.5]),
+        ("a\ty\n1,234\t1.5\n2,500\t2\n", {}, [1234, 2500]),
+        ("a;y\n1.234;1,5\n2.500;2\n", {}, [1234, 2500]),
+        ("a,y\n1.234,1\n2.500,2\n", {}, [1.234, 2.5]),
+    ],
+)
+def test_what_settles_the_decimal_mark(content, keys, expected, read):
+    assert select(read(content, **keys), None, None).x[:, 0].tolist() == expected
+
+
+def test_stored_numbers_in_a_workbook_are_not_reinterpreted(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["a", "b", "y"], [1.234, "1,5", True], [2.125, "2,5", False]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    for decimal in (None, ","):
+        data = select(read_sheet(tmp_path / "t.xlsx", Dialect(decimal=decimal), "t.xlsx"), None, None)
+        assert (data.x.tolist(), data.classes) == ([[1.234, 1.5], [2.125, 2.5]], ("False", "True"))
+
+
+def test_dataframe_types(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "x1": [1, 2, 3, 4],
+            "count": pd.array([5, None, 7, 9], "Int64"),
+            "colour": pd.array(["red", "blue", "blue", "red"], "string"),
+            "grade": pd.Categorical([3, 1, 1, 3]),
+            "when": pd.date_range("2020-01-01", periods=4),
+            "tags": [[1], [2], [], [3, 4]],
+            "nothing": [None] * 4,
+            "y": pd.array([True, False, False, True], "boolean"),
+        },
+        index=list("abcd"),
+    )
+    frame.to_parquet(tmp_path / "t.parquet")
+    sheet = read_sheet(tmp_path / "t.parquet", Dialect(), "t.parquet")
+    data = select(sheet, None, None)
+    assert data.features == ("x1", "count", "colour=red", "grade=3")
+    assert data.x.tolist() == [[1, 5, 1, 1], [3, 7, 0, 0], [4, 9, 1, 1]]
+    assert (data.classes, data.y.tolist()) == (("False", "True"), [1, 0, 1])
+    assert sheet.frame()["count"].tolist() == [5, pd.NA, 7, 9]
+
+
+def test_new_rows(read):
+    recipe = json.loads(json.dumps(select(read(PEOPLE), None, None).recipe))
+    sheet = read("Member,code,height,sex\nfalse,007,1.5,MALE\ntrue,008,NA,female\nNA,NA,NA,NA\n")
+    expected = [[1, 1.5, 0], [0, np.nan, 1], [np.nan] * 3]
+    assert np.array_equal(encode(sheet, recipe), expected, equal_nan=True)
+    assert sheet.frame()["code"].tolist() == ["007", "008", "NA"]
+    assert encode(read("sex,height,member\nmale,2,true"), recipe).tolist() == [[1, 2, 1]]
+    with pytest.raises(GdsweepError, match="'other' in row 2, column 'sex'"):
+        encode(read("sex,height,member\nother,2,true"), recipe)
+    with pytest.raises(GdsweepError, match="no column 'height'"):
+        encode(read("sex,member\nmale,true"), recipe)
+    with pytest.raises(GdsweepError, match="'tall' in row 2"):
+        encode(read("sex,height,member\nmale,tall,true"), recipe)
+
+
+def test_new_rows_without_a_header(read):
+    recipe = select(read("9,1,2\n8,3,4\n6,5,7\n"), "x1", None).recipe
+    for content in ("5,10,20", "10,20", "x3,x2\n20,10"):
+        assert encode(read(content), recipe).tolist() == [[10, 20]]
+    with pytest.raises(GdsweepError, match="needs 3, or 2 without the target"):
+        encode(read("1,2,3,4"), recipe)
+    with pytest.raises(GdsweepError, match="needs a header"):
+        encode(read("10,20"), numeric_recipe(["x1", "x2"], "y"))
+
+
+def test_numeric_recipe(read):
+    recipe = numeric_recipe(["sepal length (cm)"], "y")
+    assert encode(read("sepal length (cm)\n5.1\n4.9\n"), recipe).tolist() == [[5.1], [4.9]]
+    assert encode(read("sepal length (cm)\n5.1\n"), recipe).tolist() == [[5.1]]
+
+
+def test_new_rows_remember_decimal_commas(read):
+    recipe = select(read("a;y\n1.200,5;1\n900;2\n"), None, None).recipe
+    with pytest.raises(GdsweepError, match=r"'1\.234' in row 2.*data\.decimal"):
+        encode(read("a\n1.234\n"), recipe)

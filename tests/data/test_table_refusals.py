@@ -1,0 +1,155 @@
+"""Bad input gets a message that names the cause."""
+
+import gzip
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pipeline.data import dataset
+from pipeline.data.table import Dialect, delimited, limits, read_sheet, select
+from pipeline.errors import GdsweepError
+
+GOOD = "a,b,y\n" + "1.5,2,3\n2.5,4,7\n" * 75
+CASES = [
+    ("", "empty"),
+    (" \n,,\n", "empty"),
+    ("a,b,y\n", "header but no rows"),
+    ("y\n1\n2\n", "no usable feature"),
+    ("name,y\nAnn,1\nBo,2\nCy,3\n", r"no usable feature.*name \(free text\)"),
+    ("a,b,y\n1,,3\n2,,4\n3,1,5\n", "1 row with all the used cells.*'b'"),
+    ("a,name\n1,Ann\n2,Bo\n3,Cy\n", "last column, 'name'.*data.target"),
+    (GOOD + "1,inf,3\n", "'inf' in row 152, column 'b', is infinite"),
+    (GOOD + "\n1,1e999,3\n", "row 153, column 'b', is infinite"),
+    (GOOD + "1,2O,3\n", "'2O' in row 152, column 'b', is not a number"),
+    (GOOD + "l.5,2,3\n", "'l.5' in row 152"),
+    (GOOD + "\nl.5,2,3\n", "'l.5' in row 153"),
+    (GOOD + "1,1_0,3\n", "'1_0' in row 152"),
+    (GOOD + '"1,5",2,3\n', "'1,5' in row 152.*data.decimal"),
+    ("a,y\noops,1\n2,2\n3,4\n", "'oops' in row 2"),
+    ("a,y\nkg,m\n2,2\n3,4\n", "'kg' in row 2|'m' in row 2"),
+    ("a,y\n1.5 kg,1\n2.5 kg,2\n3.5 kg,4\n", "'1.5 kg' in row 2"),
+    ("a,y\n$1,1\n£2,2\n", "'£2' in row 3"),
+    ("a\ty\n987\t1\n1,234\t2\n", "'1,234' in row 3, column 'a'.*data.decimal"),
+    ("a;y\n1.234;1\n2.345;2\n", "'1.234' in row 2.*data.decimal"),
+    ("a,y\n987,1\n12.500,2\n", "'12.500' in row 3.*data.decimal"),
+    ("1.5,2x,3\n2.5,4,7\n3.5,5,8\n", "row 1.*data.header"),
+    ("400,410,420\n0.1,0.2,0.3\n0.4,0.5,0.7\n", "row 1.*data.header"),
+    ("colour,1\n" + "red,2\nblue,3\n" * 10, "row 1.*data.header"),
+    (GOOD + "1,2,3,4\n", "row 152.*4 cells"),
+    (GOOD + "1,2\n", "row 152.*2 cells"),
+    ("x,y\n1,5,2,5\n2,5,3,5\n4,5,6,5\n", "row 2.*4 cells"),
+    ("y,a,t\n" + "1,2,u\n" * 120 + '1,2,"v\n' + "1,2,u\n" * 120, "row 122.*quote"),
+    (b"\x89PNG\r\n\x1a\n" + np.random.default_rng(0).bytes(5000), "binary"),
+    (bytes(5000), "binary"),
+    (gzip.compress(GOOD.encode())[:-20], "cannot be read"),
+]
+
+
+def load(path, target=None, features=None, **keys):
+    return select(read_sheet(path, Dialect(**keys), "mine"), target, features)
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "t.csv").write_text(GOOD)
+    return tmp_path / "t.csv"
+
+
+@pytest.mark.parametrize("threshold", [0, 10**9])
+@pytest.mark.parametrize("content, message", CASES, ids=[message for _, message in CASES])
+def test_bad_content(content, message, threshold, path, monkeypatch):
+    monkeypatch.setattr(delimited, "BULK_BYTES", threshold)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    with pytest.raises(GdsweepError, match=f"^mine: .*({message})"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "keys, message",
+    [
+        ({"target": "z"}, "no column 'z' for data.target.*a, b, y"),
+        ({"features": ["a", "c"]}, "no column 'c' for data.features"),
+        ({"features": ["a", "y"]}, "'y' is the target"),
+        ({"features": []}, "no usable feature"),
+        ({"separator": "commas"}, "data.separator"),
+        ({"decimal": ";"}, "data.decimal"),
+        ({"encoding": "runic"}, "data.encoding"),
+        ({"encoding": "utf-32"}, "data.encoding"),
+        ({"sheet": "1"}, "data.sheet"),
+    ],
+)
+def test_bad_keys(keys, message, path):
+    with pytest.raises(GdsweepError, match=message):
+        load(path, **keys)
+
+
+def test_a_name_that_fits_two_columns(path):
+    path.write_text("Size,SIZE,y\n1,2,3\n4,5,7\n")
+    with pytest.raises(GdsweepError, match="'Size' or 'SIZE'"):
+        load(path, "size")
+
+
+def test_a_fault_in_an_unused_column_is_none(path):
+    path.write_text(GOOD + "1,oops,3\n")
+    assert len(load(path, features=["a"]).y) == 151
+
+
+@pytest.mark.parametrize(
+    "name, message",
+    [("", "folder"), ("gone.csv", "no such file"), ("t.xlsx", "cannot be read"), ("t.pq", "cannot be read")],
+)
+def test_bad_paths(name, message, tmp_path):
+    if name.startswith("t."):
+        (tmp_path / name).write_text(GOOD)
+    with pytest.raises(GdsweepError, match=message):
+        load(tmp_path / name)
+
+
+def test_workbook_faults(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [[], ["a", "y"], [1, 2], ["#DIV/0!", 3], [4, 5]]:
+        book.active.append(row)
+    book.save(path := tmp_path / "t.xlsx")
+    with pytest.raises(GdsweepError, match="'#DIV/0!' in row 4"):
+        load(path)
+    with pytest.raises(GdsweepError, match=r"no sheet '2'.*are: Sheet"):
+        load(path, sheet="2")
+    book.active["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(GdsweepError, match="limit"):
+        load(path)
+
+
+@pytest.mark.parametrize("unit", ["bytes", "bytes in one line", "rows", "cells of text", "characters of text"])
+def test_limits_apply_to_the_unpacked_file(unit, path, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, unit, 1000)
+    path.write_bytes(gzip.compress(b"1" * 5000 if "line" in unit else GOOD.encode() * 10))
+    with pytest.raises(GdsweepError, match=f"more than 1,000 {unit},"):
+        load(path)
+
+
+def test_limits_on_numbers(tmp_path, monkeypatch):
+    pd.DataFrame({"k": [f"k{i}" for i in range(50)], "y": 1.0}).to_parquet(path := tmp_path / "t.parquet")
+    monkeypatch.setattr(dataset, "MAX_CELLS", 1000)
+    with pytest.raises(GdsweepError, match="50 x 49 numbers"):
+        load(path, features=["k"])
+    monkeypatch.setattr(dataset, "MAX_CELLS", 10)
+    with pytest.raises(GdsweepError, match="50 x 1 numbers"):
+        load(path)
+
+
+@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@given(st.lists(st.sampled_from([*',,;\t "\n\n\n.-#é', "1", "0", "2.5", "a", "NA", "2015", "Total"]), max_size=40))
+def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("".join(pieces), encoding="utf-8")
+    try:
+        data = load(path)
+    except GdsweepError as error:
+        assert "cannot be read" not in str(error)
+    else:
+        assert np.isfinite(data.x).all() and data.x.shape == (len(data.y), len(data.features))
