@@ -82,6 +82,7 @@ FORMS = {
     "footer": CLEAN + "\nSource: a survey, April, 2016\nAll rights reserved\n",
     "padded footer": CLEAN + "Source: a survey,,\n",
     "total": CLEAN + "Total,7500.1,1350000.5\n",
+    "total without a label": text(table=np.vstack([TABLE, TABLE.sum(axis=0).round(2)])),
     "trailing columns": text(after=",,"),
     "leading column": text(before=","),
     "row numbers": numbered(",", '"",'),
@@ -150,6 +151,7 @@ def test_numbers_as_names(names, tmp_path):
         ("cp1251", ["площадь", "комнаты", "цена"]),
         ("cp932", ["面積", "部屋の数", "価格"]),
         ("cp1252", ["año", "tamaño", "y"]),
+        ("cp1252", ["temp °C", "b", "price €"]),
     ],
 )
 def test_legacy_encodings(encoding, names, tmp_path):

@@ -21,6 +21,8 @@ def read_delimited(path: Path, dialect: Dialect) -> Grid:
         top = text.readlines(1 << 16) + list(islice(text, 3))
     if len(re.findall(r"[\x00-\x08\x0e-\x19]", "".join(top))) > len(top):
         raise GdsweepError(BINARY)
+    if re.match(r'\W*?(\{\s*"|<\?xml|<!doctype|<html|%PDF)', "".join(top), re.IGNORECASE):
+        raise GdsweepError("it is JSON, markup or PDF, not a table. Save it as CSV, Parquet or xlsx.")
     separator = dialect.delimiter or _sniff(top)
     with source.text() as text:
         rows = records(text, separator)

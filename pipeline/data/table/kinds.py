@@ -55,7 +55,8 @@ def _kind_of_text(tally: Counter[str]) -> str:
         return "free text" if len(words) > _FEW and 5 * wordy > rows and not _are_quantities(tally) else "number"
     if 2 * sum(tally[word] for word in words if _DATE.fullmatch(word)) > rows:
         return "date"
-    if _are_quantities(tally):
+    placeholders = len(words) < len(tally) and not any(map(str.isalnum, "".join(words)))  # like -
+    if placeholders or _are_quantities(tally):
         return "number"
     levels = len(set(map(label_key, tally)))
     scattered = levels > MAX_CATEGORIES or (levels > _FEW and 2 * levels > rows) or levels == rows > 2
@@ -65,7 +66,7 @@ def _kind_of_text(tally: Counter[str]) -> str:
 def _are_quantities(tally: Counter[str]) -> bool:
     """Numbers with a unit are refused as numbers, rather than dropped or taken for categories."""
     matches = [_QUANTITY.fullmatch(cell) for cell in tally]
-    varied = len(tally) > _FEW or any("." in cell for cell in tally)
+    varied = len(tally) > _FEW or any("." in cell or "%" in cell for cell in tally)
     return varied and all(matches) and len({match[1] for match in matches if match}) <= 2
 
 

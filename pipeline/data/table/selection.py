@@ -30,6 +30,8 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         for position in (goal, *chosen):
             complete &= ~np.isnan(_values(sheet, position))
         rows = np.flatnonzero(complete)
+        incomplete, totals = sheet.rows - len(rows), bool(complete[-1]) and _ends_in_totals(sheet, [goal, *chosen])
+        rows = rows[: len(rows) - totals]
         if len(rows) < 2:
             gaps = sorted((goal, *chosen), key=lambda position: -np.isnan(_values(sheet, position)).sum())
             advice = f" Most are missing in {sheet.columns[gaps[0]].name!r}; see data.features."
@@ -58,7 +60,13 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         classes, y = _levels(sheet, goal, rows) if _is_labels(sheet, goal) else ([], _values(sheet, goal)[rows])
         expanded = feature_names(recipe)
         stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
-        summary = _summary(sheet, len(rows), names[goal], len(classes), expanded, left_out)
+        skipped = [
+            f"{counted(incomplete, 'row')} with missing cells" if incomplete else "",
+            "a last row of totals" if totals else "",
+            _reasons(left_out),
+            *sheet.notes,
+        ]
+        summary = _summary(sheet, len(rows), names[goal], len(classes), expanded, skipped)
         return Dataset(stem, x, y, tuple(expanded), names[goal], tuple(classes), summary, recipe)
 
 
@@ -115,17 +123,25 @@ def _levels(sheet: Sheet, position: int, rows: NDArray[np.intp]) -> tuple[list[s
     return [labels[int(code)] for code in present], positions.astype(np.float64)
 
 
+def _ends_in_totals(sheet: Sheet, used: list[int]) -> bool:
+    """Whatever its label, a last row is totals if it is the sum of each of several columns."""
+    columns = [_values(sheet, i) for i in used if not _is_labels(sheet, i)]
+    with np.errstate(all="ignore"):
+        return len(columns) > 1 and all(
+            np.isclose(values[-1], np.nansum(values[:-1]), 1e-6, 0) and (np.abs(values) > 0).sum() > 5
+            for values in columns
+        )
+
+
 def _reasons(left_out: dict[str, str]) -> str:
     reasons = dict.fromkeys(left_out.values())
     return "; ".join(f"{listed([n for n in left_out if left_out[n] == why], 4)} ({why})" for why in reasons)
 
 
-def _summary(sheet: Sheet, rows: int, target: str, classes: int, features: list[str], left_out: dict[str, str]) -> str:
+def _summary(sheet: Sheet, rows: int, target: str, classes: int, features: list[str], skipped: list[str]) -> str:
     read = (
         f"{sheet.name}: {counted(rows, 'row')}{'' if sheet.has_header else ', no header'}; "
         f"target {clip(target)}{f' ({classes} classes)' if classes else ''}; "
         f"{counted(len(features), 'feature')}: {listed(features, 6)}."
     )
-    incomplete = f"{counted(sheet.rows - rows, 'row')} with missing cells" * (rows < sheet.rows)
-    skipped = "; ".join(filter(None, [incomplete, _reasons(left_out), *sheet.notes]))
-    return f"{read}\nLeft out: {skipped}." if skipped else read
+    return f"{read}\nLeft out: {'; '.join(filter(None, skipped))}." if any(skipped) else read

@@ -68,6 +68,7 @@ class Source:
 def _detect(sample: bytes) -> str:
     import chardet
 
-    if encoding := chardet.detect(sample, prefer_superset=True)["encoding"]:
+    era = chardet.EncodingEra.MODERN_WEB  # with DOS and ISO pages in the running, °C and € come out wrong
+    if encoding := chardet.detect(sample, encoding_era=era, prefer_superset=True)["encoding"]:
         return encoding
     raise GdsweepError(BINARY)
