@@ -24,7 +24,7 @@ optimizer:
   lr: auto
   batch_size: null # all rows
   seed: 0 # shuffles the mini-batches
-  schedule: auto # constant, or a decaying rate where the optimizer needs one
+  schedule: auto # constant; but under lr=auto, step for rmsprop, adam and mini-batches
   decay: 0.5
   decay_steps: auto
 

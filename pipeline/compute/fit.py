@@ -17,7 +17,7 @@ from pipeline.descent.optimizers import OPTIMIZERS, Optimizer
 from pipeline.descent.optimizers.plugin import PluginOptimizer
 from pipeline.descent.optimum import Optimum
 from pipeline.descent.problem import Problem
-from pipeline.descent.rates import safe_rate
+from pipeline.descent.rates import decay_period, safe_rate
 from pipeline.descent.rows import Array, Rows
 from pipeline.descent.run import Run
 from pipeline.errors import GdsweepError
@@ -83,12 +83,18 @@ class Builder:
             start = STARTS[settings["init"]](np.random.default_rng(settings.get("init.seed", 0)), len(fit.names))
         lr = settings["optimizer.lr"]
         hyperparameters = {} if "optimizer" in plugins else own_arguments(settings, "optimizer")
-        hyperparameters |= {name: settings.get(f"optimizer.{name}", 1) for name in ("decay", "decay_steps")}
+        hyperparameters |= {
+            name: settings[key] for name in ("decay", "decay_steps") if (key := f"optimizer.{name}") in settings
+        }
+        if hyperparameters.get("decay_steps") == "auto":
+            hyperparameters["decay_steps"] = decay_period(optimum.problem, batch_size, settings["stop.max_iter"])
+        if lr == "auto":
+            lr = safe_rate(optimum, optimizer, start, batch_size, hyperparameters.get("momentum", 0.0))
         run = Run(
             optimum,
             start,
             optimizer,
-            safe_rate(optimum, optimizer, start, batch_size) if lr == "auto" else lr,
+            lr,
             hyperparameters,
             schedule=settings.get("optimizer.schedule", "constant"),
             batch_size=batch_size,

@@ -70,8 +70,12 @@ def _step(kind: Run, objective: Objective, point: Point, state: State, lr: Array
     if kind.batch_size is None:
         return kind.optimizer.advance(objective, point, state, lr)
     theta, orders = point.theta, np.array([rng.permutation(objective.n) for rng in state["shuffler"]])
-    for rows in objective.mini_batches(orders, kind.batch_size):
-        theta = kind.optimizer.update(theta, objective.on(rows, theta).gradient, state, lr)
+    size = min(kind.batch_size, objective.n)
+    for rows in objective.mini_batches(orders, size):
+        gradient, count = objective.on(rows, theta).gradient, rows.y.shape[-1]
+        if count < size:  # every row counts the same, or a short last batch would add noise that never averages out
+            gradient *= count / size
+        theta = kind.optimizer.update(theta, gradient, state, lr)
     return objective.at(theta)
 
 

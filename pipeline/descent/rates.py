@@ -10,6 +10,7 @@ from pipeline.descent.optimum import Optimum
 from pipeline.descent.problem import Problem
 from pipeline.descent.rows import Array
 
+FULL_BATCH_PERIOD = 800
 # The share of lr that is used by the update from each step.
 SCHEDULES: dict[str, Callable[[Array, State], Array]] = {
     "constant": lambda steps, state: np.ones_like(steps),
@@ -19,7 +20,7 @@ SCHEDULES: dict[str, Callable[[Array, State], Array]] = {
 }
 
 
-def safe_rate(optimum: Optimum, optimizer: Optimizer, start: Array, batch_size: int | None) -> float:
+def safe_rate(optimum: Optimum, optimizer: Optimizer, start: Array, batch_size: int | None, momentum: float) -> float:
     """1 / curvature, or for optimizers whose steps ignore the gradient's size, a share of the way to go."""
     problem, design = optimum.problem, optimum.problem.design
     if optimizer.stride is not None:
@@ -27,13 +28,28 @@ def safe_rate(optimum: Optimum, optimizer: Optimizer, start: Array, batch_size: 
             return 0.5 * optimizer.stride * max(design.y_size, 1.0) ** 0.5
         reach = np.sqrt(2 * max(abs(float(problem.at(start).loss)), problem.loss_scale) / _curvature(optimum, start))
         return optimizer.stride * float(reach or 1.0)
-    curvature = _curvature(optimum, start)
-    if batch_size is not None and batch_size < design.n:
-        # The expected curvature of a random batch lies between that of all rows and that of the steepest row.
-        share = (design.n - batch_size) / (batch_size * (design.n - 1))
-        steepest = design.longest_row * np.nan_to_num(problem.model.curvature, nan=1.0) + problem.l2
-        curvature *= 1 - share + share * steepest / problem.spectrum.largest
-    return float(1 / curvature)
+    damping = 1.0 if batch_size is None else 1 - momentum  # momentum adds up the batches' noise
+    return float(damping / (_curvature(optimum, start) * _batch_steepness(problem, batch_size)))
+
+
+def decay_period(problem: Problem, batch_size: int | None, max_iter: int) -> int:
+    """Steps between halvings: enough for the flattest direction to keep up, with many halvings in the budget."""
+    if batch_size is None:
+        return FULL_BATCH_PERIOD
+    flatness = problem.spectrum.condition * _batch_steepness(problem, batch_size)
+    # Losses other than least squares flatten near their optimum.
+    updates = max(flatness * (10 if problem.model.quadratic else 200), 2000)
+    return int(max(min(updates / -(-problem.design.n // batch_size), max_iter / 20), 10))
+
+
+def _batch_steepness(problem: Problem, batch_size: int | None) -> float:
+    """The expected curvature of a random batch, over that of all rows. At most, it is that of the steepest row."""
+    design = problem.design
+    if batch_size is None or batch_size >= design.n:
+        return 1.0
+    share = (design.n - batch_size) / (batch_size * (design.n - 1))
+    steepest = design.longest_row * np.nan_to_num(problem.model.curvature, nan=1.0) + problem.l2
+    return float(1 - share + share * steepest / problem.spectrum.largest)
 
 
 def _curvature(optimum: Optimum, start: Array) -> float:

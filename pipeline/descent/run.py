@@ -30,6 +30,10 @@ class Run:
         return self.optimum.problem
 
     @property
+    def momentum(self) -> float:
+        return self.hyperparameters.get("momentum", 0.0)
+
+    @property
     def kind(self) -> Hashable:
         """Runs of one kind can advance together."""
         design, model = self.problem.design, self.problem.model

@@ -21,7 +21,7 @@ def stability_limit(run: Run) -> float | None:
     linear = isinstance(run.optimizer, GradientDescent | Momentum | Nesterov)
     if not (linear and run.problem.model.quadratic and run.schedule == "constant" and run.batch_size is None):
         return None
-    momentum = run.hyperparameters.get("momentum", 0.0)
+    momentum = run.momentum
     lookahead = 2 * momentum if isinstance(run.optimizer, Nesterov) else 0.0
     return 2 * (1 + momentum) / ((1 + lookahead) * run.problem.spectrum.largest)
 
@@ -37,7 +37,7 @@ def theory_of(run: Run) -> Theory | None:
 def _predicted_steps(run: Run) -> int | None:
     """The steps until the last eigendirection's part of the gradient is small enough."""
     problem, spectrum = run.problem, run.problem.spectrum
-    momentum, pull = run.hyperparameters.get("momentum", 0.0), run.lr * spectrum.values
+    momentum, pull = run.momentum, run.lr * spectrum.values
     # Each part shrinks by the larger root of z^2 - b z + c.
     b, c = 1 + momentum - pull, np.full_like(pull, momentum)
     if isinstance(run.optimizer, Nesterov):

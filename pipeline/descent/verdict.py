@@ -39,7 +39,7 @@ def judge(run: Run, trace: Trace, theory: Theory | None) -> tuple[str, str]:
         remedy = "lower stop.tol" if run.rule == "relative" else "use stop=relative"
         cause = _above_limit(run, theory) or _conditioning(run) or remedy
         return "stalled", f"the stop rule was met after {steps}, {_distance(run, trace)}; {cause}"
-    return "max_iter", f"{_distance(run, trace)} after {steps}; {_what_would_finish(run, trace, theory, near)}"
+    return "max_iter", f"{_distance(run, trace)} after {steps}; {_what_would_finish(run, trace, theory)}"
 
 
 def _is_near(run: Run, trace: Trace) -> bool:
@@ -117,24 +117,26 @@ def _why_diverged(run: Run, trace: Trace, theory: Theory | None, steps: str) -> 
     return _above_limit(run, theory) or f"the loss {grew} at lr {short(run.lr)}; {_lower(run)}"
 
 
-def _what_would_finish(run: Run, trace: Trace, theory: Theory | None, near: bool) -> str:
+def _what_would_finish(run: Run, trace: Trace, theory: Theory | None) -> str:
     if above := _above_limit(run, theory):
         return above
     goal = "full accuracy needs" if run.rule == "iterations" else "the stop rule needs"
     needed = theory.predicted_steps if theory else _extrapolated_steps(run, trace)
     if needed is not None and needed > trace.iterations:
-        return f"{goal} about {_rounded(needed)} steps; {_faster(run)}"
+        remedy = "raise stop.max_iter" if needed < 2 * trace.iterations else _faster(run)
+        return f"{goal} about {_rounded(needed)} steps; {remedy}"
     tail = trace.loss[-max(trace.iterations // 4, 2) :]
     if np.any(np.diff(tail) > 1e-12 * run.problem.loss_scale) and not isinstance(run.optimizer, LineSearch):
         decay = " or let it decay (optimizer.schedule=step)" * (run.schedule == "constant")
         scale = ", and standardize (data.standardize=true)" * _needs_standardizing(run)
         return f"the loss still goes up and down, so lower lr{decay}{scale}"
-    return "raise stop.tol" if near else _faster(run)
+    at_floor = trace.gap[-1] <= max(run.optimum.gap_floor, 1e-20 * run.problem.loss_scale)
+    return "what is left is rounding, so raise stop.tol" if at_floor else _faster(run)
 
 
 def _faster(run: Run) -> str:
     if not isinstance(run.optimizer, LineSearch):
-        safe = safe_rate(run.optimum, run.optimizer, run.start, run.batch_size)
+        safe = safe_rate(run.optimum, run.optimizer, run.start, run.batch_size, run.momentum)
         if run.lr < safe / 2:
             return f"raise lr to {short(safe)}"
         if run.schedule != "constant" and run.batch_size is None:

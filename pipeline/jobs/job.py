@@ -117,9 +117,9 @@ def job_id(settings: Settings, numerics: int, data_digest: str | None, plugin_di
 
 
 def _schedule(job: Settings) -> str:
-    if "optimizer.batch_size" in job:
-        return "constant" if job["optimizer"] == "adagrad" else "inverse_time"
-    return "step" if job["optimizer"] in ("rmsprop", "adam") else "constant"
+    """A rate that the user chose stays as it is."""
+    jitters = "optimizer.batch_size" in job or job["optimizer"] in ("rmsprop", "adam")
+    return "step" if jitters and job["optimizer.lr"] == "auto" else "constant"
 
 
 def _tolerance(job: Settings) -> float:
@@ -130,8 +130,4 @@ def _tolerance(job: Settings) -> float:
     return 1e-6 if job["model"] == "mlp" else 1e-12
 
 
-_AUTOMATIC = {
-    "optimizer.schedule": _schedule,
-    "optimizer.decay_steps": lambda job: 500 if job["optimizer.schedule"] == "step" else 10,
-    "stop.tol": _tolerance,
-}
+_AUTOMATIC = {"optimizer.schedule": _schedule, "stop.tol": _tolerance}
