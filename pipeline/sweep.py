@@ -83,11 +83,14 @@ class _Launch:
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
 
     def complete(self, tasks: Sequence[Task]) -> None:
-        new = {task.id: task for task in reversed(tasks) if task.id not in self.runs}
+        new: dict[str, Task] = {}
+        for task in tasks:
+            if task.id not in self.runs:
+                new.setdefault(task.id, task)
         if not self._options["force"]:
             self.runs |= {id: run for id in new if (run := _finished(self._earlier.get(id, [])))}
         lacking = self._add_series([self.runs[id] for id in new if id in self.runs])
-        todo = [task for id, task in reversed(new.items()) if id not in self.runs or id in lacking]
+        todo = [task for id, task in new.items() if id not in self.runs or id in lacking]
         self._keep_tables()
         try:
             self._compute(todo, alone=len(new) == 1 and self._options["search"] != "tpe")
@@ -96,7 +99,8 @@ class _Launch:
             raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
         except GdsweepError as error:
             raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
-        self.runs |= self._writer.stored
+        runs = self.runs | self._writer.stored
+        self.runs = {id: run for id, run in self.runs.items() if id not in new} | {id: runs[id] for id in new}
         self.computed += todo
 
     def badness(self, tasks: Sequence[Task]) -> list[float]:

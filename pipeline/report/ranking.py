@@ -40,10 +40,12 @@ def rank(runs: pd.DataFrame) -> Ranking:
     runs["setting"] = runs.groupby(keys, dropna=False, sort=False).ngroup()
     runs["level"], runs["evals"] = _evals_to_common_accuracy(runs)
     runs["penalty"] = runs["status"].map(PENALTIES)
+    # How far a diverged run got before it was stopped says nothing about it.
+    runs["gap"], runs["loss"] = (runs[name].where(runs["penalty"] < 2) for name in ("final_gap", "final_loss"))
     # Only where no optimum is known does the loss come before the cost: there, converged runs do not tie.
     unknown = runs["final_gap"].isna().groupby(runs["problem"]).transform("all")
-    runs["minimum"] = runs["final_loss"].map(lambda loss: float(f"{loss:.5g}")).where(unknown)
-    table = _aggregated(runs, keys).sort_values(["penalty", "minimum", "evals", "gap"], kind="stable")
+    runs["minimum"] = runs["loss"].map(lambda loss: float(f"{loss:.5g}")).where(unknown)
+    table = _aggregated(runs, keys).sort_values(["penalty", "minimum", "evals", "gap", "rate"], kind="stable")
     table["rank"] = table.groupby("problem").cumcount() + 1
     shown = differing(runs, keys)
     score = _comparable_score(runs, shown)
@@ -70,7 +72,7 @@ def _evals_to_common_accuracy(runs: pd.DataFrame) -> tuple["pd.Series[int]", lis
 
 
 def _aggregated(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    ordered = runs.sort_values(["penalty", "minimum", "evals", "final_gap"], kind="stable")
+    ordered = runs.sort_values(["penalty", "minimum", "evals", "gap"], kind="stable")
     groups = ordered.groupby("setting")
     table = groups.head(1).set_index("setting").sort_index()[[*keys, "problem", "level", "run_id"]]
     # The commonest status speaks for a setting, and a run that ended otherwise than converged says why.
@@ -89,8 +91,9 @@ def _aggregated(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         "evals_low": finite.min(),
         "evals_high": finite.max(),
         "steps": groups["iterations"].median(),
-        "gap": groups["final_gap"].median(),
-        "loss": groups["final_loss"].median(),
+        "gap": groups["gap"].median(),
+        "loss": groups["loss"].median(),
+        "rate": groups["lr"].median(),
         **{name: groups[name].median() for name in HELD_OUT},
     }
     return table.assign(**summary)

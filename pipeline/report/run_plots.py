@@ -194,7 +194,12 @@ def _contours(path: Path, scene: Scene, axes: Axes) -> None:
     low, high = known.min(axis=0), known.max(axis=0)
     margin = np.maximum(0.25 * (high - low), 0.2 * np.abs(known).max(axis=0))
     margin[margin == 0] = 1
-    across, up = np.meshgrid(*np.linspace(low - margin, high + margin, 24 if scene.costly else 70).T)
+    centre, reach = (low + high) / 2, (high - low) / 2 + margin
+    # Widen the flatter direction until the contours close, or they would look like parallel lines.
+    middle, *edges = scene.loss(centre + reach * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]))
+    bends = np.add(edges[:2], edges[2:]) - 2 * middle
+    reach *= np.nan_to_num(0.8 * np.sqrt(bends.max() / bends), nan=1).clip(1, 8)
+    across, up = np.meshgrid(*np.linspace(centre - reach, centre + reach, 24 if scene.costly else 70).T)
     height = scene.loss(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
     if (finite := height[np.isfinite(height)]).size and finite.min() < finite.max():
         levels = np.unique(np.quantile(finite, np.linspace(0.08, 0.97, 11) ** 2))

@@ -75,11 +75,11 @@ def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) ->
         lows.append(values.min())
     if min(lows) > 0:
         everything_diverged = (shown["status"] == "diverged").all()
-        top = min(axes.dataLim.y1 * 3, max(starts) * (1e6 if everything_diverged else 300))
+        top = min(axes.dataLim.y1 * 3, max(starts) * (1e6 if everything_diverged else 300 if name == "gap" else 3))
         axes.set_ylim(min(lows) / (3 if name == "gap" else 1.3), top)
         logarithmic(axes, "y")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
-    if max(lengths) > 100 and max(lengths) > 15 * lengths[0]:  # else the best would be a line along the axis
+    if max(lengths) > 100 and max(lengths) > 15 * min(lengths[:4]):  # else the best would be a line along the axis
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.set_xlim(0, max(lengths))
@@ -92,47 +92,37 @@ def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) ->
 
 def _steps_by_rate(ranking: Ranking, runs: pd.DataFrame, axes: Axes) -> None:
     others = [key for key in ranking.keys if key != "optimizer.lr"]
-    groups = list(runs.groupby(others, dropna=False, sort=False)) if others else []
-    if not 0 < len(groups) <= MAX_LINES:
-        groups, others = [((), runs)], []
-    steps = runs["iterations"].clip(lower=1)
-    ceiling = 1.8 * (steps[runs["status"] != "diverged"].max() if (runs["status"] != "diverged").any() else steps.max())
+    runs = runs.assign(iterations=runs["iterations"].clip(lower=1))
+    groups = [group for _, group in runs.groupby(others, dropna=False, sort=False)] if others else [runs]
+    if mixed := len(groups) > MAX_LINES:  # too many for a line each, and no one limit holds for all
+        groups, others = [runs], []
     entries: list[tuple[Any, str]] = []
     marks: dict[str, Any] = {}
-    for place, (_, group) in enumerate(groups):
-        colour = COLOURS[place]
-        done = (
-            group[group["status"] == "converged"]
-            .groupby("lr")["iterations"]
-            .agg(["median", "min", "max"])
-            .clip(lower=1)
-        )
-        joined = "-" if others or len(ranking.keys) == 1 else ""
-        (line,) = axes.plot(
-            done.index, done["median"], joined, color=colour, marker="o", markersize=7 if len(done) < 40 else 3
-        )
-        axes.vlines(done.index, done["min"], done["max"], color=colour, linewidth=1.5)
-        entries.append((line, label(group.iloc[0].to_dict(), others) or "converged"))
+    for place, group in enumerate(groups):
+        colour, size = COLOURS[place], 7 if group["lr"].nunique() < 60 else 3.5
+        by_status = {status: part.groupby("lr")["iterations"] for status, part in group.groupby("status")}
+        line = Line2D([], [], color=colour, marker="o", markersize=size, linestyle="none" if mixed else "-")
+        if done := by_status.get("converged"):
+            line.set_data(done.median().index, done.median())
+            axes.add_line(line)
+            axes.vlines(done.min().index, done.min(), done.max(), color=colour, linewidth=1.5)
+        if done or others:
+            entries.append((line, label(group.iloc[0].to_dict(), others) or "converged"))
         for status, marker in (("max_iter", "^"), ("stalled", "s"), ("diverged", "x")):
-            ends = group[group["status"] == status].groupby("lr")["iterations"].median().clip(lower=1)
-            if len(ends):
-                heights = np.full(len(ends), ceiling * 1.25**place) if status == "diverged" else ends
-                axes.plot(
-                    ends.index, heights, marker, color=colour, fillstyle="none", markersize=8, markeredgewidth=1.6
-                )
-                marks[status] = Line2D(
-                    [], [], color=GREY, marker=marker, fillstyle="none", linestyle="", markeredgewidth=1.6
-                )
+            if status in by_status:
+                style: Any = {"marker": marker, "linestyle": "none", "fillstyle": "none", "markeredgewidth": size / 4}
+                shade = colour if others else STATUS_COLOURS[status]
+                axes.plot(by_status[status].median(), color=shade, markersize=size + 1, **style)
+                marks[status] = Line2D([], [], color=GREY if others else shade, **style)
         for key, name, dashes in (
             ("stability_limit", "stability limit", "--"),
             ("best_lr", "best rate in theory", ":"),
         ):
-            # Over seeds of the data it varies a little; over other settings it would mean nothing.
-            if key in group and 0 < group[key].max() < 2 * group[key].min():
-                axes.axvline(group[key].median(), color=colour, linestyle=dashes, linewidth=1.5)
-                value = f" {group[key].median():.3g}" * (len(groups) == 1)
-                marks[name + value] = Line2D([], [], color=GREY, linestyle=dashes, linewidth=1.5)
-    axes.set(xscale="log", yscale="log", title="Steps against learning rate", xlabel="learning rate", ylabel="steps")
+            if not mixed and key in group and group[key].notna().any():
+                axes.axvline(rate := group[key].median(), color=colour, linestyle=dashes, linewidth=1.5)
+                marks[name if others else f"{name} {rate:.3g}"] = Line2D([], [], color=GREY, linestyle=dashes)
+    axes.set(xscale="log", yscale="log", xlabel="learning rate", ylabel="steps until the run ended")
+    axes.set_title("Steps against learning rate")
     logarithmic(axes, "x")
     logarithmic(axes, "y")
     legend(axes, entries + [(handle, name) for name, handle in marks.items()], outside=True)
@@ -219,7 +209,11 @@ def _along(axes: Axes, which: str, values: "pd.Series[Any]") -> Array:
 
 
 def _scale_to(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
-    if pd.api.types.is_numeric_dtype(values) and values.notna().all() and 0 < 30 * values.min() < values.max():
+    if (
+        pd.api.types.is_numeric_dtype(values)
+        and values.notna().all()
+        and 0 < values.min() <= values.median() < values.max() / 5
+    ):
         axes.set(**{f"{which}scale": "log"})
         logarithmic(axes, which)
 

@@ -40,12 +40,13 @@ def winner(ranking: Ranking) -> str:
     best, problems = ranking.table.iloc[0], ranking.problems
     name = ranking.label(best)
     if problems > 1 and not (ranking.score and pd.notna(best[ranking.score])):
-        hint = (
-            ""
-            if ranking.runs[list(HELD_OUT)].notna().any(axis=None)
-            else " Set data.test_fraction for a held-out score."
-        )
-        return f"These are {problems:,} different problems, so their losses are not ranked against each other.{hint}"
+        sentence = f"These are {problems:,} different problems, so their losses are not ranked against each other."
+        leaders = ranking.table[(ranking.table["rank"] == 1) & (ranking.table["penalty"] < 2)]
+        if 0 < len(leaders) <= 4 and len(ranking.table) > problems:
+            sentence += f" The best of each: {'; '.join(ranking.label(row) for _, row in leaders.iterrows())}."
+        same_data = not any(key.startswith("data") for key in set(ranking.keys) - {"data.degree", "data.features"})
+        unscored = ranking.runs[list(HELD_OUT)].isna().all(axis=None)
+        return sentence + " Set data.test_fraction to compare them on held-out rows." * bool(same_data and unscored)
     if problems > 1 and ranking.score:
         caveat = "" if best["status"] == "converged" else f", although its status is {best['status']}"
         return f"{name} has the best held-out score: {ranking.score} {best[ranking.score]:.4g}{caveat}."

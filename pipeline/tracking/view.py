@@ -9,7 +9,7 @@ from pipeline.tracking.store import Experiment, StoredRun
 
 VIEW, ALL_RUNS_VIEW = "gdsweep", "gdsweep-all"
 MAX_PARAMS, MAX_THETA, RUNS_CHARTED = 12, 6, 100
-_SCORES = ("test_accuracy", "test_r2", "accuracy", "r2")
+_SCORES = ("test_accuracy", "test_r2")
 
 
 def link(base: str, experiment: Experiment, view: str = VIEW, mode: str = "CHART") -> str:
@@ -20,14 +20,14 @@ def link(base: str, experiment: Experiment, view: str = VIEW, mode: str = "CHART
 def view_tags(runs: Sequence[StoredRun]) -> dict[str, str]:
     """One view without the diverged runs, which would flatten its charts, and one with every run."""
     swept, metrics = _swept(runs)[:MAX_PARAMS], Counter(key for run in runs for key in run.metrics)
-    scores = [key for key in _SCORES if key in metrics][:2]
+    scores = [key for key in _SCORES if key in metrics]
     theta = sorted(
         (key for key in metrics if key.startswith("theta/")), key=lambda key: (key != "theta/intercept", key)
     )
     order = next(
         (key for key in ("evals_to_converge", "final_gap") if key in metrics and "final_gap" in metrics), "final_loss"
     )
-    shown = dict.fromkeys(["iterations", order, "final_gap", "final_loss", *scores, *theta[:MAX_THETA]])
+    shown = dict.fromkeys(["iterations", order, *scores, *theta[:MAX_THETA]])
     charts = [_line(key, runs) for key in ("gap", "loss") if key in metrics]
     if swept:
         axes = {"selectedParams": swept, "selectedMetrics": ["iterations"], "showAllRuns": True}
@@ -47,6 +47,7 @@ def view_tags(runs: Sequence[StoredRun]) -> dict[str, str]:
             {"uuid": "settings", "name": "Settings", "display": True, "columns": 1, "isReordered": True},
         ],
         "compareRunCharts": charts,
+        "globalLineChartConfig": {"xAxisKey": "step", "lineSmoothness": 0, "selectedXAxisMetricKey": ""},
     }
     some_finite = any(run.status != "diverged" for run in runs)
     views = {
@@ -73,4 +74,4 @@ def _swept(runs: Sequence[StoredRun]) -> list[str]:
 def _line(key: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
     scale = "log" if all(run.metrics.get(key, 1) >= 0 for run in runs) else "linear"
     axes = {"scaleType": scale, "xAxisKey": "step", "xAxisScaleType": "linear", "runsCountToCompare": RUNS_CHARTED}
-    return {"uuid": key, "type": "LINE", "metricSectionId": "curves", "metricKey": key, **axes}
+    return {"uuid": key, "type": "LINE", "metricSectionId": "curves", "metricKey": key, "lineSmoothness": 0, **axes}
