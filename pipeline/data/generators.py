@@ -19,7 +19,9 @@ def regression(n_samples: int, n_features: int, noise: float, seed: int) -> Pair
     if noise:
         y += rng.normal(scale=noise, size=y.shape)
     rows, columns = rng.permutation(n_samples), rng.permutation(n_features)
-    return x.take(rows, axis=0).take(columns, axis=1), y[rows, 0]
+    for part in np.array_split(x, x.size // 2**15 + 1):  # in place and in the cache
+        part[:] = part.take(columns, axis=1)
+    return x.take(rows, axis=0), y[rows, 0]
 
 
 def origin_line(n_samples: int, noise: float, seed: int) -> Pair:

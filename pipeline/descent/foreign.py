@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.descent.rows import TILE, Array
+from pipeline.descent.rows import Array
 from pipeline.errors import GdsweepError
+
+TILE = 8
 
 
 def checked(result: Any, shape: tuple[int, ...], caller: str) -> Array:

@@ -113,4 +113,6 @@ def _window_length(kind: Run, objective: Objective, done: int) -> int:
     work = len(objective.designs) * kind.problem.size * rows
     if kind.batch_size is not None:
         work += 2**14 * (objective.n // kind.batch_size)
-    return max(min(WINDOW_WORK // work, LONGEST_WINDOW, 16 + done // 4), 1)
+    # The gaps of a window's steps are one product, which costs no more for a whole tile than for one row.
+    least = objective.blocks[0].tile // len(objective.designs) if objective.model.quadratic else 0
+    return max(min(WINDOW_WORK // work, LONGEST_WINDOW, 16 + done // 4), least * (kind.batch_size is None), 1)

@@ -20,11 +20,14 @@ Array = NDArray[Any]
 Sums = tuple[Array, ...]
 T = TypeVar("T")
 
-TILE = 8  # BLAS gives a row the same bits wherever it stands in a product of fixed height
 SMALL = 2**13  # up to this many numbers, data is one block and each run gets a product of its own
-BLOCK = 2**16  # numbers in a block of data, to stay in the cache
-BLOCKS_PER_TASK = 4
-SCORES_PER_TASK = 2**15
+# Larger data takes the runs in tiles: BLAS gives a row the same bits wherever it stands in a product of fixed
+# height. The sizes are measured. Tall blocks keep threads out of each other's way, and a low tile wastes little
+# on a single run.
+NARROW, NARROW_TILE, WIDE_TILE = 256, 4, 8
+BLOCK = 250_000
+BLOCKS_PER_TASK = 2
+SCORES_PER_TASK = 2**17
 
 
 @dataclass(frozen=True)
@@ -33,7 +36,7 @@ class Rows:
 
     columns: Array  # ([runs,] columns, rows)
     y: Array  # ([runs,] rows)
-    tiled: bool = False
+    tile: int = 0
 
     def forward(self, weights: Array) -> Array:
         """(runs, [outputs,] columns) -> (runs, [outputs,] rows)"""
@@ -48,31 +51,31 @@ class Rows:
 
     def _product(self, vectors: Array, matrix: Array) -> Array:
         vectors = np.ascontiguousarray(vectors)
-        if not self.tiled:
+        if not self.tile:
             return vectors @ matrix if vectors.ndim == 3 else (vectors[:, None] @ matrix)[:, 0]
         flat = vectors.reshape(-1, vectors.shape[-1])
         count = len(flat)
-        if count % TILE:
-            flat = np.concatenate([flat, np.zeros((-count % TILE, flat.shape[1]))])
-        product = flat.reshape(-1, TILE, flat.shape[1]) @ matrix
+        if count % self.tile:
+            flat = np.concatenate([flat, np.zeros((-count % self.tile, flat.shape[1]))])
+        product = flat.reshape(-1, self.tile, flat.shape[1]) @ matrix
         return product.reshape(len(flat), -1)[:count].reshape(*vectors.shape[:-1], -1)
 
 
 def split(n: int, p: int, part: Callable[[slice], tuple[Array, Array]]) -> list[Rows]:
     """Cut n rows of p columns into blocks, by their shape alone. `part` gives some rows' x and y."""
-    tiled = n * p > SMALL
-    height = min(max(BLOCK >> (p - 1).bit_length(), 128), 4096) if tiled else max(n, 1)
+    tile = 0 if n * p <= SMALL else NARROW_TILE if p <= NARROW else WIDE_TILE
+    height = min(max(BLOCK // (p + 8) // 64 * 64, 128), 8192) if tile else max(n, 1)
 
     def block(start: int) -> Rows:
         x, y = part(slice(start, start + height))
-        return Rows(np.ascontiguousarray(x.T), np.ascontiguousarray(y), tiled)
+        return Rows(np.ascontiguousarray(x.T), np.ascontiguousarray(y), tile)
 
     return list(in_parallel(block, range(0, n, height)))
 
 
 def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence[Rows]) -> Sums:
     """Add up `measure` over the blocks, on all cores, in an order that the blocks alone decide."""
-    width = max(SCORES_PER_TASK // blocks[0].y.shape[-1] // TILE, 1) * TILE
+    width = max(SCORES_PER_TASK // blocks[0].y.shape[-1] // WIDE_TILE, 1) * WIDE_TILE
     if len(blocks) == 1 and len(theta) <= width:
         return measure(theta, blocks[0])
     shares = [slice(start, start + width) for start in range(0, len(theta), width)]

@@ -37,6 +37,6 @@ class Run:
     def kind(self) -> Hashable:
         """Runs of one kind can advance together."""
         design, model = self.problem.design, self.problem.model
-        stackable = not blocks_for(model, design)[0].tiled and not hasattr(model, "plugin")
+        stackable = not blocks_for(model, design)[0].tile and not hasattr(model, "plugin")
         data = (design.n, design.p) if stackable else design
         return data, model, self.optimizer, self.schedule, self.batch_size, self.rule, self.whole_path

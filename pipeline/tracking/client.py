@@ -43,7 +43,7 @@ def _reporting(action: str) -> Callable[[F], F]:
 class ClientStore:
     """Nothing is atomic here, so a run stays RUNNING until all of it is stored, and is no run of ours until then."""
 
-    rows_per_write = 5000 * WRITERS
+    rows_per_write = 10_000 * WRITERS
 
     def __init__(self, client: MlflowClient, address: Address, threads: Executor, scratch: Path, direct: bool) -> None:
         self.address, self._client, self._threads, self._scratch, self._direct = (
@@ -170,9 +170,10 @@ class ClientStore:
     def _write(self, experiment: Experiment, record: Record) -> StoredRun:
         job = record.tags["job_id"]
         if job not in self._written:  # it is, when a write is repeated after Ctrl-C
-            run_id = self._client.create_run(experiment.id, record.started, dict(record.tags)).info.run_id
+            run = self._client.create_run(experiment.id, record.started, dict(record.tags)).info
+            run_id = run.run_id
             try:
-                self._fill(run_id, record)
+                self._fill(run_id, run.artifact_uri, record)
                 self._client.set_terminated(run_id, record.state, record.started)
             except MlflowException as error:
                 if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
@@ -188,7 +189,7 @@ class ClientStore:
                 self._client.set_terminated(run_id, "KILLED")
         self._client.delete_run(run_id)
 
-    def _fill(self, run_id: str, record: Record) -> None:
+    def _fill(self, run_id: str, artifact_uri: str, record: Record) -> None:
         self._log(run_id, record.started, record.params, record.metrics, record.last_step, record.series)
         if record.dataset:
             name, digest, source = record.dataset
@@ -202,7 +203,7 @@ class ClientStore:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
             for name, content in record.artifacts.items():
                 Path(folder, name).write_bytes(content)
-            self._client.log_artifacts(run_id, folder)
+            get_artifact_repository(artifact_uri, self._client.tracking_uri).log_artifacts(folder)
 
     def _log(
         self, run_id: str, time: int, params: Mapping[str, str], finals: Mapping[str, float], last: int, series: Series
