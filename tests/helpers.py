@@ -104,3 +104,8 @@ def wait_until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.05)
+
+
+def fingerprint(study):
+    """What must be the same wherever a sweep ran and wherever it is stored."""
+    return sorted((run.job_id, run.name, run.status, dict(run.params), dict(run.metrics)) for run in study.stored)

@@ -1,0 +1,2 @@
+_target_: counts.counts
+rows: 300

@@ -1,0 +1,2 @@
+_target_: averaged.Averaged
+memory: 0.5

@@ -1,0 +1,64 @@
+import os
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+from pipeline.cli import main
+from pipeline.tracking.sqlite_file import create_database
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
+os.environ["COLUMNS"] = "80"
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
+settings.load_profile("seeded")
+
+
+class Printed(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def text(self):
+        """Both streams, without the line breaks of wrapping."""
+        return " ".join(f"{self.out} {self.err}".split())
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def empty_store(tmp_path_factory):
+    file = tmp_path_factory.mktemp("empty") / "mlflow.db"
+    create_database(file)
+    return file
+
+
+@pytest.fixture
+def store(empty_store, empty_folder):
+    """The default store, made already, since MLflow takes seconds over that."""
+    Path("runs").mkdir()
+    return Path(shutil.copy(empty_store, "runs")).absolute()
+
+
+@pytest.fixture
+def client(store):
+    from mlflow import MlflowClient
+
+    return MlflowClient(f"sqlite:///{store}")
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments, code=0):
+        capsys.readouterr()
+        printed = Printed(main(arguments), *capsys.readouterr())
+        assert printed.code == code, printed.text
+        return printed
+
+    return run

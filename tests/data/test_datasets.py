@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from sklearn import datasets, linear_model, metrics, preprocessing
+
+from pipeline.data import table
+from pipeline.data.features import held_out, polynomial, polynomial_names
+from tests.helpers import dataset, result, results, theta, write_table
+
+
+@pytest.mark.parametrize(("rows", "features", "noise"), [(100, 1, 35), (57, 7, 0), (3000, 40, 2)])
+def test_regression_is_scikit_learns(rows, features, noise):
+    data = dataset(f"data.n_samples={rows}", f"data.n_features={features}", f"data.noise={noise}", "data.seed=4")
+    x, y = datasets.make_regression(rows, features, n_informative=features, noise=noise, random_state=4)
+    np.testing.assert_array_equal(data.x, x)
+    np.testing.assert_allclose(data.y, y, rtol=1e-13, atol=1e-12)
+
+
+def test_classification_is_scikit_learns():
+    x, y = datasets.make_classification(100, 2, n_informative=2, n_redundant=0, random_state=0)
+    data = dataset("data=classification")
+    assert np.array_equal(data.x, x) and np.array_equal(data.y, y)
+
+
+def test_polynomial_features_are_scikit_learns():
+    x, theirs = np.random.default_rng(0).normal(size=(9, 3)), preprocessing.PolynomialFeatures(3, include_bias=False)
+    np.testing.assert_allclose(polynomial(x, 3), theirs.fit_transform(x))
+    assert polynomial_names("abc", 3) == [name.replace(" ", "*") for name in theirs.get_feature_names_out(list("abc"))]
+
+
+def test_scaling_and_the_fit_see_only_the_training_rows():
+    x, y = datasets.load_diabetes(return_X_y=True, scaled=False)
+    outcome, test = (
+        result("data=diabetes", "data.test_fraction=0.25", "data.seed=3", "model.l2=0.5"),
+        held_out(442, 0.25, 3),
+    )
+    scaler = preprocessing.StandardScaler().fit(x[~test])
+    ridge = linear_model.Ridge(alpha=0.5 * (~test).sum()).fit(scaler.transform(x[~test]), y[~test])
+    assert test.sum() == 111
+    np.testing.assert_allclose(theta(outcome)[1:], ridge.coef_ / scaler.scale_, rtol=1e-8)
+    for name, rows in (("r2", ~test), ("test_r2", test)):
+        assert outcome.metrics[name] == pytest.approx(
+            metrics.r2_score(y[rows], ridge.predict(scaler.transform(x[rows])))
+        )
+
+
+def test_accuracy_on_both_parts():
+    x, y = datasets.load_breast_cancer(return_X_y=True)
+    outcome, test = (
+        result("data=breast_cancer", "model=logistic", "model.l2=0.1", "data.test_fraction=0.3"),
+        held_out(569, 0.3, 0),
+    )
+    right = (x @ theta(outcome)[1:] + theta(outcome)[0] > 0) == (y == 0)  # malignant sorts last
+    assert (outcome.metrics["accuracy"], outcome.metrics["test_accuracy"]) == (right[~test].mean(), right[test].mean())
+
+
+def test_without_an_intercept_nothing_is_centred():
+    x, y = np.arange(60.0, 71)[:, None], np.arange(130.0, 141)
+    assert theta(result(*write_table("t.csv", x, y), "model.intercept=false")) == pytest.approx([2.07438016528926])
+
+
+def test_a_given_start_is_in_the_users_units():
+    outcome = result(*write_table("t.csv", [[10], [20], [40]], [1, 2, 5]), "init=given", "init.theta=[1,0.5]")
+    assert outcome.history["theta"][0] == pytest.approx([1, 0.5])
+    assert outcome.history["loss"][0] == pytest.approx((5**2 + 9**2 + 16**2) / 6)
+
+
+def test_a_sweep_reads_its_file_once(monkeypatch):
+    calls, read = [], table.read_sheet
+    monkeypatch.setattr(table, "read_sheet", lambda *arguments: calls.append(arguments) or read(*arguments))
+    source = write_table("t.csv", np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) / 7)
+    assert len(results(*source, "data.features=[x1],[x2]", "model=linear,huber", "optimizer.lr=0.1,0.2")) == 8
+    assert len(calls) == 1

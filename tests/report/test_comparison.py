@@ -1,0 +1,162 @@
+import csv
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pipeline
+
+pytestmark = pytest.mark.usefixtures("store")
+
+
+def test_status_comes_first_then_cost_then_gap():
+    ranking = pipeline.run(
+        "optimizer.lr=5,1e-4,0.1,1e-3,0.9", "stop.max_iter=500", "init=normal", "init.seed=range(3)"
+    ).ranking()
+    assert list(ranking["optimizer.lr"]) == [0.9, 0.1, 1e-3, 1e-4, 5]
+    assert list(ranking["converged"]) == [3, 3, 0, 0, 0] and set(ranking["runs"]) == {3}
+
+
+def test_a_loose_stop_rule_does_not_win_by_stopping_early():
+    study = pipeline.run("search=zip", "stop=loss_change,relative", "stop.tol=1e-3,1e-12", "optimizer.lr=0.3,0.35")
+    loose, tight = study.runs["iterations"]
+    assert loose < tight and list(study.ranking()["stop"]) == ["relative", "loss_change"]
+
+
+def test_the_cost_is_the_step_from_which_the_gap_stays_small():
+    study = pipeline.run("optimizer=momentum", "optimizer.lr=0.2,0.3")
+    best = study.ranking().iloc[0]
+    gap = study.histories().query("run_id == @best.run_id")["gap"].to_numpy()
+    assert best["evals"] == np.flatnonzero(gap > 1e-10 * gap[0])[-1] + 1
+
+
+def test_different_problems_are_not_ranked_by_loss(cli):
+    assert "not ranked against each other" in cli("run", "model.l2=1,0", "optimizer.lr=0.1,0.5").text
+    assert list(pipeline.load().ranking()["rank"]) == [1, 2, 1, 2]
+    overfit = "data=curve", "data.n_samples=16", "data.test_fraction=0.5", "data.standardize=true", "data.seed=1"
+    ranking = pipeline.run(*overfit, "data.degree=1,5,7", "optimizer=barzilai_borwein").ranking()
+    assert ranking["test_r2"].is_monotonic_decreasing and not ranking["loss"].is_monotonic_increasing
+    assert "best held-out score" in cli("compare").text
+
+
+def test_only_settings_that_differ_are_shown(cli):
+    printed = cli("run", "optimizer=glob(*)", "stop.max_iter=50")
+    assert printed.out.splitlines()[2].split() == ["#", "optimizer", "status", "evals", "gap", "run"]
+
+
+def test_many_runs_and_settings_fit_80_columns(cli):
+    swept = "optimizer.lr=interval(0.01,2)", "optimizer.beta1=interval(0,0.9)", "optimizer.beta2=interval(0.5,0.9)"
+    more = "optimizer.eps=interval(1e-9,1e-8)", "stop.tol=interval(1e-9,1e-8)", "stop.max_iter=interval(5,50)"
+    lines = cli("run", "search=random", "search.trials=200", "optimizer=adam", *swept, *more).out.splitlines()
+    assert max(map(len, lines)) <= 80 and len(lines) < 120 and "…" not in "".join(lines)
+    assert "180 more settings" in " ".join(lines)
+
+
+@pytest.mark.parametrize(
+    ("condition", "count"),
+    [
+        ("lr < 0.5", 4),
+        ("params.optimizer = 'gd' AND optimizer.lr >= 0.1", 2),
+        ("tags.`status` != diverged", 4),
+        ("optimizer like 'mom%'", 3),
+    ],
+)
+def test_filters(condition, count):
+    assert len(pipeline.run("optimizer=gd,momentum", "optimizer.lr=0.01,0.1,10").where(condition).runs) == count
+
+
+def test_bad_filters(cli):
+    cli("run", "optimizer.lr=0.1,0.2")
+    for condition, message in {
+        "lr <": "Cannot read",
+        "statsu = a": "Did you mean status",
+        "lr > 9": "None of the 2",
+    }.items():
+        assert message in cli("compare", "--where", condition, code=2).text
+
+
+def test_other_tools_runs_are_passed_over(cli, client):
+    cli("run", "optimizer.lr=0.1,0.2")
+    client.set_terminated(client.create_run("1", tags={"status": "converged"}).info.run_id)
+    client.create_experiment("newer")
+    assert "regression: 2 runs" in cli("compare").text
+
+
+def test_names_stay_text(cli):
+    name, column = "<script>alert(1)</script> [bold]'%$\\x$", "=cmd|<b>$\\bad{$"
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(30, 3)), columns=["x", column, "@y"])
+    study = pipeline.run(
+        f"data.target='{column}','@y'",
+        "data.features=[x]",
+        "optimizer.lr=0.1,0.2",
+        f"tracking.experiment={name}",
+        data=frame,
+    )
+    assert name in cli("compare", name, "--csv", "all.csv").text
+    cells = [cell for row in csv.reader(Path("all.csv").read_text().splitlines()) for cell in row]
+    assert f"'{column}" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
+    page = Path(cli("report").out.split()[1]).read_text()
+    assert "<script" not in page and "<b>" not in page and "&lt;script&gt;" in page
+    assert "fit.png" in cli("show", study.runs["run_id"][0]).text
+
+
+def test_the_csv_has_every_run_exactly(cli):
+    runs = pipeline.run("init=normal", "init.seed=range(30)").runs
+    cli("compare", "--csv", "all.csv")
+    exported = pd.read_csv("all.csv", float_precision="round_trip").set_index("run_id").loc[runs["run_id"]]
+    assert list(exported["theta/intercept"]) == list(runs["theta/intercept"])
+
+
+@pytest.mark.parametrize(
+    ("overrides", "figures"),
+    [
+        ("", ["curves"]),
+        ("experiment=learning_rates", ["curves", "rates", "map"]),
+        ("optimizer.lr=5,50,1e200", ["curves", "rates"]),
+        ("optimizer.lr=auto,0.1 optimizer.batch_size=null,50 stop.max_iter=20", ["curves", "rates", "map"]),
+        ("model=mlp init.seed=0,1 stop.max_iter=20", ["curves"]),
+        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["curves", "scores"]),
+        (
+            "search=random search.trials=50 optimizer.lr=interval(0.1,3) model.l2=interval(0,1)",
+            ["curves", "rates", "map"],
+        ),
+        ("model.l2=0,1 optimizer.lr=0.1,0.2", ["map", "curves: l2=0", "rates: l2=0", "curves: l2=1", "rates: l2=1"]),
+    ],
+)
+def test_the_figures_that_suit_a_sweep(overrides, figures):
+    study = pipeline.run(*overrides.split())
+    assert list(study.figures()) == figures
+    assert len(re.findall('<img src="data:image/png', study.report())) == len(figures)
+
+
+def test_theory_is_marked_on_the_rates():
+    (axes,) = pipeline.run("optimizer.lr=0.1,0.5,3").figures()["rates"].axes
+    upright = sorted(line.get_xdata()[0] for line in axes.lines if list(line.get_ydata()) == [0, 1])
+    assert upright == pytest.approx([0.99039, 1.86865], abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "title", "count"),
+    [
+        ("", "The fit, step by step", 4),
+        ("optimizer.lr=1e300", "The fit, step by step", 4),
+        ("data=origin_line data.noise=0 model.intercept=false", "The fit, step by step", 3),
+        ("data.n_features=3", "Predicted against actual", 3),
+        ("data=classification model=svm", "Decision boundary", 3),
+        ("data=classification data.n_features=1 model=logistic model.l2=0.1", "Decision boundary", 4),
+        ("data=iris model=softmax stop.max_iter=50", "Decision boundary", 3),
+    ],
+)
+def test_the_plots_that_suit_a_run(overrides, title, count):
+    figures = pipeline.figures(pipeline.run(*overrides.split()).runs["run_id"][0])
+    assert len(figures) == count == len(list(Path("runs").rglob("*.png")))
+    assert figures["fit"].axes[0].get_title("left").startswith(title)
+
+
+def test_the_bold_line_is_the_final_fit():
+    run = pipeline.run("data.standardize=true", "optimizer.lr=0.1,0.2").runs.iloc[0]
+    bold = max(pipeline.figures(run["run_id"])["fit"].axes[0].lines, key=lambda line: line.get_linewidth())
+    np.testing.assert_allclose(bold.get_ydata(), run["theta/intercept"] + run["theta/x1"] * bold.get_xdata())

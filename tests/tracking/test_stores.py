@@ -1,0 +1,206 @@
+"""The bulk writer against MLflow's client, and the client against real servers."""
+
+import http.server
+import os
+import socket
+import subprocess
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mlflow import MlflowClient
+from mlflow.utils.validation import _validate_metric_name
+
+import pipeline
+from pipeline.secrets import redact
+from pipeline.tracking import address
+from pipeline.tracking.keys import theta_keys
+from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
+from tests.servers import MlflowServer, postgres, postgres_programs
+
+SWEEP = "optimizer=gd,adam", "optimizer.lr=0.1,5", "stop.max_iter=1100"
+PASSWORD = "s3cr3t-word"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with MlflowServer(tmp_path_factory.mktemp("server")) as started:
+        yield started
+
+
+@pytest.fixture
+def database():
+    if not postgres_programs():
+        assert not os.environ.get("CI"), "CI must have PostgreSQL"
+        pytest.skip("PostgreSQL is not installed")
+    with postgres(PASSWORD) as uri:
+        yield uri
+
+
+def as_mlflow_sees_it(client, run_id):
+    run = client.get_run(run_id)
+    (link,) = run.inputs.dataset_inputs
+    files = {
+        file.path: Path(client.download_artifacts(run_id, file.path)).read_bytes()
+        for file in client.list_artifacts(run_id)
+    }
+    points = {
+        key: sorted((p.step, p.value) for p in client.get_metric_history(run_id, key)) for key in run.data.metrics
+    }
+    info = run.info.run_name, run.info.status, run.info.user_id, run.info.end_time - run.info.start_time
+    return (
+        info,
+        run.data.params,
+        run.data.tags,
+        run.data.metrics,
+        points,
+        files,
+        link.dataset.to_dictionary(),
+        link.tags,
+    )
+
+
+def test_bulk_written_and_client_written_runs_read_back_the_same(client, monkeypatch):
+    sweep = *SWEEP, "tracking.series=[loss,gap,grad_norm,theta]"
+    bulk = pipeline.run(*sweep, "tracking.experiment=bulk")
+    monkeypatch.setattr(address, "has_known_schema", lambda file: False)
+    public = pipeline.run(*sweep, "tracking.experiment=public")
+    assert fingerprint(bulk) == fingerprint(public) == fingerprint(pipeline.load("bulk"))
+    for ours, theirs in zip(bulk.runs["run_id"], public.runs["run_id"], strict=True):
+        assert as_mlflow_sees_it(client, ours) == as_mlflow_sees_it(client, theirs)
+    assert sql("PRAGMA foreign_key_check") == [] and sql("PRAGMA integrity_check") == [("ok",)]
+
+
+def test_an_unknown_schema_is_not_written_to(cli, store):
+    sql("UPDATE alembic_version SET version_num = 'ffffffffffff'")
+    assert "schema" in cli("run", code=2).text
+    assert sql("SELECT count(*) FROM runs") == [(0,)]
+
+
+def exercise(cli, uri):
+    rng = np.random.default_rng(0)
+    sweep = *write_table("t.csv", rng.normal(size=(30, 2)), rng.normal(size=30)), *SWEEP
+    local, said = pipeline.run(*sweep), []
+
+    def command(*arguments):
+        said.append(cli(*arguments, *([f"tracking.uri={uri}"] if arguments[0] == "run" else ["--uri", uri])).text)
+        return said[-1]
+
+    command("run", *sweep)
+    assert "4 already stored" in command("run", *sweep, "tracking.series=[loss,gap,grad_norm]")
+    command("run", *sweep, "force=true")
+    remote = pipeline.load(uri=uri)
+    assert fingerprint(remote) == fingerprint(local) and len(remote.histories()) == len(local.histories())
+    Path("t.csv").rename("new.csv")
+    best = remote.ranking()["run_id"][0][:8]
+    assert command("rerun", "--experiment", "t").endswith("4 identical")
+    assert "converged" in command("rerun", best, "optimizer.lr=0.3")
+    assert "5 runs" in command("compare", "--csv", "all.csv")
+    assert "fit.png" in command("show", best)
+    assert "30 predictions" in command("predict", best, "new.csv")
+    command("report")
+    command("run", *sweep[2:], "--cfg", "job")
+    assert PASSWORD not in " ".join(said) + repr(remote)
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in Path().rglob("*") if file.is_file())
+
+
+def test_every_command_on_a_server(cli, store, server):
+    uri = server.uri.replace("://", f"://team:{PASSWORD}@")
+    exercise(cli, uri)
+    assert f"{server.uri}/#/experiments/" in cli("ui", "--no-browser", "--uri", uri).out
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in server.file.parent.rglob("*") if file.is_file())
+
+
+def test_every_command_on_postgresql(cli, store, database):
+    assert "no runs" in cli("compare", "--uri", database, code=2).text
+    exercise(cli, database)
+    refused = cli("run", f"tracking.uri={database.replace(PASSWORD, 'wr0ng-word')}", code=2).text
+    assert "authentication failed" in refused and "wr0ng" not in refused
+    command = [*GDSWEEP, "ui", "--no-browser", "--port", str(free_port()), "--uri", database]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        link = ui.stdout.readline().split()[-1]
+        names = [experiment.name for experiment in MlflowClient(link.partition("/#")[0]).search_experiments()]
+        ui.terminate()
+    assert "t" in names
+
+
+def test_a_server_that_dies_mid_sweep(tmp_path):
+    sweep = "run", "init=normal", "init.seed=range(40)", "stop=iterations", "stop.max_iter=500"
+    with MlflowServer(tmp_path / "server") as team:
+
+        def count(condition):
+            return sql(f"SELECT count(*) FROM runs WHERE {condition}", file=team.file)[0][0]
+
+        sweep += (f"tracking.uri={team.uri}",)
+        with subprocess.Popen([*GDSWEEP, *sweep], stderr=subprocess.PIPE, text=True) as process:
+            wait_until(lambda: count("status = 'FINISHED'") >= 3)
+            team.kill()
+            message = process.communicate(timeout=120)[1]
+        assert process.returncode == 2 and "the same command" in message and "Traceback" not in message
+        kept = set(sql("SELECT run_uuid FROM runs WHERE status = 'FINISHED'", file=team.file))
+        assert len(kept) < 40
+        team.start()
+        assert shell(*sweep).returncode == 0
+        assert count("lifecycle_stage = 'active'") == 40 and count("status = 'RUNNING'") == 0
+        assert kept < set(sql("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'active'", file=team.file))
+        assert set(pipeline.rerun(experiment="regression", uri=team.uri)["verdict"]) == {"identical"}
+
+
+def test_two_sweeps_of_the_same_jobs_on_a_server_leave_one_run_each(server):
+    sweep = "run", "init=normal", "init.seed=range(12)", "tracking.experiment=twice", f"tracking.uri={server.uri}"
+    processes = [subprocess.Popen([*GDSWEEP, *sweep], stdout=subprocess.DEVNULL) for _ in range(2)]
+    assert [process.wait(timeout=200) for process in processes] == [0, 0]
+    assert sorted(pipeline.load("twice", uri=server.uri).runs["init.seed"]) == list(range(12))
+
+
+@pytest.mark.parametrize("scheme", ["http", "postgresql"])
+@pytest.mark.parametrize("listening", [False, True], ids=["closed", "silent"])
+def test_an_unreachable_store(cli, scheme, listening):
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        if listening:
+            port.listen()
+        printed = cli("run", f"tracking.uri={scheme}://team:{PASSWORD}@127.0.0.1:{port.getsockname()[1]}/x", code=2)
+    assert "the store" in printed.text and PASSWORD not in printed.text and printed.err.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("status", "message"), [(401, "refuses this user"), (200, "as an MLflow server"), (503, "503")]
+)
+def test_a_refusing_server(cli, status, message):
+    class Refuse(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_error(status)
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refuse) as mock:
+        threading.Thread(target=mock.handle_request, daemon=True).start()
+        assert message in cli("run", f"tracking.uri=http://127.0.0.1:{mock.server_port}", code=2).text
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("postgresql://ann:p@ss/w@db:5432/x failed", "postgresql://ann:***@db:5432/x failed"),
+        ("https://t0ken@host/a", "https://***@host/a"),
+        ("http://host?access_token=abc&sslmode=require", "http://host?access_token=***&sslmode=require"),
+        ("http://host:5000/a and a@b", "http://host:5000/a and a@b"),
+    ],
+)
+def test_redaction(text, expected):
+    assert redact(text) == expected
+
+
+@given(st.lists(st.text(max_size=300) | st.sampled_from(["a", "A", "a_2", ".", "..", "a/../b", "/"]), max_size=12))
+def test_any_names_become_valid_distinct_keys(names):
+    keys = theta_keys(names)
+    assert len({key.casefold() for key in keys}) == len(names)
+    for key in keys:
+        _validate_metric_name(key)
+        assert len(key) <= 250 and ":" not in key
