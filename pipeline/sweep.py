@@ -53,7 +53,7 @@ def sweep(
             observer.note(summary)
         if options["dry_run"]:
             return _dry_run(address, name, tasks, options)
-        with executor_for(plan) as executor, address.open(create=True) as store:
+        with executor_for(plan, observer) as executor, address.open(create=True) as store:
             launch = _Launch(
                 plan, observer, maker, executor, store, _experiment(store, name, options["tracking.artifacts"])
             )
@@ -134,7 +134,7 @@ class _Launch:
                 f"{stored:,} of {len(tasks):,} jobs are recomputed and stored; the others keep the runs that they had."
             )
         return (
-            f"At least {stored:,} of {len(tasks):,} new runs are stored whole; the same command computes only the rest."
+            f"What is stored is whole ({stored:,} or more of {len(tasks):,} new runs); the same command does the rest."
         )
 
     def _keep_tables(self) -> None:
@@ -200,7 +200,7 @@ def _experiment_name(plan: Plan, tasks: Sequence[Task]) -> str:
         if not name.strip() or clipped(name, MAX_NAME) != name:
             raise GdsweepError(f"tracking.experiment must be text of 1 to {MAX_NAME} characters.")
         return name
-    sources = {(task.settings["data"], task.settings.get("data.path")) for task in tasks}
+    sources = {(task.settings["data"], task.settings.get("data.path", "")) for task in tasks}
     names = sorted(
         {Path(path).name.lstrip(".").partition(".")[0] if data == "table" else data for data, path in sources}
     )

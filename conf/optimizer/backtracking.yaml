@@ -1,3 +1,3 @@
 name: backtracking
-armijo: 1.0e-4
+armijo: 0.25 # with much less, the length can settle at the edge of stability
 shrink: 0.5

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.errors import GdsweepError
-from pipeline.secrets import redact
+from pipeline.redaction import redact
 
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
 

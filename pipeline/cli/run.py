@@ -11,7 +11,7 @@ from pipeline.errors import GdsweepError
 from pipeline.jobs.app import hydra_app, launch
 from pipeline.jobs.overrides import in_hydras_grammar
 from pipeline.jobs.plan import Plan
-from pipeline.secrets import redact
+from pipeline.redaction import redact
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,8 +1,9 @@
 """Batches on Dask workers."""
 
 import logging
+import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -15,6 +16,7 @@ from pipeline.compute.tasks import Task
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
 from pipeline.errors import GdsweepError
+from pipeline.observer import Observer
 from pipeline.quiet import silenced
 
 try:
@@ -28,7 +30,7 @@ _worker = threading.local()
 
 
 @contextmanager
-def dask_executor(address: str) -> Iterator[Executor]:
+def dask_executor(address: str, observer: Observer) -> Iterator[Executor]:
     with silenced("distributed", "tornado", "asyncio"), ExitStack() as stack:
         target: Any = address
         if address == "local":
@@ -38,15 +40,23 @@ def dask_executor(address: str) -> Iterator[Executor]:
             client = stack.enter_context(distributed.Client(target, timeout=5, set_as_default=False))
         except (OSError, ValueError) as error:
             raise GdsweepError(f"cluster.address: no Dask scheduler answers at {address} ({error}).") from None
+        if not client.nthreads():
+            observer.note(f"The scheduler at {address} has no workers yet. Waiting for one; Ctrl-C stops.")
+            client.wait_for_workers(1)
         yield Executor(partial(_run, client), 2 * BATCHES_PER_THREAD * _threads(client))
 
 
 def _threads(client: Any) -> int:
-    return max(sum(client.nthreads().values()), 1)
+    try:
+        return max(sum(client.nthreads().values()), 1)
+    except Exception as error:  # Dask raises several kinds once its scheduler is gone
+        raise GdsweepError(f"The Dask scheduler no longer answers ({error}).") from None
 
 
 def _run(client: Any, batches: Iterable[Batch]) -> Iterator[Progress]:
-    waiting, flying = iter(batches), {}
+    waiting = iter(batches)
+    flying: dict[Any, Sequence[Task]] = {}
+    finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     sent: dict[tuple[str, ...], Any] = {}
     while True:
         while len(flying) < BATCHES_PER_THREAD * _threads(client) and (batch := next(waiting, None)):
@@ -57,17 +67,20 @@ def _run(client: Any, batches: Iterable[Batch]) -> Iterator[Progress]:
                 sent = {key: client.compute(dask.delayed(_Parcel(datasets).open)())}
             digests = [dataset.digest if dataset else None for dataset in batch.datasets]
             order = _Parcel((batch.tasks, digests, batch.whole_path))
-            flying[client.submit(_on_worker, order, sent[key], pure=False)] = batch.tasks
+            future = client.submit(_on_worker, order, sent[key], pure=False)
+            future.add_done_callback(finished.put)
+            flying[future] = batch.tasks
         if not flying:
             return
         try:
-            done = distributed.wait(list(flying), timeout=1, return_when="FIRST_COMPLETED").done
-        except TimeoutError:
-            done = ()
-        yield Progress([solved for future in done for solved in _outcome(future, flying.pop(future))])
+            future = finished.get(timeout=1)
+        except queue.Empty:
+            yield Progress([])
+        else:
+            yield Progress(_outcome(future, flying.pop(future)))
 
 
-def _outcome(future: Any, tasks: list[Task]) -> list[Solved]:
+def _outcome(future: Any, tasks: Sequence[Task]) -> list[Solved]:
     try:
         return future.result()
     except distributed.KilledWorker:

@@ -9,6 +9,7 @@ from pipeline.compute.batches import Batch
 from pipeline.compute.fit import Builder
 from pipeline.compute.solve import Progress, solve
 from pipeline.errors import GdsweepError
+from pipeline.observer import Observer
 
 if TYPE_CHECKING:
     from pipeline.jobs.plan import Plan
@@ -25,14 +26,14 @@ def here() -> Executor:
     return Executor(lambda batches: (progress for batch in batches for progress in solve(batch, builder)))
 
 
-def executor_for(plan: "Plan") -> AbstractContextManager[Executor]:
+def executor_for(plan: "Plan", observer: Observer) -> AbstractContextManager[Executor]:
     address, launcher = plan.options["cluster.address"], plan.config.hydra.runtime.choices["hydra/launcher"]
     if address and launcher != "basic":
         raise GdsweepError(f"Choose one of cluster.address and hydra/launcher={launcher}.")
     if address:
         from pipeline.compute.cluster import dask_executor
 
-        return dask_executor(address)
+        return dask_executor(address, observer)
     if launcher != "basic":
         from pipeline.compute.launcher import launcher_executor
 

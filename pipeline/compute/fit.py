@@ -21,6 +21,7 @@ from pipeline.descent.rates import decay_period, safe_rate
 from pipeline.descent.rows import Array, Rows
 from pipeline.descent.run import Run
 from pipeline.errors import GdsweepError
+from pipeline.jobs.job import section
 from pipeline.jobs.schema import Settings
 
 T = TypeVar("T")
@@ -84,7 +85,7 @@ class Builder:
         lr = settings["optimizer.lr"]
         hyperparameters = {} if "optimizer" in plugins else own_arguments(settings, "optimizer")
         hyperparameters |= {
-            name: settings[key] for name in ("decay", "decay_steps") if (key := f"optimizer.{name}") in settings
+            name: value for name, value in section(settings, "optimizer").items() if name in ("decay", "decay_steps")
         }
         if hyperparameters.get("decay_steps") == "auto":
             hyperparameters["decay_steps"] = decay_period(optimum.problem, batch_size, settings["stop.max_iter"])

@@ -22,11 +22,11 @@ from pipeline.compute.fit import Builder
 from pipeline.compute.solve import Progress, Solved, solve_whole
 from pipeline.errors import GdsweepError
 from pipeline.jobs.app import hydra_app
+from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan
 from pipeline.quiet import environment_defaults
 
 MOST_AT_ONCE = 64  # a launcher returns a whole wave's results together
-_SILENT = {"version": 1, "disable_existing_loggers": False, "incremental": True}
 
 
 @contextmanager
@@ -43,9 +43,10 @@ def _run(plan: Plan, wave: int, batches: Iterable[Batch]) -> Iterator[Progress]:
     config = copy.deepcopy(OmegaConf.masked_copy(plan.config, "hydra"))
     config.hydra.overrides.task, config.hydra.job.override_dirname = [], ""
     config.hydra.job.config_name, config.hydra.sweeper.params = "config", {}
-    config.hydra.hydra_logging = _SILENT
-    config.hydra.overrides.hydra = [f"hydra.sweep.dir='{plan.config.hydra.sweep.dir}'", "hydra.output_subdir=null"]
+    config.hydra.hydra_logging = {"root": None}
     outputs = Path(plan.config.hydra.sweep.dir).absolute()
+    quiet = ["hydra.output_subdir=null", "hydra/job_logging=none"]
+    config.hydra.overrides.hydra = [f"hydra.sweep.dir={literal(str(outputs))}", *quiet]
     outputs.mkdir(parents=True, exist_ok=True)
     waiting, launched = iter(batches), 0
     with hydra_app() as blank, tempfile.TemporaryDirectory(dir=outputs) as folder:

@@ -98,7 +98,7 @@ class Tasks:
         dataset, degree = self.dataset(settings, plugins), settings["data.degree"]
         if dataset.summary:
             self.summaries[dataset.summary] = None
-        columns = expanded_count(*dataset.x.shape, degree) + settings["model.intercept"]
+        columns = expanded_count(len(dataset.y), len(dataset.features), degree) + settings["model.intercept"]
         _check_magnitudes(dataset, degree)
         classes = classes_for(settings, dataset)
         model = model_for(settings, len(classes), plugins)

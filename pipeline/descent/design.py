@@ -77,14 +77,14 @@ class Design:
 
         def reduce(group: list[Rows]) -> Array:
             stacked = np.hstack([np.vstack([rows.columns, rows.y]) for rows in group])
-            return np.linalg.qr(stacked.T, mode="r")
+            return triangle_of(stacked.T)
 
         count = -(-16 * self.p // len(self.blocks[0].y))  # enough rows for a step to shrink them well
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
         triangles = list(in_parallel(reduce, groups))
         while len(triangles) > 1:
             stacks = [triangles[at : at + 16] for at in range(0, len(triangles), 16)]
-            triangles = list(in_parallel(lambda stack: np.linalg.qr(np.vstack(stack), mode="r"), stacks))
+            triangles = list(in_parallel(lambda stack: triangle_of(np.vstack(stack)), stacks))
         return triangles[0]
 
     @cached_property
@@ -115,3 +115,7 @@ class Design:
     def longest_row(self) -> float:
         """Its squared length."""
         return max(float(np.square(rows.columns).sum(axis=0).max()) for rows in self.blocks)
+
+
+def triangle_of(matrix: Array) -> Array:
+    return np.asarray(np.linalg.qr(matrix, mode="r"))

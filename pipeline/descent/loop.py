@@ -36,7 +36,7 @@ def descend(runs: Sequence[Run]) -> Iterator[tuple[dict[int, Trace], float]]:
         gradient_norms = norms(window.gradient)
         curves = np.zeros((len(active), len(steps), CURVES))
         curves[..., 0], curves[..., 2] = window.loss[:, 1:], gradient_norms[:, 1:]
-        curves[..., 1] = _gaps([runs[run] for run in active], window)
+        curves[..., 1] = _gaps([runs[run] for run in active.tolist()], window)
         curves[..., 3:] = np.stack(extra, axis=1) if np.ndim(extra[0]) else 0
         curves[..., 3] += steps
         history.add(active, steps[0], curves, window)
@@ -52,7 +52,7 @@ def descend(runs: Sequence[Run]) -> Iterator[tuple[dict[int, Trace], float]]:
         if traces:
             going = np.flatnonzero(~ended)
             active, objective = active[going], objective.take(going)
-            point, state = Point(*(values[going] for values in point)), _take(state, going, len(ended))
+            point, state = Point(*(values[going] for values in point)), _take(state, going, len(endings))
         yield traces, 1 - np.sum(1 - steps[-1] / watch.max_iter[active]) / len(runs)
         if not len(active):
             return

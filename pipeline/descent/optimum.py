@@ -51,7 +51,7 @@ class Optimum:
     def hessian_root(self) -> list[Rows]:
         """For least squares: the gap is half the squared length of these rows times theta minus the optimum."""
         matrix = self.problem.spectrum.matrix
-        return split(*matrix.shape, lambda rows: (matrix[rows], np.zeros(len(matrix))[rows]))
+        return split(len(matrix), matrix.shape[1], lambda rows: (matrix[rows], np.zeros(len(matrix))[rows]))
 
     def gaps(self, theta: Array, loss: Array) -> Array:
         """Loss minus the optimum's, for some steps of runs on this problem."""

@@ -84,7 +84,7 @@ def score(model: Model, theta: Array, blocks: Sequence[Rows]) -> tuple[str, Arra
 
 def _reached(run: Run, trace: Trace) -> list[int]:
     assert run.optimum.loss is not None
-    scale = run.problem.origin.loss - run.optimum.loss
+    scale = float(run.problem.origin.loss) - run.optimum.loss
     if not scale > 1e-6 * run.problem.loss_scale:  # zero is already optimal
         scale = run.problem.loss_scale or trace.gap[0]
     worst_ahead = np.maximum.accumulate(trace.gap[::-1])  # from the last step backwards, so rising

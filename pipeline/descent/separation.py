@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pipeline.descent.design import triangle_of
 from pipeline.descent.rows import Array
 
 SURE_MARGIN = 12.0  # a solver that ran until rounding stopped it leaves separated rows well past this
@@ -17,7 +18,7 @@ def separable(margins: Array | None, theta: Array) -> bool:
     lengths = np.linalg.norm(margins, axis=0)
     margins = margins / np.where(lengths > 0, lengths, 1)
     # Such a direction leaves the rows in doubt as they are, so only their null space needs searching.
-    doubtful = np.linalg.qr(margins[fitted <= SURE_MARGIN], mode="r")
+    doubtful = triangle_of(margins[fitted <= SURE_MARGIN])
     _, singular, directions = np.linalg.svd(doubtful)
     free = margins[fitted > SURE_MARGIN] @ directions[np.sum(singular > 1e-11) :].T
     if not free.size or np.abs(free).max() < 1e-9:

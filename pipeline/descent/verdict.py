@@ -124,7 +124,12 @@ def _what_would_finish(run: Run, trace: Trace, theory: Theory | None) -> str:
     needed = theory.predicted_steps if theory else _extrapolated_steps(run, trace)
     if needed is not None and needed > trace.iterations:
         remedy = "raise stop.max_iter" if needed < 2 * trace.iterations else _faster(run)
-        return f"{goal} about {_rounded(needed)} steps; {remedy}"
+        return f"{goal} about {_rounded(needed)} steps{'' if theory else ' or more'}; {remedy}"
+    if (
+        run.schedule == "step"
+        and run.hyperparameters["decay"] ** (trace.iterations // run.hyperparameters["decay_steps"]) < 1e-9
+    ):
+        return "the rate has decayed to nothing, so raise optimizer.decay_steps or stop.tol"
     tail = trace.loss[-max(trace.iterations // 4, 2) :]
     if np.any(np.diff(tail) > 1e-12 * run.problem.loss_scale) and not isinstance(run.optimizer, LineSearch):
         decay = " or let it decay (optimizer.schedule=step)" * (run.schedule == "constant")

@@ -55,7 +55,7 @@ def hydra_app(config_dir: str | Path | None = None) -> Iterator[Hydra]:
 
 @contextmanager
 def _own_globals() -> Iterator[None]:
-    kinds = (HydraConfig, JobRuntime, version.VersionBase)
+    kinds: tuple[type, ...] = (HydraConfig, JobRuntime, version.VersionBase)
     callers = {kind: Singleton._instances.pop(kind) for kind in kinds if kind in Singleton._instances}
     resolvers = dict(BaseContainer._resolvers)
     try:

@@ -59,6 +59,6 @@ class ConfigFolder(FileConfigSource):
 def packaged(name: str) -> dict[str, Any]:
     """One of our own files, such as optimizer/adam, or nothing where there is none."""
     file = PACKAGED / f"{name}.yaml"
-    values = yaml.safe_load(file.read_bytes()) if file.is_file() else {}
+    values: Any = (yaml.safe_load(file.read_bytes()) if file.is_file() else None) or {}
     values = values.get(name.partition("/")[0], values)  # a file in the global package names its group
     return {key: value for key, value in values.items() if key != "defaults"}

@@ -77,7 +77,7 @@ def section(settings: Settings, group: str) -> dict[str, Any]:
 
 def flat(config: Mapping[str, Any]) -> dict[str, Any]:
     """A config under the names typed on the command line."""
-    values = {}
+    values: dict[str, Any] = {}
     for name, node in config.items():
         if name in SECTIONS and isinstance(node, dict):
             values |= {
@@ -126,7 +126,7 @@ def _tolerance(job: Settings) -> float:
     if job["stop"] != "relative":
         raise GdsweepError(f"stop={job['stop']} needs a number for stop.tol; auto is for stop=relative.")
     if "optimizer.batch_size" in job:
-        return 1e-5
+        return 1e-4 if job["optimizer"] == "rmsprop" else 1e-5  # its short memory biases each step
     return 1e-6 if job["model"] == "mlp" else 1e-12
 
 

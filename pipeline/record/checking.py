@@ -80,7 +80,8 @@ def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: fl
 def _contradictions(store: Store, recorded: Recorded) -> Iterator[str]:
     """Between what MLflow shows and the record's own files. No change of environment explains these."""
     run, result = recorded.run, recorded.result
-    for key, values in series_of(result, run.tags.get(SERIES_TAG, "").split(",")).items():
+    series = series_of(result, run.tags.get(SERIES_TAG, "").split(","))
+    for key, values in series.items():
         logged = store.series(run, key)
         steps = min(len(logged), len(values))
         step = _first(np.append(logged[:steps] != values[:steps], len(logged) != len(values)))
@@ -88,7 +89,10 @@ def _contradictions(store: Store, recorded: Recorded) -> Iterator[str]:
             yield f"{key} first differs at step {step}, between MLflow's metric and the run's history"
     loss = result.history["loss"]
     for key, value in [*metrics_of(result).items(), ("final_loss", loss[-1])]:
-        if (final := run.metrics.get(key)) != value:
+        final = run.metrics.get(key)
+        if final == value and key.startswith(("theta/", "final_loss")) and key not in series:
+            final = next((point for point in store.series(run, key) if point != value), value)
+        if final != value:
             yield f"{key} differs at step {len(loss) - 1}: {final} in MLflow, {value} in the run's files"
     for key, text in {**params_of(recorded.settings), "status": result.status}.items():
         if (shown := run.params.get(key, run.tags.get(key))) != text:

@@ -72,7 +72,7 @@ class Inputs:
         typed, file = recorded.settings["data.path"], recorded.data.get("file") or {}
         key = str(file.get("copy"))
         kept = self._store.kept_table(recorded.run, key) if re.fullmatch(r"[0-9a-f]{32}(\.\w+)*", key) else None
-        for path in (kept, Path(file.get("path", typed)), Path(typed).expanduser().absolute()):
+        for path in (kept, Path(str(file.get("path", typed))), Path(typed).expanduser().absolute()):
             if path and path.is_file():
                 return {typed: path}
         raise GdsweepError(

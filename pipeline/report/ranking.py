@@ -1,6 +1,7 @@
 """Which setting won. Seeds are aggregated, and different problems are never ranked by their training loss."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ class Ranking:
     def problems(self) -> int:
         return self.table["problem"].nunique()
 
-    def label(self, row: "pd.Series[object]") -> str:
+    def label(self, row: "pd.Series[Any]") -> str:
         return label(row.to_dict(), self.keys) or str(row["optimizer"])
 
 
@@ -107,5 +108,5 @@ def _comparable_score(runs: pd.DataFrame, keys: list[str]) -> str | None:
     return scores[0] if len(scores) == 1 and same_data else None
 
 
-def _sortable(values: "pd.Series[object]") -> "pd.Series[object]":
+def _sortable(values: "pd.Series[Any]") -> "pd.Series[Any]":
     return values if pd.api.types.is_numeric_dtype(values) else values.astype(str)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -166,16 +167,15 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
         )
     colours, entries = [COLOURS[number % len(COLOURS)] for number in range(len(scene.classes))], []
     for number, name in enumerate(scene.classes):
-        entries.append(
-            (axes.scatter(*points[scene.y == number].T, 24, colours[number], edgecolors="white", linewidths=0.4), name)
-        )
+        x, y = points[scene.y == number].T
+        entries.append((axes.scatter(x, y, 24, colours[number], edgecolors="white", linewidths=0.4), name))
     axes.autoscale_view()
     across, up = np.meshgrid(np.linspace(*axes.get_xlim(), 300), np.linspace(*axes.get_ylim(), 200))
     plane = np.column_stack([across.ravel(), up.ravel()])
     parts = np.array_split(plane, max(count // 20, 1))
     regions = np.concatenate([scene.predict(path.history["theta"][-1:], centre + part @ basis)[0] for part in parts])
     regions, extent = regions.reshape(across.shape), (*axes.get_xlim(), *axes.get_ylim())
-    shades = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5, "alpha": 0.14}
+    shades: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5, "alpha": 0.14}
     axes.imshow(regions, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **shades)
     for number in np.unique(regions)[1:]:
         axes.contour(across, up, regions == number, [0.5], colors="#08306b", linewidths=2)

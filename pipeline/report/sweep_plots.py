@@ -120,7 +120,7 @@ def _steps_by_rate(ranking: Ranking, runs: pd.DataFrame, axes: Axes) -> None:
         ):
             if not mixed and key in group and group[key].notna().any():
                 axes.axvline(rate := group[key].median(), color=colour, linestyle=dashes, linewidth=1.5)
-                marks[name if others else f"{name} {rate:.3g}"] = Line2D([], [], color=GREY, linestyle=dashes)
+                marks[name if others else f"{name} {rate:.3g}"] = Line2D([], [], color=GREY, ls=dashes)
     axes.set(xscale="log", yscale="log", xlabel="learning rate", ylabel="steps until the run ended")
     axes.set_title("Steps against learning rate")
     logarithmic(axes, "x")
@@ -129,14 +129,15 @@ def _steps_by_rate(ranking: Ranking, runs: pd.DataFrame, axes: Axes) -> None:
 
 
 def _status_map(ranking: Ranking, axes: Axes) -> None:
-    runs = ranking.runs
+    runs = ranking.runs.reset_index(drop=True)
     across, up = sorted(ranking.keys, key=lambda key: -runs[key].nunique(dropna=False))[:2]
     (columns, column_names), (rows, row_names) = _levels(runs[across]), _levels(runs[up])
     if len(column_names) > MAX_CELLS_A_SIDE and pd.api.types.is_numeric_dtype(runs[across]):
         _status_dots(runs, across, up, axes)
     else:
         colours = np.zeros((len(row_names), len(column_names), 4))
-        for (row, column), cell in runs.groupby([rows, columns]):
+        for _, cell in runs.groupby([rows, columns]):
+            row, column = rows[cell.index[0]], columns[cell.index[0]]
             counts = cell["status"].value_counts()
             colours[row, column] = to_rgba(STATUS_COLOURS[str(counts.index[0])], 0.85 if len(counts) == 1 else 0.5)
             evals = cell.loc[cell["status"] == "converged", "evals"].median()
@@ -163,8 +164,8 @@ def _status_map(ranking: Ranking, axes: Axes) -> None:
 
 
 def _status_dots(runs: pd.DataFrame, across: str, up: str, axes: Axes) -> None:
-    places = [_along(axes, which, runs[key]) for which, key in (("x", across), ("y", up))]
-    axes.scatter(*places, 40 if len(runs) < 300 else 12, list(runs["status"].map(STATUS_COLOURS)), linewidths=0)
+    x, y = _along(axes, "x", runs[across]), _along(axes, "y", runs[up])
+    axes.scatter(x, y, 40 if len(runs) < 300 else 12, list(runs["status"].map(STATUS_COLOURS)), linewidths=0)
     _scale_to(axes, "x", runs[across])
     _scale_to(axes, "y", runs[up])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from pipeline.errors import GdsweepError
-from pipeline.secrets import redact
+from pipeline.redaction import redact
 from pipeline.tracking.sqlite import SqliteStore, has_known_schema
 from pipeline.tracking.sqlite_file import create_database
 from pipeline.tracking.store import Store

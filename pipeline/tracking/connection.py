@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from pipeline.errors import GdsweepError
 from pipeline.quiet import environment_defaults, silenced
-from pipeline.secrets import redact
+from pipeline.redaction import redact
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 

@@ -13,7 +13,7 @@ from pipeline.descent.models import MODELS
 from pipeline.descent.optimizers import OPTIMIZERS
 from pipeline.descent.problem import Problem
 from pipeline.jobs.schema import OPTIONS
-from tests.helpers import dataset, result, results, tasks_of, theta, with_ones
+from tests.helpers import dataset, result, results, solved, tasks_of, theta, with_ones
 
 CLASSES = ("data=classification", "data.n_features=3")
 PROBLEMS = {
@@ -98,11 +98,16 @@ def test_every_optimizer_reaches_the_independent_optimum(model):
 
 
 def test_every_optimizer_finds_a_minimum_of_the_network():
-    for name, outcome in results("model=mlp", *PROBLEMS["mlp"], "model.l2=0.05", "optimizer=glob(*)").items():
+    tasks, maker = tasks_of("model=mlp", *PROBLEMS["mlp"], "model.l2=0.05", "optimizer=glob(*)")
+    problem = Fit.of(tasks[0].settings, maker.dataset(tasks[0].settings, {}), {}).problem(tasks[0].settings)
+    for name, outcome in solved(tasks, maker).items():
         assert outcome.status == "converged", (name, outcome.reason)
         assert "no optimum is known" in outcome.reason
         assert "gap" not in outcome.history
-        assert outcome.metrics["final_loss"] < 0.6 and outcome.metrics["accuracy"] > 0.7
+        polished = optimize.minimize(lambda point: problem.at(point).loss, theta(outcome) + 1e-3, tol=1e-10)
+        assert (
+            outcome.metrics["final_loss"] == pytest.approx(polished.fun, abs=1e-8) and polished.fun < np.log(2) - 0.05
+        )
 
 
 @pytest.mark.parametrize("model", ["linear", "logistic"])
@@ -173,16 +178,16 @@ def test_an_epoch_is_a_plain_shuffled_pass_at_the_scheduled_rate(schedule, share
 
 
 def test_backtracking_is_armijos_rule_and_counts_its_trials():
-    outcome, data = result("optimizer=backtracking", "optimizer.lr=16", "stop=iterations", "stop.max_iter=8"), dataset()
+    outcome, data = result("optimizer=backtracking", "optimizer.lr=16", "stop=iterations", "stop.max_iter=5"), dataset()
     x, y, point, length, trials = with_ones(data.x), data.y, np.zeros(2), 16, 0
     loss = lambda t: np.mean((x @ t - y) ** 2) / 2  # noqa: E731
-    for _ in range(8):
+    for _ in range(5):
         gradient, trials = (x @ point - y) @ x / 100, trials + 1
-        while loss(point - length * gradient) > loss(point) - 1e-4 * length * gradient @ gradient:
+        while loss(point - length * gradient) > loss(point) - 0.25 * length * gradient @ gradient:
             length, trials = length / 2, trials + 1
         point, length = point - length * gradient, 2 * length
     np.testing.assert_allclose(theta(outcome), point, rtol=1e-11)
-    assert (outcome.metrics["gradient_evals"], outcome.metrics["loss_evals"]) == (8, trials)
+    assert (outcome.metrics["gradient_evals"], outcome.metrics["loss_evals"]) == (5, trials)
 
 
 def test_diabetes_gives_six_digits_with_defaults():
@@ -202,11 +207,10 @@ def test_theory_predicts_the_steps(optimizer, condition):
         assert outcome.metrics["predicted_steps"] == pytest.approx(outcome.metrics["iterations"], rel=0.2)
 
 
-def test_the_best_rate_beats_its_neighbours():
-    best = result("data=conditioned").metrics["best_lr"]
-    rates = results("data=conditioned", f"optimizer.lr={0.9 * best},{best},{1.005 * best}").values()
-    slower, steps, riskier = (outcome.metrics["iterations"] for outcome in rates)
-    assert steps < min(slower, riskier)
+def test_the_best_rate_shrinks_the_steepest_and_flattest_directions_alike():
+    x = with_ones(dataset("data=conditioned").x)
+    flattest, *_, steepest = np.linalg.eigvalsh(x.T @ x / len(x))
+    assert result("data=conditioned").metrics["best_lr"] == pytest.approx(2 / (flattest + steepest))
 
 
 def test_the_reduction_keeps_the_loss_of_a_near_exact_fit():

@@ -106,8 +106,8 @@ def test_names_stay_text(cli):
 def test_the_csv_has_every_run_exactly(cli):
     runs = pipeline.run("init=normal", "init.seed=range(30)").runs
     cli("compare", "--csv", "all.csv")
-    exported = pd.read_csv("all.csv", float_precision="round_trip").set_index("run_id").loc[runs["run_id"]]
-    assert list(exported["theta/intercept"]) == list(runs["theta/intercept"])
+    exported = pd.read_csv("all.csv", dtype={"theta/intercept": str}).set_index("run_id").loc[runs["run_id"]]
+    assert list(map(float, exported["theta/intercept"])) == list(runs["theta/intercept"])
 
 
 @pytest.mark.parametrize(

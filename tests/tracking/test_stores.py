@@ -15,7 +15,7 @@ from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 import pipeline
-from pipeline.secrets import redact
+from pipeline.redaction import redact
 from pipeline.tracking import address
 from pipeline.tracking.keys import theta_keys
 from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table

@@ -81,7 +81,7 @@ class Column:
         return self.fault(
             cell,
             "could have a decimal mark or a thousands separator. "
-            "Name the file's decimal mark: data.decimal=. or \"data.decimal=','\".",
+            "Name the file's decimal mark: 'data.decimal=.' or 'data.decimal=,'.",
         )
 
     def _parse(self) -> NDArray[np.float64]:
