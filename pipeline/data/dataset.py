@@ -25,6 +25,9 @@ class Dataset:
     classes: tuple[str, ...] = ()  # where the target is labels, y holds positions in this tuple
     summary: str = ""  # a line or two on what was read
     recipe: dict[str, Any] | None = None  # JSON: how a table's columns became x, to apply to new rows
+    # Where rows were left out: the places of these among the file's, and how many those are.
+    source_rows: NDArray[np.intp] | None = None
+    source_count: int = 0
 
     @cached_property
     def digest(self) -> str:

@@ -35,6 +35,8 @@ class ConfigFolder(FileConfigSource):
             raise GdsweepError(f"Cannot read {file} as YAML in UTF-8: {' '.join(str(error).split())}") from None
         if not OmegaConf.is_dict(config):
             raise GdsweepError(f"{file} must hold keys and values, not a list.")
+        if not config and config_path.startswith("experiment/"):
+            raise GdsweepError(f"{file} is empty.")
         header = self._get_header_dict(text)
         if config_path.startswith("experiment/"):
             header["package"] = header["package"] or "_global_"

@@ -31,7 +31,7 @@ class Plan:
         self.preset: str | None = config.hydra.runtime.choices.get("experiment")
         self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
         typed = _by_key(arguments)
-        preset = _by_key(in_hydras_grammar(f"{key}={value}") for key, value in (preset_sweep or {}).items())
+        preset = _by_key(in_hydras_grammar(f"{key}={as_text(value)}") for key, value in (preset_sweep or {}).items())
         lines = preset | typed
         self._typed = typed
         # What a preset sweeps for one option may be moot for the one that the user chose.

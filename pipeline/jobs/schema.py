@@ -137,7 +137,8 @@ def checked(key: str, value: Any) -> Any:
         return kind(value)
     except (ValueError, TypeError, OverflowError):
         found = "it is not set" if value is None else f"got {value!r:.80}"
-        raise GdsweepError(f"{key} must be {kind.wants}; {found}.") from None
+        hint = " A sweep's values go without brackets: a,b." * isinstance(value, list) * ("list" not in kind.wants)
+        raise GdsweepError(f"{key} must be {kind.wants}; {found}.{hint}") from None
 
 
 def unknown_key(key: str, also: Settings | None = None) -> GdsweepError:

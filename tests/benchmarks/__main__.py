@@ -4,10 +4,10 @@ import os
 import sys
 
 from tests.benchmarks.arithmetic import jax
-from tests.benchmarks.sweeps import least_squares, logistic, one_run, reading, scale, server, sweep, table
+from tests.benchmarks.sweeps import least_squares, logistic, one_run, reading, scale, server, sweep, table, writers
 from tests.benchmarks.wide import growth, hard, python
 
-ALL = (sweep, least_squares, logistic, one_run, scale, table, server, hard, growth, reading, python, jax)
+ALL = (sweep, least_squares, logistic, one_run, scale, table, server, writers, hard, growth, reading, python, jax)
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"

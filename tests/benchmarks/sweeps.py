@@ -21,7 +21,7 @@ from tests.benchmarks.measure import (
     timed,
 )
 from tests.helpers import GDSWEEP, sql
-from tests.servers import MlflowServer
+from tests.servers import MlflowServer, postgres
 
 RATES = "optimizer.lr=0.001,0.002,0.005,0.01,0.02,0.05,0.1,0.2,0.5,1.0"
 THOUSAND = [RATES, "init.seed=range(100)", "stop.max_iter=1000"]
@@ -153,3 +153,24 @@ def server():
         cost, mine = against_server(*GDSWEEP, "run", *FIXED, LOSS_ONLY)
         assert_same_answers(curves(team.file, "regression"), curves(team.file, "Default"))
     report("100 runs x 1,000 steps on an MLflow server", mine, theirs, f"{script.seconds / cost.seconds:.1f}x", "1.5x")
+
+
+def writers():
+    """What a run and a point cost in each store, from the differences between three sweeps."""
+
+    def rates(name, uri, runs):
+        def seconds(count, steps):
+            sweep = "optimizer.lr=0.01", f"init.seed=range({count})", f"stop.max_iter={steps}", LOSS_ONLY
+            return ours("run", *FIXED, *sweep, f"tracking.uri={uri}", f"tracking.experiment={count}x{steps}").seconds
+
+        seconds(3, 1)  # makes the tables
+        start_up, short, long = seconds(2, 1), seconds(runs + 2, 1), seconds(runs + 2, 1001)
+        a_run, a_point = (short - start_up) / runs, (long - short) / (runs + 2) / 1000
+        report(f"writing to {name}", f"{a_run * 1e3:.1f} ms a run, {a_point * 1e6:.1f} us a point", "", "")
+
+    with fresh_stores():
+        rates("SQLite", "runs/mlflow.db", 2000)
+        with MlflowServer(Path("server")) as team:
+            rates("an MLflow server on SQLite", team.uri, 80)
+        with postgres("benchmark") as uri:
+            rates("PostgreSQL", uri, 80)

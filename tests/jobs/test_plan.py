@@ -170,6 +170,8 @@ def test_a_main_config_of_ones_own():
         ("experiment/x.yaml", "optimizer: adam", "override /optimizer"),
         ("experiment/x.yaml", "optimizer:\n\tlr: 1", "Cannot read .*x.yaml"),
         ("experiment/x.yaml", "optimizer: {lr: '${nowhere}'}", "Cannot resolve optimizer.lr"),
+        ("experiment/x.yaml", "", "x.yaml is empty"),
+        ("experiment/x.yaml", "optimizer: {lr: [1, 2]}", "without brackets"),
         ("config.yaml", "optimizer: {lr: 1}", "config"),
     ],
 )
