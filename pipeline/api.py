@@ -1,19 +1,18 @@
 """The Python API. The commands are thin layers over the same functions and modules."""
 
 import shlex
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline.errors import GdsweepError
+from pipeline.data.in_memory import Table, as_file, as_frame
+from pipeline.data.library import Library
 from pipeline.frames import histories_frame, runs_frame
 from pipeline.lookup import experiment_runs, find_experiment, find_run
 from pipeline.observer import Observer
@@ -30,7 +29,6 @@ if TYPE_CHECKING:
     from pipeline.report.sweep_plots import Curves
 
 Uri = str | Path | None
-Table = pd.DataFrame | tuple[ArrayLike, ArrayLike]
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,7 +109,7 @@ def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir:
     from pipeline.sweep import sweep
 
     lines = [f"tracking.uri={literal(str(uri))}"] if uri else []
-    with _as_file(data) as stand_ins:
+    with as_file(data) as stand_ins:
         lines += [line for name in stand_ins for line in ("data=table", f"data.path={name}")]
         outcome = launch(lambda plan: sweep(plan, Observer(), stand_ins), [*lines, *overrides], config_dir)
     return Study(outcome.experiment, outcome.address, outcome.runs)
@@ -165,58 +163,18 @@ def predict(
     run_id: str, rows: pd.DataFrame | ArrayLike | Path, *, uri: Uri = None, allow: Sequence[str | Path] = ()
 ) -> pd.DataFrame:
     """New rows, as a DataFrame, an array or a file, with a run's prediction beside each."""
-    from pipeline.prediction import predictions
+    from pipeline.prediction import predictions, source_columns
     from pipeline.record.inputs import Inputs
 
     address = Address.of(uri)
-    with address.open() as store, _as_file(None if isinstance(rows, str | Path) else _frame(rows)) as files:
+    with address.open() as store:
         (recorded,) = read_records(store, [find_run(store, address, run_id)])
-        return predictions(recorded, Inputs(store, allow), next(iter(files.values()), str(rows)), {})
-
-
-@contextmanager
-def _as_file(data: Table | None) -> Iterator[dict[str, Path]]:
-    """Data in memory takes the same way as a file, and so is read, kept and rerun like one."""
-    if data is None:
-        yield {}
-        return
-    if isinstance(data, tuple) and len(data) == 2:
-        x, y = _frame(data[0]), np.asarray(data[1])
-        if y.size != len(x):
-            raise GdsweepError(f"x has {len(x):,} rows, so y needs as many values; it has shape {y.shape}.")
-        data = pd.concat(
-            [x.reset_index(drop=True), pd.Series(y.ravel(), name=getattr(data[1], "name", None) or "y")], axis=1
-        )
-    if not isinstance(data, pd.DataFrame):
-        raise GdsweepError(
-            "data must be a DataFrame or a pair (x, y). For a file, pass 'data=table' and 'data.path=FILE'."
-        )
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "data.parquet")
-        columns = [_arrow_column(column) for _, column in data.items()]
-        parquet.write_table(
-            pa.table(columns, names=list(map(str, data.columns))), file, use_dictionary=False, compression="none"
-        )
-        yield {file.name: file}
-
-
-def _arrow_column(column: "pd.Series[Any]") -> Any:
-    import pyarrow as pa
-
-    try:
-        return pa.array(column)
-    except pa.ArrowException:  # mixed kinds, which the reader sorts out as it would in a file
-        return pa.array(column.astype("string"))
-
-
-def _frame(x: Any) -> pd.DataFrame:
-    if isinstance(x, pd.DataFrame | pd.Series):
-        return pd.DataFrame(x)
-    try:
-        frame = pd.DataFrame(np.asarray(x, dtype=float))
-    except (TypeError, ValueError) as error:
-        raise GdsweepError(f"x must be numbers of shape (rows, features), or a DataFrame: {error}") from None
-    return frame.rename(columns=lambda place: f"x{place + 1}")
+        if isinstance(rows, str | Path):
+            sheet = Library().sheet(str(rows), {})
+            frame = sheet.frame()
+        else:
+            frame = as_frame(rows, source_columns(recorded))
+            with as_file(frame) as files:
+                sheet = Library(files).sheet(next(iter(files)), {})
+        predicted = predictions(recorded, Inputs(store, allow), sheet, frame.columns)
+    return pd.concat([frame, predicted.set_axis(frame.index)], axis=1)

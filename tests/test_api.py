@@ -69,3 +69,18 @@ def test_the_callers_state_is_left_alone(store, tmp_path):
 def test_pyplot_is_never_imported(store):
     script = "import sys, pipeline; pipeline.run().report(); assert 'matplotlib.pyplot' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_predictions_keep_the_index_and_the_kind_of_label(store):
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(label=np.where(Y > 3, 7, 2))
+    run_id = pipeline.run("model=svm", "optimizer=barzilai_borwein", data=frame).runs["run_id"][0]
+    shuffled = frame.sample(frac=1, random_state=0)
+    assert (pipeline.predict(run_id, shuffled)["prediction"] == shuffled["label"]).all()
+    assert list(pipeline.predict(run_id, X)["prediction"]) == list(frame["label"])
+    with pytest.raises(pipeline.GdsweepError, match="shape"):
+        pipeline.predict(run_id, np.c_[X, X])
+
+
+def test_categoricals_are_categories(store):
+    frame = pd.DataFrame({"k": pd.Categorical(np.arange(50) % 3), "bin": pd.cut(X[:, 0], 2), "y": Y})
+    assert pipeline.run(data=frame).runs.filter(like="theta/").shape[1] == 4

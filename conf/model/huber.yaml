@@ -1,2 +1,2 @@
 name: huber
-delta: auto # 1.345 robust standard deviations of the least-squares residuals
+delta: auto # 1.345 robust standard deviations of the residuals

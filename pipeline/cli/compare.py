@@ -13,6 +13,8 @@ from pipeline.report.spreadsheet import csv_text
 from pipeline.report.wording import Cells, cells, tally, troubles, winner
 from pipeline.words import counted
 
+SETTING_WIDTH = 18
+
 
 def compare(options: Namespace) -> int:
     if options.top < 1:
@@ -30,6 +32,8 @@ def compare(options: Namespace) -> int:
 def print_study(study: Study, most: int = 20, note: str = "") -> None:
     ranking, count = study.ranked, len(study.stored)
     content = cells(ranking, most)
+    if _width(content.result_headers, [row.results for row in content.rows]) + SETTING_WIDTH > Console().width:
+        content = cells(ranking, most, brief=True)
     say(
         f"{study.name}: {counted(count, 'run')}{note}: {tally([run.status for run in study.stored])}\n",
         "bold",
@@ -53,16 +57,20 @@ def _table(content: Cells) -> Table:
     """Each setting has a column where they fit, and else they share one."""
     rows = [[*row.settings, *row.results] for row in content.rows]
     headers = [*content.setting_headers, *content.result_headers]
-    apart = 3 + sum(2 + max(map(len, column)) for column in zip(headers, *rows, strict=True)) <= Console().width
+    apart = _width(headers, rows) <= Console().width
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     table.add_column("#", justify="right", no_wrap=True)
     for header in content.setting_headers if apart else ["setting"]:
-        table.add_column(text(header), overflow="fold", min_width=None if apart else 16)
+        table.add_column(text(header), overflow="fold", min_width=None if apart else SETTING_WIDTH - 2)
     for header in content.result_headers:
-        table.add_column(header, no_wrap=header != "evals", justify="left" if header in ("status", "run") else "right")
+        table.add_column(header, no_wrap=True, justify="left" if header in ("status", "run") else "right")
     for row in content.rows:
         if row.opens_problem:
             table.add_section()
         settings = map(text, row.settings if apart else [row.label[:200]])
         table.add_row(row.rank, *settings, text(row.results[0], STATUS_STYLES[row.status]), *row.results[1:])
     return table
+
+
+def _width(headers: list[str], rows: list[list[str]]) -> int:
+    return 3 + sum(2 + max(map(len, column)) for column in zip(headers, *rows, strict=True))

@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pipeline.cli.terminal import save, say
+from pipeline.data.library import Library
 from pipeline.errors import GdsweepError
 from pipeline.jobs.schema import checked
 from pipeline.lookup import find_run
@@ -29,7 +30,11 @@ def predict(options: Namespace) -> int:
     address = Address.of(options.uri)
     with address.open() as store:
         (recorded,) = read_records(store, [find_run(store, address, options.run_id)])
-        table = predictions(recorded, Inputs(store, options.allow, options.config_dir), options.file, dialect)
+        sheet = Library().sheet(options.file, dialect)
+        predicted = predictions(recorded, Inputs(store, options.allow, options.config_dir), sheet, sheet.names)
+    table = sheet.frame().join(predicted)
+    if sheet.notes:
+        say(f"Left out: {'; '.join(sheet.notes)}.", aside=True)
     save(csv_text(table), out)
     if recorded.run.status != "converged":
         say(f"This run's status is {recorded.run.status}: {recorded.result.reason}", "yellow", aside=True)

@@ -90,6 +90,8 @@ class Builder:
         if hyperparameters.get("decay_steps") == "auto":
             hyperparameters["decay_steps"] = decay_period(optimum.problem, batch_size, settings["stop.max_iter"])
         if lr == "auto":
+            if "eps" in hyperparameters:  # so that the target's unit changes nothing
+                hyperparameters["eps"] *= optimum.problem.gradient_scale or 1.0
             lr = safe_rate(optimum, optimizer, start, batch_size, hyperparameters.get("momentum", 0.0))
         run = Run(
             optimum,
@@ -123,7 +125,14 @@ def fit_key(settings: Settings, ignoring: tuple[str, ...] = ("model.l2",)) -> st
 def tested_rows(settings: Settings, dataset: Dataset, classes: tuple[str, ...]) -> Array:
     if not settings["data.test_fraction"]:
         return np.zeros(len(dataset.y), bool)
-    test = held_out(len(dataset.y), settings["data.test_fraction"], settings["data.seed"])
+    # Drawn among the file's rows, so that features with different gaps are tested on the same rows.
+    test = held_out(dataset.source_count or len(dataset.y), settings["data.test_fraction"], settings["data.seed"])
+    test = test if dataset.source_rows is None else test[dataset.source_rows]
+    if not test.any() or np.sum(~test) < 2:
+        raise GdsweepError(
+            f"data.test_fraction={settings['data.test_fraction']} holds out {test.sum()} of {len(test)} rows. "
+            + ("Lower it." if test.any() else "Raise it.")
+        )
     if classes and len(np.unique(dataset.y[~test])) < len(classes):
         raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
     return test

@@ -80,6 +80,7 @@ class Plugin:
     def instance(self, group: str, settings: Settings) -> tuple[Any, str, str]:
         """With its origin and its arguments as text, which together tell it from others."""
         arguments, factory = own_arguments(settings, group), self.load()
+        self._refuse_shared_names(factory, group)
         try:
             instance = factory(**arguments)
         except Exception as error:
@@ -91,8 +92,9 @@ class Plugin:
     def generate(self, **arguments: Any) -> Dataset:
         """The generator gives (x, y). It gets the seed if it takes one."""
         generator = self.load()
+        self._refuse_shared_names(generator, "data")
         signature = inspect.signature(generator)
-        if "seed" not in signature.parameters:
+        if not any(name == "seed" or one.kind == one.VAR_KEYWORD for name, one in signature.parameters.items()):
             del arguments["seed"]
         try:
             signature.bind(**arguments)
@@ -111,6 +113,11 @@ class Plugin:
             raise GdsweepError(f"{self.origin} returned NaN or infinite values.")
         names = tuple(map(str, getattr(pair[0], "columns", ()))) or numbered(count)
         return Dataset(self.target.rpartition(".")[2], np.ascontiguousarray(x), y, names, "y")
+
+    def _refuse_shared_names(self, factory: Any, group: str) -> None:
+        for name in inspect.signature(factory).parameters:
+            if not is_plugins_own(key := f"{group}.{name}") and key != "data.seed":
+                raise GdsweepError(f"{self.origin} takes '{name}', but {key} is gdsweep's own key. Rename yours.")
 
 
 def module_of(target: Any) -> str:

@@ -109,7 +109,7 @@ class Tasks:
                 f"model={settings['model']} has {parameters:,} parameters here; the limit is {MAX_PARAMETERS:,}."
             )
         if isinstance(model, PluginLoss):
-            sample = replace(dataset, x=dataset.x[:200], y=dataset.y[:200])
+            sample = replace(dataset, x=dataset.x[:200], y=dataset.y[:200], source_rows=None)
             with _only_refusals():
                 model.check(Fit.of({**settings, "data.test_fraction": 0}, sample, plugins).design)
         return Shape(len(dataset.y), columns, parameters)

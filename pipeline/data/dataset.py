@@ -35,6 +35,8 @@ class Dataset:
         digest = hashlib.sha256(json.dumps([self.x.shape, self.features, self.target, self.classes]).encode())
         digest.update(np.ascontiguousarray(self.x).data)
         digest.update(np.ascontiguousarray(self.y).data)
+        if self.source_rows is not None:  # they decide which rows are held out
+            digest.update(np.append(self.source_rows, self.source_count).astype(np.int64).data)
         return digest.hexdigest()[:32]
 
 

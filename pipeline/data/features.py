@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.dataset import check_size
-from pipeline.errors import GdsweepError
 
 
 def expanded_count(rows: int, features: int, degree: int) -> int:
@@ -39,10 +38,7 @@ def polynomial(x: NDArray[Any], degree: int) -> NDArray[Any]:
 
 
 def held_out(rows: int, fraction: float, seed: int) -> NDArray[np.bool_]:
-    count = math.ceil(round(rows * fraction, 9))
-    if rows - count < 2:
-        raise GdsweepError(f"data.test_fraction={fraction} leaves {rows - count} of {rows} rows to train on. Lower it.")
-    return np.random.default_rng(seed).permutation(rows) < count
+    return np.random.default_rng(seed).permutation(rows) < math.ceil(round(rows * fraction, 9))
 
 
 def _terms(features: int, degree: int) -> list[tuple[int, ...]]:

@@ -109,7 +109,13 @@ class Design:
 
     @cached_property
     def y_spread(self) -> float:
-        return 0.0 if self.y.min() == self.y.max() else float(self.y.std())
+        """What the features have to explain: y's size, less the mean where there is an intercept."""
+        return float(self.y.std()) if self.intercept and self.y.min() < self.y.max() else self.y_size
+
+    @cached_property
+    def y_typical(self) -> float:
+        """The same, in a way that outliers cannot inflate."""
+        return float(np.median(np.abs(self.y - self.intercept * np.median(self.y)))) or self.y_spread
 
     @cached_property
     def longest_row(self) -> float:

@@ -40,6 +40,8 @@ class Optimum:
                     return cls(problem, loss=0.0, separable=True)
             elif _has_sure_rows(problem, theta) and separable(model.margins(design), theta):
                 return cls(problem, separable=True)
+        elif hasattr(model, "plugin") and not problem.l2 and problem.at(2 * theta).loss < loss:
+            return cls(problem, separable=True)  # the solver stopped on a slope that never ends
         return cls(problem, theta, loss) if solved else cls(problem)
 
     @cached_property
@@ -71,8 +73,7 @@ class Optimum:
         # Past its first row, the triangle sees the columns with their means taken out.
         spread = _length(best @ design.root[slopes].T)
         # The floor for a zero optimum. Only where the target is all zero can the start set it.
-        target = (design.y_spread if design.intercept else 0.0) or design.y_size
-        floor = 1e-3 * (target or _length(problem.first_layer(start) @ design.root.T)) or 1e-300
+        floor = 1e-3 * (design.y_typical or _length(problem.first_layer(start) @ design.root.T)) or 1e-300
         best, weighted = best * design.column_sizes, error * design.column_sizes
         return _length(error @ design.root.T) / max(spread, floor), max(
             _length(weighted) / max(_length(best), floor),

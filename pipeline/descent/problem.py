@@ -11,6 +11,8 @@ from pipeline.descent.objective import Objective, Point
 from pipeline.descent.rows import Array
 from pipeline.descent.spectrum import Spectrum
 
+TIGHT = 1e-12  # the share of its scale at which a gradient is as good as zero
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -50,6 +52,11 @@ class Problem:
         if np.isnan(self.model.curvature):
             return float(np.nan_to_num(np.linalg.norm(self.origin.gradient * self.gradient_weights), posinf=0))
         return float(np.sqrt(2 * self.model.curvature * self.loss_scale))
+
+    def small_gradient(self, tol: float) -> float:
+        """The weighted gradient that counts as `tol`. The target's mean only counts where it sets the rounding."""
+        share = 1.0 if self.model.classes or not self.design.y_size else self.design.y_spread / self.design.y_size
+        return self.gradient_scale * max(tol * share, min(tol, TIGHT))
 
     @cached_property
     def spectrum(self) -> Spectrum:

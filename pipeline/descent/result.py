@@ -42,7 +42,7 @@ def conclude(run: Run, trace: Trace, names: Sequence[str], scores: dict[str, flo
         "converged": status == "converged",
         "grad_norm": trace.grad_norm[-1],
         "lr": run.lr,
-        "decay_steps": run.hyperparameters.get("decay_steps"),
+        **{name: run.hyperparameters.get(name) for name in ("decay_steps", "eps")},
         "gradient_evals": trace.gradient_evals[-1],
         "loss_evals": trace.loss_evals[-1],
         "delta": getattr(problem.model, "delta", None),

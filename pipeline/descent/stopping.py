@@ -32,8 +32,8 @@ class Watch:
         self.tol = np.array([run.tol for run in runs])
         self.weights = np.array([run.problem.gradient_weights for run in runs])
         if self.rule == "relative":
-            scales = np.array([run.problem.gradient_scale for run in runs])
-            self.tol *= np.where(scales > 0, scales, norms(start.gradient * self.weights))
+            small = np.array([run.problem.small_gradient(run.tol) for run in runs])
+            self.tol = np.where(small > 0, small, self.tol * norms(start.gradient * self.weights))
         self.early_loss = np.maximum(np.abs(start.loss), [run.problem.loss_scale for run in runs])
         self.growth = np.array([_allowed_growth(run) for run in runs])
         self.normalized = runs[0].optimizer.stride is not None

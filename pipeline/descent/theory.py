@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.descent.optimizers.momentum import GradientDescent, Momentum, Nesterov
+from pipeline.descent.problem import TIGHT
 from pipeline.descent.run import Run
-
-TIGHT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ def _predicted_steps(run: Run) -> int | None:
         enough = np.sqrt(2 * run.tol * spectrum.values / -np.expm1(-2 * rates))
     else:
         parts *= np.linalg.norm(spectrum.vectors * problem.gradient_weights, axis=1)
-        enough = (run.tol if run.rule == "relative" else TIGHT) * (problem.gradient_scale or np.linalg.norm(parts))
+        tol = run.tol if run.rule == "relative" else TIGHT
+        enough = problem.small_gradient(tol) or tol * np.linalg.norm(parts)
     steps = np.max(np.log(np.maximum(parts / enough, 1)) / rates, where=parts > 0, initial=0)
     return int(np.ceil(steps)) if np.isfinite(steps) else None

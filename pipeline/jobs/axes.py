@@ -23,7 +23,7 @@ class Interval:
 
     def at(self, share: float) -> float:
         if self.log:
-            return self.tidy(self.low * (self.high / self.low) ** share)
+            return self.tidy(self.low ** (1 - share) * self.high**share)
         return self.tidy(self.low * (1 - share) + self.high * share)
 
     def tidy(self, value: float) -> float:
@@ -83,6 +83,8 @@ def _interval(override: Override, sweep: IntervalSweep) -> Interval:
     if not -1e300 < sweep.start < sweep.end < 1e300 or (log and sweep.start <= 0):
         raise GdsweepError(f"{override.input_line}: the bounds must be finite and rising{', and above 0' * log}.")
     whole = isinstance(sweep.start, int) or (key in KEYS and getattr(KEYS[key].bare_kind, "whole", False))
+    if whole and math.ceil(sweep.start) > sweep.end:
+        raise GdsweepError(f"{override.input_line} holds no whole number, which {key} must be.")
     return Interval(sweep.start, sweep.end, log, whole)
 
 

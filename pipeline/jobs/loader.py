@@ -58,11 +58,17 @@ class Loader(ConfigLoaderImpl):
                 "another name than config, begin it with 'defaults: [config, _self_]', and pass --config-name."
             )
         self._refuse_shadowed(config)
+        is_network = OmegaConf.select(config, "model.name", default=choices["model"]) == "mlp"
+        if (
+            is_network
+            and choices["init"] == "zeros"
+            and "init" not in self._choices(config_name, lines).override_choices
+        ):
+            # A user's file for the network starts at random like ours, without having to say so.
+            config = self._by_hydra(config_name, [*lines, "init=normal"])
+            choices = config.hydra.runtime.choices
         with open_dict(config):
-            if groups := self._groups_changed_from_preset(config_name, lines, config):
-                plain = self._by_hydra(config_name, [*_without(lines, ["experiment"]), "~experiment"])
-                for group in groups:
-                    config[group] = plain[group]
+            self._drop_presets_values(config_name, lines, config)
             for group in OPTIONS:
                 _fill_in(config, group, choices[group])
         values = OmegaConf.to_container(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
@@ -87,14 +93,24 @@ class Loader(ConfigLoaderImpl):
                 raise unknown_key(key[1]) from None
             raise GdsweepError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
 
-    def _groups_changed_from_preset(self, config_name: str | None, lines: list[str], config: DictConfig) -> list[str]:
+    def _drop_presets_values(self, config_name: str | None, lines: list[str], config: DictConfig) -> None:
         choices = config.hydra.runtime.choices
         # A preset that sweeps a group means its values for every option.
-        chosen = [g for g in OPTIONS if _without(lines, [g]) != lines and g not in (config.hydra.sweeper.params or {})]
-        if not (chosen and choices.get("experiment")):
-            return []
-        presets = self.compute_defaults_list(config_name, _without(lines, chosen), RunMode.RUN).overrides.known_choices
-        return [group for group in chosen if presets[group] != choices[group]]
+        typed = [g for g in OPTIONS if _without(lines, [g]) != lines and g not in (config.hydra.sweeper.params or {})]
+        if not (typed and choices.get("experiment")):
+            return
+        presets = self._choices(config_name, _without(lines, typed))
+        names = {group: OmegaConf.select(config, f"{group}.name", default=choices[group]) for group in typed}
+        if changed := [group for group in typed if not presets.known_choices[group] == choices[group] == names[group]]:
+            plain = self._by_hydra(config_name, [*_without(lines, ["experiment"]), "~experiment"])
+            for group in changed:
+                # Where the preset named no option, the keys that all options share were not meant for just one.
+                shared = () if group in presets.override_choices else packaged("config").get(group, ())
+                kept = OmegaConf.masked_copy(config[group], [key for key in shared if key in config[group]])
+                config[group] = OmegaConf.merge(plain[group], kept)
+
+    def _choices(self, config_name: str | None, lines: list[str]) -> Any:
+        return self.compute_defaults_list(config_name, lines, RunMode.RUN).overrides
 
     @staticmethod
     def _refuse_shadowed(config: DictConfig) -> None:

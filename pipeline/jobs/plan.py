@@ -18,7 +18,7 @@ from pipeline.jobs.job import Job, as_text, flat, nested, settle
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
 from pipeline.jobs.schema import JOB_GROUPS, KEYS, LAUNCH_KEYS, OPTIONS, Settings, checked, unknown_key, unused_key
-from pipeline.jobs.search import SEARCHES, Point
+from pipeline.jobs.search import SEARCHES, Point, check_metric
 
 # Yields jobs, and is sent how bad each turned out.
 Rounds = Generator[list[Job], list[float], None]
@@ -35,7 +35,7 @@ class Plan:
         lines = preset | typed
         self._typed = typed
         # What a preset sweeps for one option may be moot for the one that the user chose.
-        self._asked = {key for key in lines if key in typed or key.partition(".")[0] not in typed}
+        self._asked = {key for key in lines if key in typed or key not in KEYS or _group(key) not in typed}
         self._axes = [Axis.of(parse(line), self._loader) for line in lines.values() if parse(line).is_sweep_override()]
         fixed = {key: line for key, line in lines.items() if not parse(line).is_sweep_override()}
         self._structure = [line for line in fixed.values() if not is_plain(parse(line))]
@@ -68,6 +68,8 @@ class Plan:
         search = SEARCHES[name](self._axes, self.options)
         first = [self._job(point, recorded) for point in next(search)]
         self._refuse_unused()
+        for job in first if name == "tpe" else ():
+            check_metric(self.options["search.metric"], job.settings)
 
         def all_rounds(jobs: list[Job]) -> Rounds:
             with closing(search), suppress(StopIteration):
@@ -81,7 +83,7 @@ class Plan:
 
     def _job(self, point: Point, recorded: Settings | None) -> Job:
         values = self._values(point, recorded)
-        settings = settle({key: value for key, value in values.items() if key.partition(".")[0] in JOB_GROUPS})
+        settings = settle({key: value for key, value in values.items() if _group(key) in JOB_GROUPS})
         self._used.update(settings, (key for key, value in values.items() if value is None))
         named = [
             (label, value if axis.prefix else settings.get(axis.key))
@@ -102,17 +104,17 @@ class Plan:
                 plain[axis.key] = value
         base, interpolated = self._base(tuple(structure))
         chosen = {parse(line).key_or_group for line in structure} if recorded else set()
-        kept = {key: value for key, value in (recorded or {}).items() if key.partition(".")[0] not in chosen}
+        kept = {key: value for key, value in (recorded or {}).items() if _group(key) not in chosen}
         # A plug-in's own key is only set where its file declares it.
         for key in [key for key in plain if key not in base and key not in kept]:
-            if key not in KEYS or (KEYS[key].options and f"{key.partition('.')[0]}._target_" in base):
+            if key not in KEYS or (KEYS[key].options and f"{_group(key)}._target_" in base):
                 del plain[key]
         values = base | plain
         if interpolated or "${" in str(plain):
             values = _resolved(values)
         if kept:
             defaults = flat({group: _defaults(group, kept[group]) for group in JOB_GROUPS if group in kept})
-            others = {key: value for key, value in values.items() if key.partition(".")[0] not in kept or key in plain}
+            others = {key: value for key, value in values.items() if _group(key) not in kept or key in plain}
             values = defaults | kept | others
         return values
 
@@ -121,12 +123,15 @@ class Plan:
             config = self._loader.base(self.config.hydra.job.config_name, structure)
             values, text = flat(config), f"{config} {self._plain}"
             for key in values:
-                group = key.partition(".")[0]
+                group = _group(key)
                 # A key of the user's own is fine where an interpolation reads it.
                 if key not in KEYS and group not in JOB_GROUPS and key != "search" and "${" + key not in text:
                     raise unknown_key(key)
-                if key in KEYS and group in JOB_GROUPS and key not in flat({group: _defaults(group, values[group])}):
-                    self._from_files.add(key)
+                # Set by a user's file, and not made moot by what was typed for its group.
+                if key in KEYS and group in OPTIONS and group not in map(_group, self._typed):
+                    defaults = flat({group: _defaults(group, values[group])})
+                    if key not in defaults or defaults[key] != values[key]:
+                        self._from_files.add(key)
             self._bases[structure] = values, "${" in str(config)
         return self._bases[structure]
 
@@ -157,6 +162,10 @@ def _by_key(lines: Iterable[str]) -> dict[str, str]:
             raise GdsweepError(f"{key} is given twice, as {found[key]} and {line}. {fix}")
         found[key] = line
     return found
+
+
+def _group(key: str) -> str:
+    return key.partition(".")[0]
 
 
 def _defaults(group: str, option: str) -> dict[str, Any]:

@@ -79,6 +79,14 @@ def tpe(axes: Sequence[Axis], options: Settings) -> Search:
         optuna.logging.set_verbosity(verbosity)
 
 
+def check_metric(metric: str, settings: Settings) -> None:
+    if metric.startswith("test_") and not settings["data.test_fraction"]:
+        raise GdsweepError(f"search.metric={metric} needs held-out rows. Set data.test_fraction, such as 0.2.")
+    lacking = {"accuracy": ("linear", "huber"), "r2": ("logistic", "adaline", "svm", "softmax"), "final_gap": ("mlp",)}
+    if settings["model"] in lacking.get(metric.removeprefix("test_"), ()):
+        raise GdsweepError(f"search.metric={metric} is no metric of model={settings['model']}. Choose another.")
+
+
 def badness(metric: str, status: str, metrics: Settings) -> float:
     """What `tpe` minimizes."""
     if status in ("diverged", "failed"):

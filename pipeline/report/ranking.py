@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.report.settings import SEEDS, differing, is_of_problem, label, setting_keys
+from pipeline.report.settings import SEEDS, differing, is_of_problem, label, setting_keys, value_text
 
 STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
 PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
@@ -39,6 +39,7 @@ def rank(runs: pd.DataFrame) -> Ranking:
     if runs["final_gap"].isna().all() and not differing(runs, keys) and "init.seed" in runs:
         keys.append("init.seed")  # restarts: each may have found a minimum of its own
     runs["setting"] = runs.groupby(keys, dropna=False, sort=False).ngroup()
+    keys += _part_by_data_seeds(runs)
     runs["level"], runs["evals"] = _evals_to_common_accuracy(runs)
     runs["penalty"] = runs["status"].map(PENALTIES)
     # How far a diverged run got before it was stopped says nothing about it.
@@ -54,16 +55,30 @@ def rank(runs: pd.DataFrame) -> Ranking:
     order = [key for key in shown if is_of_problem(key)]
     best = best.sort_values(order, key=_sortable) if order else best
     if score:
-        best = best.sort_values(score, ascending=False, kind="stable")
+        best = best.sort_values([score, "penalty"], ascending=[False, True], kind="stable")
     places = {problem: place for place, problem in enumerate(best["problem"])}
     return Ranking(runs, table.sort_values("problem", key=lambda ids: ids.map(places), kind="stable"), shown, score)
+
+
+def _part_by_data_seeds(runs: pd.DataFrame) -> list[str]:
+    """Settings that met different data are no rivals. Gives the key that tells them apart, where one is needed."""
+    if "data.seed" not in runs or runs["data.seed"].nunique() < 2:
+        return []
+    seeds = runs.groupby("setting")["data.seed"].agg(
+        lambda seeds: ",".join(map(value_text, sorted(set(seeds.dropna()))))
+    )
+    if (runs["setting"].map(seeds).groupby(runs["problem"]).nunique() == 1).all() and seeds[seeds != ""].nunique() == 1:
+        return []
+    runs["data.seeds"] = runs["setting"].map(seeds)
+    runs["problem"] += runs["data.seeds"]
+    return ["data.seeds"]
 
 
 def _evals_to_common_accuracy(runs: pd.DataFrame) -> tuple["pd.Series[int]", list[float]]:
     """The accuracy is the tightest power of ten that all of a problem's converged runs reached."""
     depth, problems = runs["reached"].map(len), runs["problem"]
     common = depth.where((runs["status"] == "converged") & (depth > 0)).groupby(problems).transform("min")
-    levels = common.fillna(depth.groupby(problems).transform("max")).astype(int)
+    levels = common.fillna(0).astype(int)
     spent = runs["gradient_evals"].where(runs["status"] == "converged").fillna(np.inf)
     evals = [
         reached[level - 1] if 0 < level <= len(reached) else np.inf if level else all_evals
@@ -96,6 +111,8 @@ def _aggregated(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         "loss": groups["loss"].median(),
         "rate": groups["lr"].median(),
         **{name: groups[name].median() for name in HELD_OUT},
+        "score_low": groups[list(HELD_OUT)].min().min(axis=1),
+        "score_high": groups[list(HELD_OUT)].max().max(axis=1),
     }
     return table.assign(**summary)
 
@@ -104,8 +121,10 @@ def _comparable_score(runs: pd.DataFrame, keys: list[str]) -> str | None:
     """Held-out scores compare models, penalties and features, but not different rows or targets."""
     fair = ("data.degree", "data.standardize", "data.features")
     scores = [name for name in HELD_OUT if runs[name].notna().any()]
-    same_data = all(key in fair or not key.startswith("data") for key in keys)
-    return scores[0] if len(scores) == 1 and same_data else None
+    if len(scores) != 1:
+        return None
+    scored = runs[runs[scores[0]].notna()]
+    return scores[0] if all(key in fair or not key.startswith("data") for key in differing(scored, keys)) else None
 
 
 def _sortable(values: "pd.Series[Any]") -> "pd.Series[Any]":

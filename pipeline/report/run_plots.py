@@ -126,14 +126,21 @@ def _scatter(axes: Axes, scene: Scene, x: Array, y: Array) -> list[tuple[object,
 def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
     entries = _scatter(axes, scene, scene.x[:, 0], scene.y)
     axes.autoscale_view()
-    axes.set_ylim(axes.get_ylim())  # the data sets the scale, however far off a line is
+    low, high = axes.get_ylim()  # the data sets the scale, however far off a line is
+    axes.set_ylim(low, high + 0.2 * (high - low))  # with room for the legend
     grid, places = np.linspace(scene.x.min(), scene.x.max(), 200), _milestones(path, 5)
     lines = scene.predict(path.history["theta"][[*places, -1]], grid[:, None]).clip(-1e150, 1e150)
     for place, values, shade in zip(places, lines, np.linspace(0.35, 0.75, len(places)), strict=False):
         (line,) = axes.plot(grid, values, color=colormaps["Blues"](shade), linewidth=1.3)
         entries.append((line, f"step {path.history['step'][place]:,}"))
     (line,) = axes.plot(grid, lines[-1], color="#08306b", linewidth=3.5)
-    legend(axes, [*entries, (line, f"step {path.last_step:,} ({path.status})")])
+    legend(
+        axes,
+        [*entries, (line, f"step {path.last_step:,} ({path.status})")],
+        loc="upper center",
+        ncols=4,
+        columnspacing=1,
+    )
     axes.set(title="The fit, step by step", xlabel=plain(scene.features[0]), ylabel=plain(scene.target))
 
 

@@ -22,6 +22,8 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Without those that merely follow from the options chosen, as momentum=0.9 does from optimizer=momentum."""
     codes = pd.DataFrame({key: pd.factorize(runs[key])[0] for key in keys}, index=runs.index).drop_duplicates()
     varying = [key for key in keys if codes[key].nunique() > 1]
+    if "init" in varying and "model" in varying and codes["init"].groupby(codes["model"]).nunique().max() == 1:
+        varying.remove("init")  # the network's own start
     causes = {key: codes[key] for key in varying if key in GROUPS}
     if "optimizer.batch_size" in varying:
         causes["mini-batches"] = codes["optimizer.batch_size"] >= 0
@@ -46,8 +48,12 @@ def value_text(value: Any) -> str:
     return f"{value:.12g}".replace("e-0", "e-") if isinstance(value, float) else str(value)
 
 
+def setting_text(key: str, value: Any) -> str:
+    return value_text(value) or ("all" if key == "optimizer.batch_size" else "")
+
+
 def label(values: Mapping[Any, Any], keys: Sequence[str]) -> str:
     """Such as 'momentum lr=0.1'."""
-    texts = {key: value_text(values[key]) for key in keys}
+    texts = {key: setting_text(key, values[key]) for key in keys}
     words = short_names(keys)
     return " ".join(text if key in GROUPS else f"{words[key]}={text}" for key, text in texts.items() if text)

@@ -12,6 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import fontManager
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import NDArray
 
@@ -21,7 +22,10 @@ BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d0402b", "#8
 COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#7b4fa3", "#8c564b", "#9a9a1f", "#222222", "#17a2a8")
 STATUS_COLOURS = {"converged": GREEN, "max_iter": ORANGE, "stalled": "#cc79a7", "diverged": RED, "failed": "#444444"}
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+# For the scripts that matplotlib's own font lacks, where the machine has one of these.
+_WIDER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
 _STYLE: Any = {
+    "font.family": ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in fontManager.get_font_names())],
     "font.size": 13,
     "text.usetex": False,
     "axes.titlesize": 15,
@@ -58,11 +62,11 @@ def picture(draw: Callable[[Axes], object], wide: bool = False) -> Picture:
 def plain(text: str, most: int = 48) -> str:
     """Users' text, kept from being read as mathematics."""
     text = "".join(character if character.isprintable() else " " for character in text)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    return (text if len(text) <= most else text[: most // 2 - 1] + "…" + text[-most // 2 :]).replace("$", r"\$")
 
 
-def legend(axes: Axes, entries: Sequence[tuple[Any, str]], outside: bool = False) -> None:
-    place: Any = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else {"loc": "best"}
+def legend(axes: Axes, entries: Sequence[tuple[Any, str]], outside: bool = False, **place: Any) -> None:
+    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else place
     drawn = axes.legend([handle for handle, _ in entries], ["-"] * len(entries), **place)
     for text, (_, name) in zip(drawn.get_texts(), entries, strict=True):
         text.set_text(plain(name))  # afterwards, as matplotlib hides a label that begins with _

@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.report.ranking import STATUSES, Ranking
-from pipeline.report.settings import differing, is_of_problem, label, value_text
+from pipeline.report.grid_plots import scores, status_map
+from pipeline.report.ranking import Ranking
+from pipeline.report.settings import label
 from pipeline.report.style import (
-    BLUE,
     COLOURS,
     GREY,
     STATUS_COLOURS,
@@ -24,13 +22,12 @@ from pipeline.report.style import (
     legend,
     logarithmic,
     picture,
-    plain,
     sampled_steps,
 )
 
 Curves = Callable[[Sequence[str], str], list[Array]]  # run ids and a curve's name -> each run's values
 
-MAX_CURVES, MAX_SEEDS, MAX_LINES, MAX_CELLS_A_SIDE = 14, 100, 6, 30
+MAX_CURVES, MAX_SEEDS, MAX_LINES = 14, 100, 6
 
 
 def draw_sweep(ranking: Ranking, curves: Curves, only: Sequence[str] = ()) -> dict[str, Picture]:
@@ -40,9 +37,9 @@ def draw_sweep(ranking: Ranking, curves: Curves, only: Sequence[str] = ()) -> di
     if "optimizer.lr" in ranking.keys and runs["lr"].nunique() > 1:
         plots["rates"] = partial(_steps_by_rate, ranking, runs)
     if len(ranking.keys) > 1:
-        plots["map"] = partial(_status_map, ranking)
+        plots["map"] = partial(status_map, ranking)
     if ranking.score and ranking.problems > 1:
-        plots["scores"] = partial(_scores, ranking)
+        plots["scores"] = partial(scores, ranking)
     return {name: picture(draw, wide=True) for name, draw in plots.items() if name in only or not only}
 
 
@@ -84,7 +81,7 @@ def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) ->
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.set_xlim(0, max(lengths))
     bands = ": median and range over seeds" * bool(shown["runs"].max() > 1)
-    some = f" ({len(shown)} of {len(table):,} settings)" * (len(shown) < len(table))
+    some = f" ({len(shown)} of {len(ranking.table):,} settings)" * (len(shown) < len(ranking.table))
     title = "Gap to the optimum" if name == "gap" else "Loss"
     axes.set(title=title + bands + some, xlabel="step", ylabel="loss minus the optimum's" if name == "gap" else "loss")
     legend(axes, entries, outside=True)
@@ -126,99 +123,3 @@ def _steps_by_rate(ranking: Ranking, runs: pd.DataFrame, axes: Axes) -> None:
     logarithmic(axes, "x")
     logarithmic(axes, "y")
     legend(axes, entries + [(handle, name) for name, handle in marks.items()], outside=True)
-
-
-def _status_map(ranking: Ranking, axes: Axes) -> None:
-    runs = ranking.runs.reset_index(drop=True)
-    across, up = sorted(ranking.keys, key=lambda key: -runs[key].nunique(dropna=False))[:2]
-    (columns, column_names), (rows, row_names) = _levels(runs[across]), _levels(runs[up])
-    if len(column_names) > MAX_CELLS_A_SIDE and pd.api.types.is_numeric_dtype(runs[across]):
-        _status_dots(runs, across, up, axes)
-    else:
-        colours = np.zeros((len(row_names), len(column_names), 4))
-        for _, cell in runs.groupby([rows, columns]):
-            row, column = rows[cell.index[0]], columns[cell.index[0]]
-            counts = cell["status"].value_counts()
-            colours[row, column] = to_rgba(STATUS_COLOURS[str(counts.index[0])], 0.85 if len(counts) == 1 else 0.5)
-            evals = cell.loc[cell["status"] == "converged", "evals"].median()
-            if max(colours.shape[:2]) <= 12 and (len(counts) > 1 or np.isfinite(evals)):
-                text = f"{counts.iloc[0]}/{len(cell)}" if len(counts) > 1 else f"{evals:.0f}"
-                axes.text(
-                    column,
-                    row,
-                    text,
-                    ha="center",
-                    va="center",
-                    fontsize=11,
-                    color="black" if len(counts) > 1 else "white",
-                )
-        edges = [np.arange(len(names) + 1) - 0.5 for names in (column_names, row_names)]
-        axes.pcolormesh(*edges, colours, edgecolors="white", linewidth=1.5 if len(column_names) <= 30 else 0)
-        _name_ticks(axes.set_xticks, column_names, rotation=40 if sum(map(len, column_names)) > 55 else 0)
-        _name_ticks(axes.set_yticks, row_names)
-        axes.grid(False)
-    numbers = ", with gradient evaluations" * bool(axes.texts)
-    axes.set(title=f"Status{numbers}", xlabel=plain(across), ylabel=plain(up))
-    present = [status for status in STATUSES if (runs["status"] == status).any()]
-    legend(axes, [(Patch(color=STATUS_COLOURS[status], alpha=0.85), status) for status in present], outside=True)
-
-
-def _status_dots(runs: pd.DataFrame, across: str, up: str, axes: Axes) -> None:
-    x, y = _along(axes, "x", runs[across]), _along(axes, "y", runs[up])
-    axes.scatter(x, y, 40 if len(runs) < 300 else 12, list(runs["status"].map(STATUS_COLOURS)), linewidths=0)
-    _scale_to(axes, "x", runs[across])
-    _scale_to(axes, "y", runs[up])
-
-
-def _scores(ranking: Ranking, axes: Axes) -> None:
-    best = ranking.table[ranking.table["rank"] == 1].dropna(subset=[ranking.score])
-    keys = differing(best, [key for key in ranking.keys if is_of_problem(key)]) or ranking.keys[:1]
-    across = max(keys, key=lambda key: best[key].nunique())
-    others = [key for key in keys if key != across]
-    best = best.assign(place=_along(axes, "x", best[across])).sort_values("place")
-    groups = [group for _, group in best.groupby(others, dropna=False, sort=False)] if others else [best]
-    entries = []
-    for place, group in enumerate(groups[: len(COLOURS)]):
-        joined = "o-" if pd.api.types.is_numeric_dtype(best[across]) else "o"
-        (line,) = axes.plot(group["place"], group[ranking.score], joined, color=COLOURS[place] if others else BLUE)
-        entries.append((line, label(group.iloc[0].to_dict(), others)))
-    _scale_to(axes, "x", best[across])
-    if axes.get_ylim()[0] < -1 < best[ranking.score].max():  # R squared has no lower bound
-        axes.set_ylim(-1, 1.05)
-    if others:
-        legend(axes, entries, outside=True)
-    axes.set(title="Held-out score", xlabel=plain(across), ylabel=ranking.score)
-
-
-def _levels(values: "pd.Series[Any]") -> tuple[Array, list[str]]:
-    """Each value's place among the distinct ones, numbers first and in order, and their names."""
-    texts = values.map(value_text)
-    order = {
-        text: (0, value) if text and not isinstance(value, str) else (1, 0)
-        for text, value in zip(texts, values, strict=True)
-    }
-    names = sorted(order, key=lambda text: (order[text], text))
-    return texts.map({text: place for place, text in enumerate(names)}).to_numpy(), [name or "none" for name in names]
-
-
-def _along(axes: Axes, which: str, values: "pd.Series[Any]") -> Array:
-    if pd.api.types.is_numeric_dtype(values) and values.notna().all():
-        return values.to_numpy()
-    places, names = _levels(values)
-    _name_ticks(axes.set_xticks if which == "x" else axes.set_yticks, names)
-    return places
-
-
-def _scale_to(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
-    if (
-        pd.api.types.is_numeric_dtype(values)
-        and values.notna().all()
-        and 0 < values.min() <= values.median() < values.max() / 5
-    ):
-        axes.set(**{f"{which}scale": "log"})
-        logarithmic(axes, which)
-
-
-def _name_ticks(set_ticks: Callable[..., Any], names: Sequence[str], **style: Any) -> None:
-    places = range(0, len(names), -(-len(names) // 20))
-    set_ticks(places, [plain(names[place], 22) for place in places], **style)

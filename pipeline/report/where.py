@@ -15,6 +15,7 @@ _CLAUSE = re.compile(
     \s*(?P<test><=|>=|!=|==|=|<|>|i?like\b)\s*(?P<value>'[^']*'|"[^"]*"|[^\s'"]+)\s*(?:and\s+(?=\S)|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
+_HEADERS = {"gap": "final_gap", "loss": "final_loss", "evals": "evals_to_converge", "steps": "iterations"}
 _ORDERS: dict[str, Callable[[Any, Any], Any]] = {
     "<": operator.lt,
     "<=": operator.le,
@@ -32,6 +33,7 @@ def where(runs: pd.DataFrame, condition: str) -> pd.DataFrame:
                 f"Cannot read the filter at '{condition[at:]}'. Write it as \"optimizer = gd and lr < 0.1\"."
             )
         key, value, at = clause["key"].strip('`"'), clause["value"], clause.end()
+        key = _HEADERS.get(key, key)
         keys = [key] if key in runs else [name for name in runs.columns if name.endswith(f".{key}")]
         if len(keys) != 1:
             hint = f" Write {' or '.join(keys)}." if keys else did_you_mean(key, runs.columns)

@@ -46,6 +46,8 @@ CASES = {
     "search=zip optimizer.lr=1,2 model.l2=1,2,3": "one length",
     "search=random": "something to search",
     "search=tpe optimizer.lr=interval(-1,1)": "optimizer.lr must be",
+    "search=tpe optimizer.lr=interval(0.1,1) search.metric=test_r2": "Set data.test_fraction",
+    "search=tpe optimizer.batch_size=interval(1.2,1.8)": "no whole number",
     "data.seed=range(1000000000)": "the limit is 200,000",
     "data.seed=range(1000) data.noise=range(1000)": "1,000,000 jobs",
     "tracking.experiment=a,b": "one value a launch",

@@ -106,6 +106,7 @@ def test_a_plug_in_does_as_ours_does_alone_or_in_a_batch(mine, group, source, ou
         ("data", "def Thing(): return [1, 2], [3, 4]", "(rows, features)"),
         ("data", "def Thing(): return [[1], [2]], [3, 4, 5]", "shape (3,)"),
         ("data", "def Thing(rows): pass", "rows"),
+        ("data", "def Thing(degree=3): pass", "data.degree is gdsweep's own key"),
     ],
 )
 def test_a_broken_plug_in_is_named_with_its_file(cli, mine, group, source, message):
@@ -155,3 +156,20 @@ def test_a_plug_in_named_like_ours_wins(mine):
     plug_in("model", SQUARES.replace("/ 2", "/ 2 + 1"))
     Path("mine/model/thing.yaml").rename("mine/model/linear.yaml")
     assert result(config_dir=mine).metrics["final_loss"] == pytest.approx(result().metrics["final_loss"] + 1)
+
+
+def test_a_convex_loss_that_falls_for_ever_has_no_optimum(mine):
+    plug_in(
+        "model",
+        """
+import numpy as np
+from scipy.special import expit
+class Thing:
+    convex = True
+    def loss(self, theta, x, y): return np.logaddexp(0, (1 - 2 * y) * (x @ theta)).mean()
+    def gradient(self, theta, x, y): return (expit(x @ theta) - y) @ x / len(y)
+""",
+    )
+    pairs = "data.classes=[setosa,virginica],[versicolor,virginica]"
+    apart, mixed = results("data=iris", pairs, "model=thing", "optimizer=barzilai_borwein", config_dir=mine).values()
+    assert (apart.status, mixed.status) == ("stalled", "converged") and "no finite optimum" in apart.reason

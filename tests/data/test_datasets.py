@@ -1,10 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
+from pipeline.compute import fit
 from pipeline.data import table
 from pipeline.data.features import held_out, polynomial, polynomial_names
-from tests.helpers import dataset, result, results, theta, write_table
+from tests.helpers import dataset, result, results, tasks_of, theta, write_table
 
 
 @pytest.mark.parametrize(("rows", "features", "noise"), [(100, 1, 35), (57, 7, 0), (3000, 40, 2)])
@@ -70,3 +73,11 @@ def test_a_sweep_reads_its_file_once(monkeypatch):
     source = write_table("t.csv", np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) / 7)
     assert len(results(*source, "data.features=[x1],[x2]", "model=linear,huber", "optimizer.lr=0.1,0.2")) == 8
     assert len(calls) == 1
+
+
+def test_features_with_different_gaps_are_tested_on_the_same_rows():
+    Path("t.csv").write_text("a,b,y\n" + "".join(f"{row / 2},{row % 7 or ''},{row + 0.5}\n" for row in range(70)))
+    tasks, maker = tasks_of("data=table", "data.path=t.csv", "data.features=[a],[a,b]", "data.test_fraction=0.3")
+    sets = [(task.settings, maker.dataset(task.settings, {})) for task in tasks]
+    whole, gapped = (set(data.y[fit.tested_rows(settings, data, ())]) for settings, data in sets)
+    assert len(whole) == 21 and gapped == {y for y in whole if int(y) % 7}

@@ -14,9 +14,7 @@ PRICES = HOUSES @ [140, -9000] + 90_000 + RNG.normal(scale=50_000, size=50)
 @pytest.mark.parametrize("start", ["zeros", "uniform"])
 def test_units_change_neither_status_nor_digits(scale, start):
     table = write_table("t.csv", HOUSES, PRICES * scale)
-    for name, outcome in results(
-        *table, f"init={start}", "optimizer=gd,momentum,backtracking,barzilai_borwein"
-    ).items():
+    for name, outcome in results(*table, f"init={start}", "optimizer=glob(*)").items():
         assert outcome.status == "converged", name
         np.testing.assert_allclose(theta(outcome), np.linalg.lstsq(with_ones(HOUSES), PRICES)[0] * scale, rtol=1e-8)
     assert result(*table, "optimizer.lr=2.5").status == "diverged"
@@ -171,3 +169,40 @@ def test_restarts_find_different_minima():
 
 def test_every_optimizer_of_the_preset_converges():
     assert {outcome.status for outcome in results("experiment=optimizers", "init.seed=0").values()} == {"converged"}
+
+
+def test_an_outlier_fools_neither_hubers_delta_nor_its_verdict():
+    table = *write_table("t.csv", X, np.r_[1e7, Y[1:]]), "model=huber"
+    outcome = result(*table)
+    assert outcome.status == "converged" and theta(outcome) == pytest.approx([3, 2, -1], abs=0.15)
+    assert result(*table, "optimizer.lr=1e-12", "stop=iterations", "stop.max_iter=10").status == "max_iter"
+
+
+@pytest.mark.parametrize(
+    ("overrides", "remedy"),
+    [
+        ("optimizer.batch_size=10 optimizer.lr=0.1 stop.max_iter=200", "jitters, so lower lr or let it decay"),
+        ("optimizer.batch_size=10 optimizer.lr=1e-6 stop.max_iter=200", "use optimizer.lr=auto"),
+        ("data=diabetes optimizer=rmsprop optimizer.lr=0.1 stop.max_iter=8000", "jitters"),
+        ("data=classification model=logistic optimizer.lr=1e4 stop.max_iter=1000", "lower it"),
+        ("data=classification model=svm optimizer.lr=3 stop.max_iter=30", "lower it"),
+        ("data=breast_cancer model=adaline optimizer.batch_size=100 stop.max_iter=100", "barzilai_borwein on all rows"),
+        ("data=conditioned optimizer.lr=1e-6 stop=loss_change stop.tol=1e-3", "use stop=relative, and raise lr to 1"),
+    ],
+)
+def test_the_remedy_points_the_right_way(overrides, remedy):
+    assert remedy in result(*overrides.split()).reason
+
+
+def test_slow_growth_is_divergence_without_theory_too():
+    outcomes = results("optimizer.lr=1.88", "optimizer.schedule=constant,step", "stop.max_iter=100").values()
+    assert [outcome.status for outcome in outcomes] == ["diverged"] * 2
+
+
+def test_mini_batches_are_not_stopped_by_a_large_mean():
+    assert result(*write_table("t.csv", X, Y + 1e6), "optimizer.batch_size=20").status == "converged"
+
+
+def test_a_network_that_separates_the_classes_has_no_optimum():
+    outcome = result("data=iris", "data.classes=[setosa,virginica]", "model=mlp", "optimizer=barzilai_borwein")
+    assert outcome.status == "stalled" and "separable" in outcome.reason

@@ -172,6 +172,8 @@ def test_a_main_config_of_ones_own():
         ("experiment/x.yaml", "optimizer: {lr: '${nowhere}'}", "Cannot resolve optimizer.lr"),
         ("experiment/x.yaml", "", "x.yaml is empty"),
         ("experiment/x.yaml", "optimizer: {lr: [1, 2]}", "without brackets"),
+        ("experiment/x.yaml", "optimizer: {decay: 0.9}", "needs optimizer.schedule=step"),
+        ("experiment/x.yaml", "search: {trials: 5}", "needs search=random"),
         ("config.yaml", "optimizer: {lr: 1}", "config"),
     ],
 )
@@ -179,3 +181,16 @@ def test_a_bad_file_is_refused(name, text, message):
     write(name, text)
     with pytest.raises(GdsweepError, match=message):
         jobs(*["experiment=x"] * name.startswith("experiment"), config_dir="mine")
+
+
+def test_a_presets_shared_keys_stay_where_it_named_no_option():
+    assert values("optimizer.lr", "experiment=fixed_iterations", "optimizer=gd,momentum") == [0.01, 0.01]
+    write("experiment/x.yaml", "optimizer: {name: adam, beta1: 0.5}")
+    assert values("optimizer", "experiment=x", "optimizer=gd", config_dir="mine") == ["gd"]
+
+
+def test_a_users_network_starts_at_random_too():
+    write("model/mlp.yaml", "hidden: 3")
+    write("model/net.yaml", "name: mlp")
+    assert values("init", "model=mlp,net,linear", config_dir="mine") == ["normal", "normal", "zeros"]
+    assert values("init", "model=net", "init=zeros", config_dir="mine") == ["zeros"]

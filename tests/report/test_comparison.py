@@ -160,3 +160,27 @@ def test_the_bold_line_is_the_final_fit():
     run = pipeline.run("data.standardize=true", "optimizer.lr=0.1,0.2").runs.iloc[0]
     bold = max(pipeline.figures(run["run_id"])["fit"].axes[0].lines, key=lambda line: line.get_linewidth())
     np.testing.assert_allclose(bold.get_ydata(), run["theta/intercept"] + run["theta/x1"] * bold.get_xdata())
+
+
+def test_where_nothing_converged_the_smallest_gap_leads():
+    study = pipeline.run("data=diabetes", "data.standardize=false", "optimizer=gd,momentum", "stop.max_iter=2000")
+    assert study.ranking()["gap"].is_monotonic_increasing and "The closest is momentum" in repr(study)
+
+
+def test_settings_that_met_different_data_are_no_rivals():
+    pipeline.run("optimizer.lr=0.5", "data.seed=1,2")
+    pipeline.run("optimizer.lr=0.3", "data.seed=2,3")
+    assert "2 different problems" in repr(pipeline.load())
+    assert "lr=0.5 is best" in repr(pipeline.run("optimizer.lr=0.3,0.5", "data.seed=1,2,3"))
+
+
+def test_ties_and_overlaps_of_held_out_scores_are_told():
+    split = "data=classification", "data.test_fraction=0.3", "stop.max_iter=500"
+    assert "level with" in repr(pipeline.run(*split, "model=logistic,svm,adaline"))
+    assert "overlaps" in repr(pipeline.run("data.test_fraction=0.3", "model.l2=0,0.01", "data.seed=range(4)"))
+
+
+def test_a_crowded_table_keeps_its_run_ids(cli):
+    models = "data=classification", "model=logistic,mlp,svm", "optimizer=adam,gd", "data.test_fraction=0.2"
+    printed = cli("run", *models, "init=normal", "init.seed=range(3)", "stop.max_iter=800").out
+    assert "…" not in printed and all(run[:8] in printed for run in pipeline.load().ranking()["run_id"])

@@ -42,8 +42,21 @@ class Huber(Model):
     def suited_to(self, design: Design) -> "Huber":
         if self.delta is not None:
             return self
-        theta = Spectrum.of(design.triangle[:, :-1]).solve(design.triangle[:, -1])
-        residuals = np.concatenate([theta @ rows.columns - rows.y for rows in design.blocks])
-        deviation = 1.4826 * float(np.median(np.abs(residuals - np.median(residuals))))
         # Steps are at most delta long, so an exact fit must not shrink it to nothing.
-        return replace(self, delta=max(1.345 * deviation, 1e-3 * design.y_size) or 1.0)
+        least = 1e-3 * (float(np.median(np.abs(design.y))) or design.y_size)
+        return replace(self, delta=max(1.345 * _robust_deviation(design, least), least) or 1.0)
+
+
+def _robust_deviation(design: Design, least: float) -> float:
+    """Of the residuals of a fit to a sample of rows, reweighted until outliers no longer pull on it."""
+    every = max(design.n // (5000 + 4 * design.p), 1)
+    x = np.concatenate([rows.columns.T[::every] for rows in design.blocks])
+    y = np.concatenate([rows.y[::every] for rows in design.blocks])
+    roots, typical = np.ones(len(y)), np.inf
+    for _ in range(50):
+        sizes = np.abs(x @ Spectrum.of(x * roots[:, None]).solve(y * roots) - y)
+        before, typical = typical, float(np.median(sizes))
+        if typical <= least / 2 or typical > 0.9 * before:
+            break
+        roots = np.sqrt(typical / np.maximum(sizes, typical))
+    return 1.4826 * typical

@@ -1,0 +1,71 @@
+"""A caller's arrays and frames. They take the same way as a file, and so are read, kept and rerun like one."""
+
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pipeline.data.library import numbered
+from pipeline.errors import GdsweepError
+
+Table = pd.DataFrame | tuple[ArrayLike, ArrayLike]
+
+
+@contextmanager
+def as_file(data: Table | None) -> Iterator[dict[str, Path]]:
+    """The file by the name that stands for it, or nothing where there is no data."""
+    if data is None:
+        yield {}
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "data.parquet")
+        _write(_joined(*data) if isinstance(data, tuple) and len(data) == 2 else data, file)
+        yield {file.name: file}
+
+
+def as_frame(x: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
+    """An array's columns get these names, by position."""
+    if isinstance(x, pd.DataFrame | pd.Series):
+        return pd.DataFrame(x)
+    try:
+        frame = pd.DataFrame(np.asarray(x, dtype=float))
+    except (TypeError, ValueError) as error:
+        raise GdsweepError(f"x must be numbers of shape (rows, features), or a DataFrame: {error}") from None
+    if names is not None and len(names) != frame.shape[1]:
+        raise GdsweepError(f"x has shape {frame.shape}, but the run needs shape (rows, {len(names)}).")
+    return frame.set_axis(list(names or numbered(frame.shape[1])), axis=1)
+
+
+def _joined(x: Any, y: Any) -> pd.DataFrame:
+    frame = as_frame(x).reset_index(drop=True)
+    if np.size(y) != len(frame):
+        raise GdsweepError(f"x has {len(frame):,} rows, so y needs as many values; it has shape {np.shape(y)}.")
+    target = y.reset_index(drop=True) if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
+    return pd.concat([frame, target.to_frame(target.name or "y")], axis=1)
+
+
+def _write(frame: Any, file: Path) -> None:
+    import pyarrow as pa
+    from pyarrow import parquet
+
+    def array(column: "pd.Series[Any]") -> Any:
+        try:
+            return pa.array(column.astype("string") if column.dtype == "category" else column)
+        except pa.ArrowException:  # mixed kinds, which the reader sorts out as it would in a file
+            return pa.array(column.astype("string"))
+
+    if not isinstance(frame, pd.DataFrame):
+        raise GdsweepError("data must be a DataFrame or a pair (x, y). For a file, pass data=table and data.path=FILE.")
+    # Not through to_parquet, which refuses repeated names and mixed columns. This is its note on categories.
+    declared = [str(name) for name, column in frame.items() if column.dtype == "category"]
+    note = json.dumps({"columns": [{"field_name": name, "pandas_type": "categorical"} for name in declared]})
+    table = pa.table(
+        [array(column) for _, column in frame.items()], list(map(str, frame.columns)), metadata={"pandas": note}
+    )
+    parquet.write_table(table, file, use_dictionary=False, compression="none")
