@@ -57,7 +57,16 @@ def test_missing_cells(missing, read):
     assert "1 row with missing cells" in data.summary
 
 
-@pytest.mark.parametrize("heading, cells", [("x1", "123"), ("year", "123"), ("grid", "123"), ("id", "112")])
+@pytest.mark.parametrize(
+    "heading, cells",
+    [
+        ("x1", "123"),
+        ("year", "123"),
+        ("id", "112"),
+        ("No", "729"),
+        *((name, "123") for name in ("grid", "humid", "valid", "room number", "days to date")),
+    ],
+)
 def test_numbers_that_are_no_identifiers(heading, cells, read):
     content = f"{heading},y\n" + "".join(f"{cell},0.5\n" for cell in cells)
     assert select(read(content), None, None).features == (heading,)
@@ -71,6 +80,102 @@ def test_small_whole_numbers_are_no_header(content, read):
 def test_incomplete_rows_at_the_edges_are_data(read):
     sheet = read("1.5,,3\n2.5,1,4\n3.5,2,7\n4.5,,\n")
     assert (sheet.rows, sheet.notes) == (4, [])
+
+
+@pytest.mark.parametrize(
+    "heading, cells",
+    [
+        ("id", [71, 35, 35, 98, 12]),
+        ("id", [1, 2, "", 4, 5]),
+        *((name, [71, 35, 36, 98, 12]) for name in ("customerid", "ID number", "Serial No.", "No.")),
+        ("No", range(1, 6)),
+        ("Order Date", range(20240101, 20240106)),
+        ("date", ["20141013T000000", "20141209T000000"] * 3),
+    ],
+)
+def test_identifiers_and_dates(heading, cells, read):
+    data = select(read(f"{heading},a,y\n" + "".join(f"{cell},0.5,2.5\n" for cell in cells)), None, None)
+    assert (data.features, len(data.y), list(data.recipe["left_out"])) == (("a",), len(cells), [heading])
+
+
+def test_mostly_empty_columns(read):
+    sheet = read("a,check,y,notes,more\n1,5,2,odd,\n2,7,4,late,\n" + "3,,5,,\n" * 4)
+    data = select(sheet, None, None)
+    assert (data.target, data.features, len(data.y)) == ("y", ("a",), 6)
+    assert "check, notes (mostly empty); more (empty)" in data.summary
+    assert select(sheet, None, ["check"]).x.tolist() == [[5], [7]]
+    assert select(sheet, "check", None).y.tolist() == [5, 7]
+
+
+SHOPS = "".join(f"shop{i},{i % 3 + 1},{10 + i},{i}.3\n" for i in range(8))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    ["Total Median", "Total Mean SD", "Mean SD", "Average Min Max", "Min Max Mean", "Total Sum:", "Total(8)"],
+)
+def test_labelled_summaries(labels, read):
+    sheet = read("name,rate,a,y\n" + SHOPS + "".join(f"{label},2,50,9.5\n" for label in labels.split()))
+    assert sheet.rows == 8
+    assert ", ".join(labels.split()) in sheet.notes[0]
+
+
+@pytest.mark.parametrize("row", ["Total,2,9,9", "Total (8 shops),2,9,9", "All regions,2,108,31", "World,2,108,30"])
+@pytest.mark.parametrize("first", [True, False])
+def test_totals_at_either_end(row, first, read):
+    data = select(read("name,rate,a,y\n" + (f"{row}\n{SHOPS}" if first else SHOPS + row)), None, None)
+    assert data.x[:, 1].tolist() == list(range(10, 18))
+    assert "total" in data.summary.lower()
+
+
+@pytest.mark.parametrize(
+    "labels, rows", [(["Max"], 9), (["Min", "Max"], 10), (["Max", "Total"], 9), (["Total Recall"], 9)]
+)
+def test_names_that_are_no_summaries(labels, rows, read):
+    sheet = read("name,rate,a,y\n" + SHOPS + "".join(f"{label},2,50,9.5\n" for label in labels))
+    assert len(select(sheet, None, None).y) == rows
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_default_header_of_a_dataframe(index, read):
+    data = select(read(pd.DataFrame([[68.84, 5], [12.5, 3], [40.25, 4]]).to_csv(index=index)), None, None)
+    assert (data.features, data.target, data.y.tolist()) == (("0",), "1", [5, 3, 4])
+
+
+def test_stray_quotes_swallow_no_rows(read):
+    sheet = read('title\ta\ty\nUp\t1\t2\n"Big\t2\t3\nJaws\t3\t5\n"Heat\t4\t8\nIt\t5\t9\n')
+    assert select(sheet, None, None).y.tolist() == [2, 3, 5, 8, 9]
+
+
+@pytest.mark.parametrize("cell", ["two\nlines", "ends\n", "12 High St, Flat 2\nLeeds"])
+def test_line_breaks_in_cells(cell, read):
+    assert read(f'a,text,y\n1,"{cell}",2\n3,b,4\n5,c,7\n').frame()["text"].tolist() == [cell.strip(), "b", "c"]
+
+
+def test_a_hash_may_belong_to_a_name(read):
+    assert read("# of rooms,y\n1,2\n3,5\n").names == ["# of rooms", "y"]
+    assert select(read("#x y\n1 2\n3 5\n"), None, ["x"]).features == ("#x",)
+
+
+def test_source_rows(read):
+    data = select(read(PEOPLE), None, None)
+    assert (data.source_rows.tolist(), data.source_count) == ([0, 1, 4], 5)
+    data = select(read(PEOPLE), "sex", ["id"])
+    assert (data.source_rows, data.source_count) == (None, 0)
+
+
+@pytest.mark.parametrize(
+    "body, note",
+    [
+        ("x,A,60\nMean,B,70\n", "1 line below the table (Mean)"),
+        ("Mean,B,70\nx,A,60\n", "1 line within the table (Mean)"),
+        ("x,A,60\ny,B,70\nz,B\n", "1 line below the table (z)"),
+        ("x,A,60\n#y\nz,B,70\n", "1 line within the table (#y)"),
+    ],
+)
+def test_every_row_passed_over_is_noted(body, note, read):
+    sheet = read("name,town,area\n" + body)
+    assert (sheet.rows, sheet.notes) == (body.count("\n") - 1, [note])
 
 
 def test_rows_may_stop_before_their_remarks(read):

@@ -6,6 +6,7 @@ import io
 import lzma
 import zipfile
 from decimal import Decimal
+from itertools import zip_longest
 
 import numpy as np
 import openpyxl
@@ -55,6 +56,7 @@ FORMS = {
     "spaces": text(" "),
     "aligned": text(" ", "{:>12}".format, before="  "),
     "numpy": "# " + text(" ", "{:.18e}".format),
+    "numpy with commas": "# " + CLEAN,
     "decimal commas": text(";", comma),
     "decimal commas, tabs": text("\t", comma),
     "decimal commas, spaces": text(" ", comma),
@@ -76,6 +78,12 @@ FORMS = {
     "title": "Prices by size\n" + CLEAN,
     "title with commas": "Prices, sizes, and times\nExported,2024-01-31\n\n" + CLEAN,
     "padded title": "Prices;;\n;;\n" + text(";"),
+    "title as wide as the table": "Prices of flats\n" + text(" "),
+    "settings": "Instrument,Keithley,2400\nOperator,lab,north\n" + CLEAN,
+    "side calculations": "".join(
+        f"{line},,{side}\n"
+        for line, side in zip_longest(CLEAN.splitlines(), [",", "slope,2", "intercept,1.1"], fillvalue=",")
+    ),
     "group names": "inputs,,output\n" + CLEAN,
     "comments": "# made by a script, version 2\n# units: m, s, EUR\n" + CLEAN,
     "separator line": "sep=;\n" + text(";"),
@@ -87,6 +95,8 @@ FORMS = {
     "leading column": text(before=","),
     "row numbers": numbered(",", '"",'),
     "row numbers without a heading": numbered(" ", ""),
+    "filtered row numbers": pd.DataFrame(TABLE, range(1, 300, 2), NAMES).to_csv(sep=" ", index_label=False),
+    "printed frame": pd.DataFrame(TABLE, columns=NAMES).to_string(),
     "row numbers last": "".join(f"{line},{n or ''}\n" for n, line in enumerate(CLEAN.splitlines())),
     "pandas index twice saved": numbered(",", "Unnamed: 0,"),
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be")},
@@ -130,7 +140,7 @@ def test_text_forms(form, tmp_path, either_way):
 @pytest.mark.parametrize("title", ["", "Prices of flats by size\n\n"])
 @pytest.mark.parametrize(
     "separator, cell, after",
-    [(",", repr, ""), (",", repr, ","), (" ", repr, ""), (";", comma, ""), ("\t", comma, "")],
+    [(",", repr, ""), (",", repr, ","), (" ", repr, ""), (";", comma, ""), (" ", comma, ""), ("\t", comma, "")],
 )
 def test_no_header(separator, cell, after, title, tmp_path, either_way):
     data = load(tmp_path / "t.txt", title + text(separator, cell, [], after=after))

@@ -11,7 +11,7 @@ import numpy as np
 
 from pipeline.data.dataset import check_size
 from pipeline.data.table.blocks import POOL, Block, BlockParser, Irregular
-from pipeline.data.table.grid import Cells, Grid
+from pipeline.data.table.grid import Cells, Grid, Row
 from pipeline.data.table.layout import HEAD_ROWS, footer_length
 from pipeline.data.table.limits import check_limit
 from pipeline.data.table.numerals import MISSING, looks_grouped, shown_mark
@@ -54,7 +54,7 @@ def _gather(source: Source, head: Head, parser: BlockParser) -> Grid:
     numbers = np.empty((len(parser.numeric), source.lines))
     row_numbers = np.empty(source.lines, np.int32)
     texts: dict[int, list[Cells]] = {i: [] for i in parser.textual}
-    count, characters, footer, line = 0, 0, 0, head.rows[0].number
+    count, characters, footer, line = 0, 0, list[Row](), head.rows[0].number
     with source.text() as text:
         deque(islice(text, line - 1), 0)
         for block, footer in _parsed(text, head, parser):  # noqa: B007 (the last block's footer counts)
@@ -72,7 +72,7 @@ def _gather(source: Source, head: Head, parser: BlockParser) -> Grid:
     return head.grid([columns[i] for i in range(head.width)], row_numbers[:count], footer)
 
 
-def _parsed(text: TextIO, head: Head, parser: BlockParser) -> Iterator[tuple[Block, int]]:
+def _parsed(text: TextIO, head: Head, parser: BlockParser) -> Iterator[tuple[Block, list[Row]]]:
     """Blocks of whole lines, each with the rows of footer cut from it. Few are in memory at once."""
     size = max(BLOCK_CHARACTERS, 1000 * head.width)
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -82,13 +82,13 @@ def _parsed(text: TextIO, head: Head, parser: BlockParser) -> Iterator[tuple[Blo
             pending.append(pool.submit(parser, lines))
             lines = following
             if len(pending) > _THREADS:
-                yield pending.popleft().result(), 0
-        yield from ((future.result(), 0) for future in pending)
+                yield pending.popleft().result(), []
+        yield from ((future.result(), []) for future in pending)
     lines, footer = _without_footer(lines + following, head, parser.separator)
     yield parser(lines), footer
 
 
-def _without_footer(text: str, head: Head, separator: str) -> tuple[str, int]:
+def _without_footer(text: str, head: Head, separator: str) -> tuple[str, list[Row]]:
     lines = text.rstrip("\n ").split("\n")
     start = max(0, len(lines) - HEAD_ROWS)
     try:
@@ -98,4 +98,4 @@ def _without_footer(text: str, head: Head, separator: str) -> tuple[str, int]:
     if not tail:
         raise Irregular
     footer = footer_length(tail, head.shape)
-    return "\n".join(lines[: tail[-footer - 1].number + 1]), footer
+    return "\n".join(lines[: tail[-footer - 1].number + 1]), tail[len(tail) - footer :]

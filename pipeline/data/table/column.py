@@ -55,6 +55,10 @@ class Column:
         return Counter(cell for cell in self.texts() if cell not in MISSING)
 
     @cached_property
+    def filled(self) -> int:
+        return int(np.count_nonzero(~np.isnan(self.cells))) if self.is_parsed else self.tally().total()
+
+    @cached_property
     def numbers(self) -> NDArray[np.float64]:
         """NaN where a cell is missing."""
         numbers = self.cells if self.is_parsed else self._parse()
@@ -87,9 +91,10 @@ class Column:
     def _parse(self) -> NDArray[np.float64]:
         cells = [cell for cell in self.tally() if cell != "None"]
         if self.mark is None and (doubtful := list(filter(is_ambiguous, cells))):
-            commas = [cell for cell in doubtful if "," in cell]
-            if commas or not self.assume_point or looks_grouped(cells):
-                raise self.ambiguity((commas or doubtful)[0])
+            # Few mean three decimals by 1,234, or by a price of 1.234.
+            unlikely = [cell for cell in doubtful if not set(cell).isdisjoint("," + CURRENCY)]
+            if unlikely or not self.assume_point or looks_grouped(cells):
+                raise self.ambiguity((unlikely or doubtful)[0])
         values = {}
         for cell in cells:
             if (value := parse(cell, self.mark or ".")) is None:

@@ -13,6 +13,10 @@ class Row(NamedTuple):
     number: int  # as an editor or a spreadsheet shows it
     cells: list[str]
 
+    @property
+    def label(self) -> str:
+        return next(filter(None, self.cells))
+
 
 @dataclass
 class Grid:

@@ -7,12 +7,13 @@ from itertools import pairwise
 
 from pipeline.data.table.grid import Row
 from pipeline.data.table.messages import clip
-from pipeline.data.table.numerals import MISSING, is_number, is_text
+from pipeline.data.table.numerals import MISSING, is_number, is_text, parse
+from pipeline.data.table.summaries import labelled
 from pipeline.errors import GdsweepError
 
 HEAD_ROWS = 100
 FOOTER_ROWS = 20
-_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_UNIT = re.compile(r"[kmcµ]?(g|m|s|l|V|A|W|N|J|Hz|Pa)[23²³]?|h|min|sec|K|deg ?[CF]?|EUR|USD|GBP|\w{1,3}/\w{1,3}")
 _YEAR = re.compile(r"(19|20)\d\d")
 
 
@@ -61,6 +62,8 @@ def split_head(rows: list[Row], shape: Shape, header: bool | None) -> tuple[Row 
     """The header, if there is one, and the position of the first row of data."""
     full = (i for i, row in enumerate(rows) if shape.fits(row.cells) and filled(row.cells) >= shape.used)
     first = next(full, len(rows) - 1)
+    if first and header is not False and _is_default_header(rows[first - 1 :]):
+        return rows[first - 1], first
     if shape.numeric and header is not False and _names_by_number(rows[first:], shape, header is None):
         return rows[first], first + 1
     start = _wordy_row(rows, first, shape) if shape.numeric else None
@@ -77,13 +80,12 @@ def split_head(rows: list[Row], shape: Shape, header: bool | None) -> tuple[Row 
 
 def footer_length(rows: list[Row], shape: Shape) -> int:
     """How many of a table's last rows are notes or totals."""
-    start, doubtful = len(rows), False
+    start, doubtful, summaries = len(rows), False, labelled(rows)
     for position in range(len(rows) - 1, max(0, len(rows) - FOOTER_ROWS), -1):
         cells, above = rows[position].cells, rows[position - 1]
-        label = next(filter(None, cells))
-        if not is_text(label):
+        if not is_text(rows[position].label):
             break
-        total = _TOTAL.fullmatch(label) and sum(label in row.cells for row in rows) == 1
+        total = position in summaries
         lone = filled(cells) == 1 and shape.used > 1 and bool(shape.words(cells))
         sparse = not shape.numbers(cells) and 2 * filled(cells) <= shape.used
         note = lone or (len(cells) != shape.length and (sparse or not shape.numbers(cells[:1] + cells[2:])))
@@ -111,21 +113,37 @@ def _wordy_row(rows: list[Row], first: int, shape: Shape) -> int | None:
         wide = 2 * count > shape.used and (extent(cells) <= shape.length or not (gaps or comment))
         if shape.words(cells) and (wide or attached):
             aligned = extent(cells) <= shape.length
+            # Names beat the title above them. A row of units or slips doesn't beat the names above it.
+            named = _are_names(cells, shape)
             ranks[position] = (
                 aligned,
                 min(count, shape.used),
                 not comment,
                 -gaps,
-                position if comment else -position,
+                named,
+                position if comment or named else -position,
             )
     return max(ranks, key=ranks.__getitem__, default=None)
 
 
+def _are_names(cells: list[str], shape: Shape) -> bool:
+    names = list(filter(None, cells))
+    plain = all(name[0].isalpha() and is_text(name) and not _UNIT.fullmatch(name) for name in names)
+    return plain and len(set(names)) == len(names) and len(shape.words(cells)) > 1
+
+
 def _uncommented(cells: list[str], shape: Shape) -> list[str]:
-    """NumPy writes `#` before its header, but a column may be called that too."""
+    """NumPy writes `#` before its header, but a column may be called that too, or `# of rooms`."""
     if cells[0] == "#" and len(cells) not in (1, shape.length):
         return cells[1:]
-    return cells
+    name = re.sub(r"(?i)^# +(?!of )", "", cells[0])
+    return cells if name in cells else [name, *cells[1:]]
+
+
+def _is_default_header(rows: list[Row]) -> bool:
+    """Whether the first row is a DataFrame's `,0,1`, above its index."""
+    cells, index = rows[0].cells, [row.cells[0] for row in rows]
+    return len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))] and len(set(index)) == len(index)
 
 
 def _is_header(row: Row, shape: Shape) -> bool:
@@ -150,7 +168,9 @@ def _names_by_number(rows: list[Row], shape: Shape, ask: bool) -> bool:
         if any(2 * sum(bool(_YEAR.fullmatch(cell)) for cell in column) >= len(column) for column in below):
             return False
         sure = any("." in cell or "," in cell for cell in below[0]) or (len(below) > 1 and _counts_up(numbers))
-    elif numbers[0] == "0" and _counts_up(numbers) and (len(numbers) > 2 or all(fractional)):
+    elif numbers[0] == "0" and _counts_up(numbers) and (len(numbers) > 1 or fractional[0]):
+        if len(numbers) == 2 and not any(fractional) and _goes_on_from_zero(below[0]):
+            return False
         sure = any(fractional) and len(numbers) > 1
     elif (len(numbers) > 2 and all(fractional) and _evenly_spaced(numbers)) or _heads_categories(rows, shape):
         sure = False
@@ -163,6 +183,12 @@ def _names_by_number(rows: list[Row], shape: Shape, ask: bool) -> bool:
 
 def _counts_up(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and all(float(b) == float(a) + 1 for a, b in pairwise(cells))
+
+
+def _goes_on_from_zero(cells: list[str]) -> bool:
+    """Whether a 0 above these cells is in keeping with them, as it recurs or they rise from it."""
+    values = [parse(cell, ".") or parse(cell, ",") or 0 for cell in cells]
+    return 0 in values or values == sorted(values)
 
 
 def _evenly_spaced(cells: list[str]) -> bool:

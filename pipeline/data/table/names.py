@@ -24,7 +24,8 @@ def distinct(names: Sequence[str]) -> list[str]:
 
 
 def folded(text: str) -> str:
-    return " ".join(re.split(r"[\s_]+", unicodedata.normalize("NFKC", text).casefold())).strip()
+    text = re.sub(r"^\s*#(?=\s*\w)", "", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(re.split(r"[\s_]+", text)).strip()
 
 
 def find(wanted: Iterable[str], names: Sequence[str], role: str) -> list[int]:

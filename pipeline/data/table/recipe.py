@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from pipeline.data.dataset import check_size
 from pipeline.data.table.column import Column, label_key
-from pipeline.data.table.messages import counted, listed, naming
+from pipeline.data.table.messages import listed, naming
 from pipeline.data.table.names import distinct, find
 from pipeline.data.table.numerals import is_ambiguous
 from pipeline.data.table.sheet import Sheet
 from pipeline.errors import GdsweepError
+from pipeline.words import counted
 
 Recipe = dict[str, Any]
 _BLOCK_CELLS = 1 << 17

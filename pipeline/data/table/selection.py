@@ -8,13 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.table.messages import clip, counted, listed, naming
+from pipeline.data.table.messages import clip, listed, naming
 from pipeline.data.table.names import find
 from pipeline.data.table.recipe import feature_names, matrix, numeric_recipe
 from pipeline.data.table.sheet import Sheet
+from pipeline.data.table.summaries import is_total
 from pipeline.errors import GdsweepError
+from pipeline.words import counted
 
 _USED_BY_DEFAULT = ("number", "category")
+_PASSED_OVER = ("index", "row numbers", "empty", "mostly empty")  # in looking for the last column
 _NEVER_USED = {
     "empty": "has no values",
     "date": "holds dates",
@@ -29,9 +32,10 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         complete = np.ones(sheet.rows, bool)
         for position in (goal, *chosen):
             complete &= ~np.isnan(_values(sheet, position))
+        incomplete = sheet.rows - int(complete.sum())
+        totals = _totals(sheet, [goal, *chosen], complete)
+        complete[totals] = False
         rows = np.flatnonzero(complete)
-        incomplete, totals = sheet.rows - len(rows), bool(complete[-1]) and _ends_in_totals(sheet, [goal, *chosen])
-        rows = rows[: len(rows) - totals]
         if len(rows) < 2:
             gaps = sorted((goal, *chosen), key=lambda position: -np.isnan(_values(sheet, position)).sum())
             advice = f" Most are missing in {sheet.columns[gaps[0]].name!r}; see data.features."
@@ -62,18 +66,20 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
         skipped = [
             f"{counted(incomplete, 'row')} with missing cells" if incomplete else "",
-            "a last row of totals" if totals else "",
+            *(f"a {'last' if position else 'first'} row of totals" for position in totals),
             _reasons(left_out),
             *sheet.notes,
         ]
         summary = _summary(sheet, len(rows), names[goal], len(classes), expanded, skipped)
-        return Dataset(stem, x, y, tuple(expanded), names[goal], tuple(classes), summary, recipe)
+        source = (rows, sheet.rows) if len(rows) < sheet.rows else (None, 0)
+        return Dataset(stem, x, y, tuple(expanded), names[goal], tuple(classes), summary, recipe, *source)
 
 
 def _target(sheet: Sheet, name: str | None) -> int:
     if name is not None:
         return _named(sheet, [name], "data.target")[0]
-    last = max((i for i, kind in enumerate(sheet.kinds) if kind not in ("index", "row numbers")), default=0)
+    kinds = _kinds(sheet, max(column.filled for column in sheet.columns))
+    last = max((i for i, kind in enumerate(kinds) if kind not in _PASSED_OVER), default=0)
     if sheet.kinds[last] not in _USED_BY_DEFAULT:
         raise GdsweepError(
             f"the last column, {sheet.columns[last].name!r}, is no target ({sheet.kinds[last]}). "
@@ -88,14 +94,23 @@ def _features(sheet: Sheet, goal: int, names: Sequence[str] | None) -> tuple[lis
     """The positions of the features, and why each other column is left out."""
     others = [i for i in range(len(sheet.columns)) if i != goal]
     if names is None:
-        unused = {sheet.columns[i].name: sheet.kinds[i] for i in others if sheet.kinds[i] not in _USED_BY_DEFAULT}
-        return [i for i in others if sheet.kinds[i] in _USED_BY_DEFAULT], unused
+        kinds = _kinds(sheet, sheet.columns[goal].filled)
+        unused = {sheet.columns[i].name: kinds[i] for i in others if kinds[i] not in _USED_BY_DEFAULT}
+        return [i for i in others if kinds[i] in _USED_BY_DEFAULT], unused
     chosen = dict.fromkeys(_named(sheet, names, "data.features"))
     if goal in chosen:
         raise GdsweepError(
             f"{sheet.columns[goal].name!r} is the target and is in data.features too. Take it out, or set data.target."
         )
     return list(chosen), {sheet.columns[i].name: "not in data.features" for i in others if i not in chosen}
+
+
+def _kinds(sheet: Sheet, rows: int) -> list[str]:
+    """Remarks and side calculations would cost most of these rows, as only complete ones are fitted."""
+    return [
+        "mostly empty" if 0 < 2 * column.filled < rows else kind
+        for column, kind in zip(sheet.columns, sheet.kinds, strict=True)
+    ]
 
 
 def _named(sheet: Sheet, names: Sequence[str], key: str) -> list[int]:
@@ -123,14 +138,11 @@ def _levels(sheet: Sheet, position: int, rows: NDArray[np.intp]) -> tuple[list[s
     return [labels[int(code)] for code in present], positions.astype(np.float64)
 
 
-def _ends_in_totals(sheet: Sheet, used: list[int]) -> bool:
-    """Whatever its label, a last row is totals if it is the sum of each of several columns."""
-    columns = [_values(sheet, i) for i in used if not _is_labels(sheet, i)]
-    with np.errstate(all="ignore"):
-        return len(columns) > 1 and all(
-            np.isclose(values[-1], np.nansum(values[:-1]), 1e-6, 0) and (np.abs(values) > 0).sum() > 5
-            for values in columns
-        )
+def _totals(sheet: Sheet, used: list[int], complete: NDArray[np.bool_]) -> list[int]:
+    """Which of the first and the last row add up the others."""
+    numbers = [_values(sheet, i) for i in used if not _is_labels(sheet, i)]
+    texts = [column.cells for column in sheet.columns if not column.is_parsed]
+    return [i for i in (0, -1) if complete[i] and is_total(i, numbers, [cells[i] for cells in texts])]
 
 
 def _reasons(left_out: dict[str, str]) -> str:
