@@ -107,6 +107,12 @@ def test_mostly_empty_columns(read):
     assert select(sheet, "check", None).y.tolist() == [5, 7]
 
 
+def test_side_calculations_beside_a_short_table(read):
+    data = select(read("x,y,,,\n0,1.0,,slope,2\n1,3.1,,intercept,1.1\n2,5.2,,r2,0.9\n3,7.1,,,\n4,9.0,,,\n"), None, None)
+    assert (data.features, data.target, len(data.y)) == (("x",), "y", 5)
+    assert "x4, x5 (beside the table)" in data.summary
+
+
 SHOPS = "".join(f"shop{i},{i % 3 + 1},{10 + i},{i}.3\n" for i in range(8))
 
 

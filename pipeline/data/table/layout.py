@@ -45,7 +45,10 @@ class Shape:
         columns = [list(filter(None, column)) for column in zip(*sample, strict=True)]
         known = [[cell for cell in column if cell not in MISSING][-25:] for column in columns]
         numeric = [i for i, cells in enumerate(known) if cells and 2 * sum(map(is_number, cells)) >= len(cells)]
-        return cls(length, sum(2 * len(column) >= len(sample) for column in columns), numeric)
+        # What stands beyond an empty column and stops early is beside the table.
+        gap = next((i for i in range(1, length) if columns[i - 1] and not columns[i]), length)
+        used = sum(2 * len(columns[i]) >= len(sample) for i in range(length) if i < gap or sample[-1][i])
+        return cls(length, used, numeric)
 
     def words(self, cells: list[str]) -> list[str]:
         """The text that stands where numbers belong."""

@@ -17,7 +17,7 @@ from pipeline.errors import GdsweepError
 from pipeline.words import counted
 
 _USED_BY_DEFAULT = ("number", "category")
-_PASSED_OVER = ("index", "row numbers", "empty", "mostly empty")  # in looking for the last column
+_PASSED_OVER = ("index", "row numbers", "empty", "mostly empty", "beside the table")  # as the default target
 _NEVER_USED = {
     "empty": "has no values",
     "date": "holds dates",
@@ -108,8 +108,8 @@ def _features(sheet: Sheet, goal: int, names: Sequence[str] | None) -> tuple[lis
 def _kinds(sheet: Sheet, rows: int) -> list[str]:
     """Remarks and side calculations would cost most of these rows, as only complete ones are fitted."""
     return [
-        "mostly empty" if 0 < 2 * column.filled < rows else kind
-        for column, kind in zip(sheet.columns, sheet.kinds, strict=True)
+        "beside the table" if i in sheet.aside else "mostly empty" if 0 < 2 * column.filled < rows else kind
+        for i, (column, kind) in enumerate(zip(sheet.columns, sheet.kinds, strict=True))
     ]
 
 

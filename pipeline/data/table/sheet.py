@@ -25,6 +25,7 @@ class Sheet:
     has_header: bool
     decimal: str | None  # the mark of the whole file, where it is known
     notes: list[str]  # what was skipped around the table
+    aside: set[int]  # unnamed columns beyond an empty one that have gaps, as side calculations do
 
     @classmethod
     def of(cls, grid: Grid, name: str, decimal: str | None) -> "Sheet":
@@ -35,7 +36,7 @@ class Sheet:
         assume_point = grid.separator != ";" and "," not in marks
         headings = grid.header or [""] * len(grid.columns)
         names = distinct([heading or f"x{number}" for number, heading in enumerate(headings, 1)])
-        columns, kinds = list[Column](), list[str]()
+        columns, kinds, aside, gap = list[Column](), list[str](), set[int](), False
         for i, cells in enumerate(grid.columns):
             mark = common or shown[i]
             if shown[i] and len(marks) > 1 and 2 * sum(map(is_ambiguous, cells.tolist())) > len(cells):
@@ -43,11 +44,15 @@ class Sheet:
             column = Column(names[i], cells, grid.row_numbers, mark, assume_point, grid.kinds.get(i))
             kind = kind_of(column, headings[i] if grid.header else None, first=not columns)
             if headings[i] or kind != "empty" or grid.header is None:
+                if gap and not headings[i] and column.filled < len(cells):
+                    aside.add(len(columns))
                 columns.append(column)
                 kinds.append(kind)
+            else:
+                gap = any(headings[:i])
         while grid.header is None and len(columns) > 1 and kinds[-1] == "empty" and not any(columns[-1].cells):
             del columns[-1], kinds[-1]
-        return cls(name, columns, kinds, len(grid.row_numbers), grid.header is not None, common, grid.notes)
+        return cls(name, columns, kinds, len(grid.row_numbers), grid.header is not None, common, grid.notes, aside)
 
     @property
     def names(self) -> list[str]:
