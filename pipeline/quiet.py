@@ -21,7 +21,11 @@ def environment_defaults(**defaults: str) -> Iterator[None]:
 @contextmanager
 def silenced(*libraries: str) -> Iterator[None]:
     """Their warnings and logs are noise to our users, and may quote a URI with its password."""
-    levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
+    names = [
+        *libraries,
+        *(name for name in list(logging.root.manager.loggerDict) if name.partition(".")[0] in libraries),
+    ]
+    levels = {logger: logger.level for logger in map(logging.getLogger, names)}
     for logger in levels:
         logger.setLevel(logging.CRITICAL + 1)
     try:

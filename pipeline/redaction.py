@@ -3,17 +3,27 @@
 import re
 from urllib.parse import unquote
 
-# Up to the last @, since people do not always escape the ones in their passwords.
-_CREDENTIALS = re.compile(r"(?<=://)((?:[^\s:/@]*:)(?=[^\s]*@))?((?(1)\S*|[^\s/@]+))(?=@)")
-_QUERY = re.compile(r"([?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|auth|credential)[\w.-]*=)([^\s&;'\"]+)", re.I)
+# Up to the last @, since people do not always escape the ones in their names and passwords.
+_CREDENTIALS = re.compile(r"(?<=://)([^\s:/]*:(?=\S*@))?((?(1)\S*|[^\s/]+))(?=@)")
+_SECRET_KEY = r"[?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|auth|credential)[\w.-]*="
+_QUERY = re.compile(rf"({_SECRET_KEY})([^\s&'\"]+)", re.I)
+# Where the URI stands alone, its secrets may hold anything, and its scheme may be mistyped.
+_ALONE = re.compile(r"(?:[\w+]+:/+)?(?:[^:/]*:)?(.*)@", re.S), re.compile(rf".*?{_SECRET_KEY}([^&]+)", re.I | re.S)
 
 
-def redact(text: str, uri: str = "") -> str:
-    """Given the URI, also hide the pieces of its secrets that a library's message may quote out of place."""
+def redact(text: str, *uris: str) -> str:
+    """Given the URIs, also hide the pieces of their secrets that a library's message may quote out of place."""
+    secrets = [
+        found[1]
+        for uri in uris
+        if not uri.startswith("sqlite:") and ":" in uri
+        for p in _ALONE
+        if (found := p.match(uri))
+    ]
+    for secret in secrets:
+        for piece in sorted({secret, unquote(secret), *re.split(r"[@/:?#${}\s]", secret)}, key=len, reverse=True):
+            if len(piece) > 3:
+                text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w|://)", "***", text)
     for pattern in (_CREDENTIALS, _QUERY):
         text = pattern.sub(lambda match: f"{match[1] or ''}***", text)
-        for _, secret in pattern.findall(uri):
-            for piece in sorted({secret, unquote(secret), *re.split(r"[@/:?#]", secret)}, key=len, reverse=True):
-                if len(piece) > 3:
-                    text = re.sub(rf"(?<!\w){re.escape(piece)}(?!\w|://)", "***", text)
     return text

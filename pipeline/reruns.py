@@ -17,7 +17,7 @@ from pipeline.lookup import experiment_runs, find_experiment, find_run
 from pipeline.observer import Observer
 from pipeline.record.checking import Check, check
 from pipeline.record.inputs import Inputs
-from pipeline.record.reading import Recorded, read_records
+from pipeline.record.reading import DamagedRecordError, Recorded, read_records
 from pipeline.sweep import Outcome, sweep
 from pipeline.tracking.address import Address
 from pipeline.tracking.store import Store, StoredRun
@@ -47,7 +47,15 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
         while waiting and steps < STEPS_AT_ONCE:
             chunk.append(waiting.pop())
             steps += chunk[-1].metrics.get("iterations", 0) + 1000
-        records = {recorded.run.id: recorded for recorded in read_records(store, chunk)}
+        records: dict[str, Recorded] = {}
+        while chunk:
+            try:
+                for recorded in read_records(store, chunk):
+                    records[recorded.run.id] = recorded
+                break
+            except DamagedRecordError as error:  # the others still get their verdicts
+                checks[error.run.id] = Check(error.run.id, error.run.name, "different", str(error))
+                chunk = chunk[chunk.index(error.run) + 1 :]
         by_maker: dict[Tasks, list[Task]] = {}
         for recorded in records.values():
             _refuse_changed_table(inputs, recorded)

@@ -44,6 +44,8 @@ def sweep(
     find_plugin: Callable[[str, str], Plugin] | None = None,
 ) -> Outcome:
     options, address = plan.options, Address.of(plan.options["tracking.uri"])
+    if address.file and options["tracking.artifacts"]:
+        raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
     find_plugin = find_plugin or (lambda target, group: Plugin.find(target, group, plan.folders))
     maker = Tasks(Library(stand_ins), find_plugin, whole_path="theta" in options["tracking.series"])
     with closing(rounds or plan.rounds()) as rounds:
@@ -94,11 +96,12 @@ class _Launch:
         self._keep_tables()
         try:
             self._compute(todo, alone=len(new) == 1 and self._options["search"] != "tpe")
-        except KeyboardInterrupt:
-            self._writer.commit()
+        except (KeyboardInterrupt, GdsweepError) as error:
+            with suppress(KeyboardInterrupt, GdsweepError):
+                self._writer.commit(hurry=True)
+            if isinstance(error, GdsweepError):
+                raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
             raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
-        except GdsweepError as error:
-            raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
         runs = self.runs | self._writer.stored
         self.runs = {id: run for id, run in self.runs.items() if id not in new} | {id: runs[id] for id in new}
         self.computed += todo
@@ -108,34 +111,34 @@ class _Launch:
         return [badness(metric, self.runs[task.id].status, self.runs[task.id].metrics) for task in tasks if metric]
 
     def finish(self) -> None:
-        self._store.tidy(self._experiment)
+        self.runs |= {run.job_id: run for run in self._store.tidy(self._experiment) if run.job_id in self.runs}
         runs = {job: runs[-1] for job, runs in self._earlier.items()} | self.runs
         self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
 
     def _compute(self, tasks: Sequence[Task], alone: bool) -> None:
         done = 0
-        for progress in self._executor.run(batches(tasks, self._maker, self._executor.parts)):
-            for solved in progress.solved:
-                if solved.task.id in self.runs:
-                    self._add_recomputed_series(self.runs[solved.task.id], solved)
-                else:
-                    replaced = [run.id for run in self._earlier.get(solved.task.id, [])]
-                    self._writer.add([self._recorder.record(solved, replaced, self._plots(solved) if alone else {})])
-                done += 1
-                self._observer.progress(done, len(tasks))
-            self._writer.add([])
-            self._observer.progress(done + progress.under_way, len(tasks))
+        with closing(self._executor.run(batches(tasks, self._maker, self._executor.parts))) as steps:
+            for progress in steps:
+                for solved in progress.solved:
+                    self._keep(solved, alone)
+                    done += 1
+                    self._observer.progress(done, len(tasks))
+                self._writer.add([])
+                self._observer.progress(done + progress.under_way, len(tasks))
         self._writer.commit()
 
+    def _keep(self, solved: Solved, alone: bool) -> None:
+        if solved.task.id in self.runs:
+            self._add_recomputed_series(self.runs[solved.task.id], solved)
+        else:
+            replaced = [run.id for run in self._earlier.get(solved.task.id, [])]
+            self._writer.add([self._recorder.record(solved, replaced, self._plots(solved) if alone else {})])
+
     def _how_to_go_on(self, tasks: Sequence[Task]) -> str:
-        stored = sum(task.id in self._writer.stored for task in tasks)
+        count = f"{sum(task.id in self._writer.stored for task in tasks):,} or more of {len(tasks):,}"
         if self._options["force"]:
-            return (
-                f"{stored:,} of {len(tasks):,} jobs are recomputed and stored; the others keep the runs that they had."
-            )
-        return (
-            f"What is stored is whole ({stored:,} or more of {len(tasks):,} new runs); the same command does the rest."
-        )
+            return f"{count} runs are replaced, and the rest are kept; the same command redoes them all."
+        return f"What is stored is whole ({count} new runs); the same command does the rest."
 
     def _keep_tables(self) -> None:
         for typed, file in self._maker.library.files.items():

@@ -28,8 +28,8 @@ class Writer:
         if time.monotonic() - self._committed >= SECONDS_BETWEEN_COMMITS:
             self.commit()
 
-    def commit(self) -> None:
+    def commit(self, hurry: bool = False) -> None:
         if self._waiting:
-            self.stored |= {run.job_id: run for run in self._store.write(self._experiment, self._waiting)}
+            self.stored |= {run.job_id: run for run in self._store.write(self._experiment, self._waiting, hurry)}
             self._waiting, self._rows, self._bytes = [], 0, 0
             self._committed = time.monotonic()

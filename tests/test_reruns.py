@@ -142,12 +142,19 @@ def test_a_record_is_data(cli, run_id):
 @pytest.mark.parametrize("name", ["config.yaml", "result.json", "history.npz"])
 def test_damaged_or_missing_files_are_named(cli, run_id, name):
     (artifacts_of(run_id) / name).write_bytes(b"")
-    assert run_id[:8] in cli("rerun", run_id, code=2).text
+    printed = cli("rerun", "--experiment", "regression", code=1).text
+    assert f"{name} is empty" in printed and printed.endswith("1 identical, 1 different")
     (artifacts_of(run_id) / name).unlink()
-    assert name in cli("rerun", run_id, code=2).text
+    assert f"has no {name}" in cli("show", run_id, code=2).text
 
 
 def test_a_newer_format_is_refused(cli, run_id):
     assert json.loads((artifacts_of(run_id) / "result.json").read_text())["format"] == 1
     sql("UPDATE tags SET value = '2' WHERE key = 'gdsweep.format'")
     assert "Upgrade gdsweep" in cli("show", run_id, code=2).text
+
+
+def test_scores_are_checked_too(cli, run_id):
+    edit_result(run_id, lambda result: result["metrics"].update(r2=0.999))
+    sql("UPDATE latest_metrics SET value = 0.999 WHERE key = 'r2'")
+    assert "r2 differs" in cli("rerun", run_id, code=1).text

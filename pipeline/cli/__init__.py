@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import itertools
 import os
 import signal
 import sys
@@ -26,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(arguments)
     except GdsweepError as error:
-        print(redact(f"gdsweep: {error}"), file=sys.stderr)
+        print(redact(f"gdsweep: {error}", *uris_in(arguments)), file=sys.stderr)
         return 2
     except MemoryError:
         print("gdsweep: out of memory. Finished runs are stored; use less data or fewer features.", file=sys.stderr)
@@ -40,6 +41,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+def uris_in(arguments: Sequence[str]) -> list[str]:
+    """Those that may hold a password."""
+    named = [word.partition("=")[2].strip("'\"") for word in arguments if word.partition("=")[0].endswith("uri")]
+    following = [word for flag, word in itertools.pairwise(arguments) if flag == "--uri"]
+    return [*named, *following, os.environ.get("MLFLOW_TRACKING_URI", "")]
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 
 from hydra._internal.utils import get_args_parser
 
+from pipeline.cli import uris_in
 from pipeline.errors import GdsweepError
 from pipeline.jobs.app import hydra_app, launch
 from pipeline.jobs.overrides import in_hydras_grammar
@@ -52,5 +53,5 @@ def _describe(options: Namespace, parser: ArgumentParser) -> int:
             hydra.show_cfg(name, options.overrides, options.cfg, options.package, options.resolve)
         else:
             hydra.show_info(options.info, name, options.overrides)
-    print(redact(printed.getvalue()), end="")
+    print(redact(printed.getvalue(), *uris_in(options.overrides)), end="")
     return 0

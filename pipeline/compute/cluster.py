@@ -1,12 +1,17 @@
 """Batches on Dask workers."""
 
 import logging
+import os
 import queue
+import socket
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import Any
+from urllib.parse import urlsplit
 
 from pipeline.compute.batches import Batch
 from pipeline.compute.executors import Executor
@@ -18,6 +23,7 @@ from pipeline.descent.result import Result
 from pipeline.errors import GdsweepError
 from pipeline.observer import Observer
 from pipeline.quiet import silenced
+from pipeline.threads import ctrl_c_held
 
 try:
     import dask
@@ -26,6 +32,8 @@ except ImportError:
     raise GdsweepError("cluster.address needs Dask. Install gdsweep with its dask extra.") from None
 
 BATCHES_PER_THREAD = 2  # in flight: one being computed and one waiting
+PATIENCE = 5
+_GONE = "The Dask scheduler no longer answers."
 _worker = threading.local()
 
 
@@ -35,31 +43,45 @@ def dask_executor(address: str, observer: Observer) -> Iterator[Executor]:
         target: Any = address
         if address == "local":
             options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": logging.CRITICAL}
-            target = stack.enter_context(distributed.LocalCluster(threads_per_worker=1, **options))
+            if os.name == "posix":
+                resource_tracker.ensure_running()  # starting it later would let Ctrl-C through again
+            with ctrl_c_held():
+                target = stack.enter_context(distributed.LocalCluster(threads_per_worker=1, **options))
         try:
-            client = stack.enter_context(distributed.Client(target, timeout=5, set_as_default=False))
+            _await_greeting(address)
+            client = stack.enter_context(distributed.Client(target, timeout=PATIENCE, set_as_default=False))
         except (OSError, ValueError) as error:
             raise GdsweepError(f"cluster.address: no Dask scheduler answers at {address} ({error}).") from None
-        if not client.nthreads():
-            observer.note(f"The scheduler at {address} has no workers yet. Waiting for one; Ctrl-C stops.")
-            client.wait_for_workers(1)
-        yield Executor(partial(_run, client), 2 * BATCHES_PER_THREAD * _threads(client))
+        yield Executor(partial(_run, client, observer), 2 * BATCHES_PER_THREAD * _threads(client, observer))
 
 
-def _threads(client: Any) -> int:
+def _await_greeting(address: str) -> None:
+    """A scheduler speaks first. At another server's port, such as its dashboard's, Dask would wait for ever."""
+    place = urlsplit(address if "://" in address else f"tcp://{address}")
+    if place.scheme == "tcp" and place.port:
+        with socket.create_connection((place.hostname, place.port), PATIENCE) as connection:
+            connection.recv(1)
+
+
+def _threads(client: Any, observer: Observer) -> int:
+    """Waits until there are some."""
     try:
+        if not client.nthreads():
+            observer.note("The Dask scheduler has no workers. Waiting for one; Ctrl-C stops.")
+            client.wait_for_workers(1)
         return max(sum(client.nthreads().values()), 1)
-    except Exception as error:  # Dask raises several kinds once its scheduler is gone
-        raise GdsweepError(f"The Dask scheduler no longer answers ({error}).") from None
+    except Exception:  # Dask raises several kinds once its scheduler is gone
+        raise GdsweepError(_GONE) from None
 
 
-def _run(client: Any, batches: Iterable[Batch]) -> Iterator[Progress]:
+def _run(client: Any, observer: Observer, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
     waiting = iter(batches)
     flying: dict[Any, Sequence[Task]] = {}
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     sent: dict[tuple[str, ...], Any] = {}
     while True:
-        while len(flying) < BATCHES_PER_THREAD * _threads(client) and (batch := next(waiting, None)):
+        room = BATCHES_PER_THREAD * _threads(client, observer)
+        while len(flying) < room and (batch := next(waiting, None)):
             datasets = {dataset.digest: dataset for dataset in batch.datasets if dataset}
             key = tuple(datasets)
             if key not in sent:
@@ -85,6 +107,8 @@ def _outcome(future: Any, tasks: Sequence[Task]) -> list[Solved]:
         return future.result()
     except distributed.KilledWorker:
         return [Solved(task, Result("failed", "its batch killed several workers in turn"), {}, {}) for task in tasks]
+    except (CancelledError, OSError):
+        raise GdsweepError(_GONE) from None
     except Exception as error:
         raise GdsweepError(
             f"The Dask cluster failed ({type(error).__name__}: {error}). Workers need the same gdsweep installed."

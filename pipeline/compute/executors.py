@@ -1,6 +1,6 @@
 """The places where batches run. Results always come back to the one process that writes the store."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Executor:
-    run: Callable[[Iterable[Batch]], Iterator[Progress]]
+    run: Callable[[Iterable[Batch]], Generator[Progress, None, None]]
     parts: int = 1  # how many batches it takes to keep it busy
 
 

@@ -1,11 +1,13 @@
-"""Batches under one of Hydra's launchers: each of its jobs is one batch."""
+"""Batches under one of Hydra's launchers. Each of its jobs is one batch, and a shared folder carries both ways."""
 
 import copy
 import itertools
 import os
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -13,73 +15,100 @@ from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from pipeline.compute.batches import Batch
 from pipeline.compute.executors import Executor
 from pipeline.compute.fit import Builder
-from pipeline.compute.solve import Progress, Solved, solve_whole
+from pipeline.compute.solve import Progress, Solved, solve
 from pipeline.errors import GdsweepError
 from pipeline.jobs.app import hydra_app
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan
 from pipeline.quiet import environment_defaults
+from pipeline.threads import DaemonThreads, ctrl_c_held
 
-MOST_AT_ONCE = 64  # a launcher returns a whole wave's results together
+MOST_AT_ONCE = 64
+SECONDS_BETWEEN_LOOKS, SECONDS_TO_END = 0.5, 5
 
 
 @contextmanager
 def launcher_executor(plan: Plan) -> Iterator[Executor]:
-    settings = plan.config.hydra.launcher
+    settings, outputs = plan.config.hydra.launcher, Path(plan.config.hydra.sweep.dir).absolute()
     workers = settings.get("array_parallelism") or max(settings.get("n_jobs", 0), 0) or os.cpu_count() or 1
-    # A pipeline.py in the working directory must not stand in for this package in the launcher's processes.
-    with environment_defaults(PYTHONSAFEPATH="1"):
-        yield Executor(partial(_run, plan, min(2 * workers, MOST_AT_ONCE)), min(workers, MOST_AT_ONCE))
-
-
-def _run(plan: Plan, wave: int, batches: Iterable[Batch]) -> Iterator[Progress]:
-    # Launchers write their config to disk, so they get Hydra's part alone: the rest may hold a password.
-    config = copy.deepcopy(OmegaConf.masked_copy(plan.config, "hydra"))
-    config.hydra.overrides.task, config.hydra.job.override_dirname = [], ""
-    config.hydra.job.config_name, config.hydra.sweeper.params = "config", {}
-    config.hydra.hydra_logging = {"root": None}
-    outputs = Path(plan.config.hydra.sweep.dir).absolute()
-    quiet = ["hydra.output_subdir=null", "hydra/job_logging=none"]
-    config.hydra.overrides.hydra = [f"hydra.sweep.dir={literal(str(outputs))}", *quiet]
     outputs.mkdir(parents=True, exist_ok=True)
-    waiting, launched = iter(batches), 0
-    with hydra_app() as blank, tempfile.TemporaryDirectory(dir=outputs) as folder:
-        context = HydraContext(blank.config_loader, plan.context.callbacks)
-        launcher = Plugins.instance().instantiate_launcher(context, partial(_job, Path(folder)), config)
-        while count := _hand_over(itertools.islice(waiting, wave), Path(folder), launched):
-            try:
-                for job in launcher.launch([[]] * count, launched):
-                    _ = job.return_value  # raises what the job raised
-            except Exception as error:
-                raise GdsweepError(f"The launcher failed: {' '.join(str(error).split())}") from None
-            for number in range(launched, launched + count):
-                yield Progress(_collect(Path(folder, f"{number}.results")))
-            launched += count
-    for empty in (*outputs.glob("*/"), outputs):
-        with suppress(OSError):
-            empty.rmdir()
+    try:
+        # A pipeline.py in the working directory must not stand in for this package in the launcher's processes.
+        with (
+            environment_defaults(PYTHONSAFEPATH="1"),
+            hydra_app() as blank,
+            tempfile.TemporaryDirectory(dir=outputs, ignore_cleanup_errors=True) as name,
+        ):
+            context, folder = HydraContext(blank.config_loader, plan.context.callbacks), Path(name)
+            launcher = Plugins.instance().instantiate_launcher(
+                context, partial(_job, folder), _bare(plan.config, outputs)
+            )
+            yield Executor(partial(_run, launcher, folder, min(4 * workers, MOST_AT_ONCE)), min(workers, MOST_AT_ONCE))
+    finally:
+        for empty in (*outputs.glob("*/"), outputs):
+            with suppress(OSError):
+                empty.rmdir()
 
 
-def _hand_over(batches: Iterable[Batch], folder: Path, first: int) -> int:
-    return sum(
-        bool((folder / f"{at}.batch").write_bytes(pickle.dumps(batch))) for at, batch in enumerate(batches, first)
-    )
+def _bare(config: DictConfig, outputs: Path) -> DictConfig:
+    """Launchers write their config to disk, so they get Hydra's part alone: the rest may hold a password."""
+    bare = copy.deepcopy(OmegaConf.masked_copy(config, "hydra"))
+    bare.hydra.overrides.task, bare.hydra.job.override_dirname = [], ""
+    bare.hydra.job.config_name, bare.hydra.sweeper.params = "config", {}
+    bare.hydra.hydra_logging, bare.hydra.sweep.dir = {"root": None}, str(outputs)
+    quiet = ["hydra.output_subdir=null", "hydra/job_logging=none"]
+    bare.hydra.overrides.hydra = [f"hydra.sweep.dir={literal(str(outputs))}", *quiet]
+    return bare
+
+
+def _run(launcher: Launcher, folder: Path, at_once: int, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
+    waiting, first = iter(batches), 0
+    while files := [
+        _send(batch, folder / f"{at}.batch") for at, batch in enumerate(itertools.islice(waiting, at_once), first)
+    ]:
+        with ctrl_c_held():
+            wave = DaemonThreads(1).submit(
+                lambda count, at: [job.return_value for job in launcher.launch([[]] * count, at)], len(files), first
+            )
+        try:
+            ended = False
+            while not ended:
+                ended = bool(wait([wave], SECONDS_BETWEEN_LOOKS).done)
+                yield Progress([])
+                for file in folder.glob("*.results"):
+                    yield Progress(pickle.loads(file.read_bytes()))
+                    file.unlink()
+        finally:
+            for file in files:
+                file.unlink()  # which tells its job to stop, wherever it runs
+            wait([wave], SECONDS_TO_END)
+        if error := wave.exception():
+            raise GdsweepError(f"The launcher failed: {' '.join(str(error).split())}")
+        first += len(files)
 
 
 def _job(folder: Path, config: Any) -> None:
-    file = folder / f"{HydraConfig.get().job.num}.batch"
-    solved: list[Solved] = solve_whole(pickle.loads(file.read_bytes()), Builder())
-    file.with_suffix(".results").write_bytes(pickle.dumps(solved))
+    order = folder / f"{HydraConfig.get().job.num}.batch"
+    solved: list[Solved] = []
+    with suppress(FileNotFoundError):  # the launch was stopped
+        looked = time.monotonic()
+        for progress in itertools.chain(solve(pickle.loads(order.read_bytes()), Builder()), [None]):
+            solved += progress.solved if progress else []
+            if progress is None or time.monotonic() - looked > SECONDS_BETWEEN_LOOKS:
+                order.stat()
+                if solved:
+                    _send(solved, folder / f"{solved[0].task.id}.results")
+                solved, looked = [], time.monotonic()
 
 
-def _collect(file: Path) -> list[Solved]:
-    solved = pickle.loads(file.read_bytes())
-    file.unlink()
-    file.with_suffix(".batch").unlink()
-    return solved
+def _send(content: Any, file: Path) -> Path:
+    unfinished = file.with_suffix(".partial")
+    unfinished.write_bytes(pickle.dumps(content))
+    return unfinished.replace(file)

@@ -47,7 +47,8 @@ def _joined(x: Any, y: Any) -> pd.DataFrame:
     if np.size(y) != len(frame):
         raise GdsweepError(f"x has {len(frame):,} rows, so y needs as many values; it has shape {np.shape(y)}.")
     target = y.reset_index(drop=True) if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
-    return pd.concat([frame, target.to_frame(target.name or "y")], axis=1)
+    frame.insert(frame.shape[1], target.name or "y", target, allow_duplicates=True)
+    return frame
 
 
 def _write(frame: Any, file: Path) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -22,7 +23,7 @@ MAX_KEPT_BYTES = 100_000_000
 class TableFile:
     path: Path
     size: int
-    key: str | None  # the name of its copy in a store: its digest and suffixes. None where it is too large.
+    key: str | None  # the name of its copy in a store: its digest and suffix. None where it is too large.
 
     @classmethod
     def at(cls, path: Path) -> "TableFile":
@@ -31,8 +32,7 @@ class TableFile:
             return cls(path, size, None)
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-        suffixes = [suffix.lower() for suffix in path.suffixes[-2:] if suffix[1:].isalnum() and suffix.isascii()]
-        return cls(path, size, digest + "".join(suffix for suffix in suffixes if len(suffix) < 10))
+        return cls(path, size, digest + (path.suffix.lower() if re.fullmatch(r"\.[A-Za-z]{1,8}", path.suffix) else ""))
 
 
 class Library:

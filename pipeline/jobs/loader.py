@@ -39,7 +39,11 @@ class Loader(ConfigLoaderImpl):
         config = self._compose(config_name, [line for line in fixed if not is_plain(parsed[line])])
         for line in fixed:
             if is_plain(parsed[line]):
-                OmegaConf.update(config, parsed[line].key_or_group, parsed[line].value(), merge=False, force_add=True)
+                key = parsed[line].key_or_group
+                try:
+                    OmegaConf.update(config, key, parsed[line].value(), merge=False, force_add=True)
+                except OmegaConfBaseException as error:
+                    raise GdsweepError(f"Cannot set {key}: {str(error).splitlines()[0]}") from None
         config.hydra.overrides.task = [line for line in overrides if not parsed[line].is_hydra_override()]
         return config
 

@@ -30,7 +30,9 @@ def in_hydras_grammar(argument: str) -> str:
         raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")
     if value == "null" or value.startswith("choice("):
         return argument
-    if key in _WHOLE_TEXT or (key == "data.path" and len(value) < 255 and Path(value).expanduser().exists()):
+    if key == "tracking.uri" and "${" in value[1:] and "${oc." not in value and not _QUOTED.fullmatch(value):
+        value = literal(value)  # part of a password
+    elif key in _WHOLE_TEXT or (key == "data.path" and len(value) < 255 and Path(value).expanduser().exists()):
         value = _quote(value)
     elif key in _TEXT:
         value = ",".join(map(_quote, items))

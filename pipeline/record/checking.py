@@ -10,7 +10,7 @@ from pipeline.compute.solve import Solved
 from pipeline.descent.result import Result
 from pipeline.descent.rows import Array
 from pipeline.record.reading import Recorded
-from pipeline.record.writing import metrics_of, params_of, series_of
+from pipeline.record.writing import metrics_of, params_of, series_of, theta_metrics
 from pipeline.tracking.store import SERIES_TAG, Store
 
 TOLERANCE = 1e-9  # of the loss at each step
@@ -70,7 +70,12 @@ def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: fl
         yield f"theta[{list(was.theta)[at]}] differs at step {steps - 1}: {old[at]} recorded, {new[at]} now"
     if was.status != now.status:
         yield f"the status differs: {was.status} recorded, {now.status} now"
-    for name in () if tolerance else ("theta", "gradient", "grad_norm", "gap"):
+    if tolerance:
+        return
+    for name, value in {**was.metrics, "the optimum": was.optimum}.items():
+        if (again := {**now.metrics, "the optimum": now.optimum}.get(name)) != value:
+            yield f"{name} differs: {value} recorded, {again} now"
+    for name in ("theta", "gradient", "grad_norm", "gap"):
         old, new = was.history.get(name, np.empty(0)), now.history.get(name, np.empty(0))
         if not np.array_equal(old, new):
             at = _first((old != new).reshape(len(old), -1).any(axis=1)) if old.shape == new.shape else 0
@@ -80,17 +85,19 @@ def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: fl
 def _contradictions(store: Store, recorded: Recorded) -> Iterator[str]:
     """Between what MLflow shows and the record's own files. No change of environment explains these."""
     run, result = recorded.run, recorded.result
-    series = series_of(result, run.tags.get(SERIES_TAG, "").split(","))
-    for key, values in series.items():
+    loss, names = result.history["loss"], run.tags.get(SERIES_TAG, "").split(",")
+    curves = {key: (np.arange(len(loss)), values) for key, values in series_of(result, set(names) - {"theta"}).items()}
+    if "theta" in names:
+        path = zip(theta_metrics(result), result.history["theta"].T, strict=False)
+        curves |= {key: (result.history["step"], values) for key, values in path}
+    for key, (steps, values) in curves.items():
         logged = store.series(run, key)
-        steps = min(len(logged), len(values))
-        step = _first(np.append(logged[:steps] != values[:steps], len(logged) != len(values)))
-        if step is not None:
-            yield f"{key} first differs at step {step}, between MLflow's metric and the run's history"
-    loss = result.history["loss"]
+        padded = np.append(logged, np.full(len(loss), np.nan))
+        if (at := _first(np.append(padded[steps] != values, len(logged) > len(loss)))) is not None:
+            yield f"{key} first differs at step {np.append(steps, len(loss))[at]}, between MLflow and the run's history"
     for key, value in [*metrics_of(result).items(), ("final_loss", loss[-1])]:
         final = run.metrics.get(key)
-        if final == value and key.startswith(("theta/", "final_loss")) and key not in series:
+        if final == value and key.startswith(("theta/", "final_loss")) and key not in curves:
             final = next((point for point in store.series(run, key) if point != value), value)
         if final != value:
             yield f"{key} differs at step {len(loss) - 1}: {final} in MLflow, {value} in the run's files"

@@ -22,6 +22,12 @@ from pipeline.tracking.store import FORMAT_TAG, Store, StoredRun
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, OSError, zipfile.BadZipFile, yaml.YAMLError)
 
 
+class DamagedRecordError(GdsweepError):
+    def __init__(self, run: StoredRun, fault: str) -> None:
+        super().__init__(f"Run {run.id[:8]} {fault}")
+        self.run = run
+
+
 @dataclass(frozen=True)
 class Recorded:
     run: StoredRun
@@ -75,10 +81,13 @@ def read_histories(store: Store, runs: Sequence[StoredRun], names: Sequence[str]
 
 def _present(run: StoredRun, name: str, content: bytes | None) -> bytes:
     if content is None:
-        raise GdsweepError(f"Run {run.id[:8]} has no {name}. If the store was moved, bring its artifacts folder along.")
+        raise DamagedRecordError(run, f"has no {name}. If the store was moved, bring its artifacts folder along.")
+    if not content:
+        raise _damaged(run, f"{name} is empty")
     return content
 
 
-def _damaged(run: StoredRun, error: Exception) -> GdsweepError:
-    cause = " ".join(str(error).split())
-    return GdsweepError(f"The files of run {run.id[:8]} are damaged ({cause}). Launch its job again with force=true.")
+def _damaged(run: StoredRun, cause: object) -> DamagedRecordError:
+    return DamagedRecordError(
+        run, f"has damaged files ({' '.join(str(cause).split())}). Launch its job again with force=true."
+    )

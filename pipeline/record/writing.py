@@ -7,7 +7,7 @@ import io
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -91,7 +91,7 @@ class Recorder:
             "iterations": int(result.metrics.get("iterations", 0)),
             "theta": _named(result.theta, result.theta.values()),
             "optimum": result.optimum and _named(result.theta, result.optimum),
-            "theta_keys": dict(zip(result.theta, _keys(result), strict=False)),
+            "theta_keys": dict(zip(result.theta, theta_metrics(result), strict=False)),
             "metrics": result.metrics,
             "data": {**solved.data, "file": file and {"path": str(file.path), "bytes": file.size, "copy": file.key}},
             "provenance": {
@@ -115,14 +115,14 @@ def params_of(settings: Mapping[str, Any]) -> dict[str, str]:
 
 
 def metrics_of(result: Result) -> dict[str, float]:
-    theta = zip(_keys(result), result.theta.values(), strict=False)
+    theta = zip(theta_metrics(result), result.theta.values(), strict=False)
     return result.metrics | {key: value for key, value in theta if math.isfinite(value)}
 
 
-def series_of(result: Result, names: Sequence[str]) -> Series:
+def series_of(result: Result, names: Collection[str]) -> Series:
     series = {name: result.history[name] for name in names if name != "theta" and name in result.history}
     if "theta" in names and result.whole_path is not None:
-        series |= dict(zip(_keys(result), result.whole_path.T, strict=False))
+        series |= dict(zip(theta_metrics(result), result.whole_path.T, strict=False))
     return series
 
 
@@ -135,7 +135,7 @@ _param_key = lru_cache(maxsize=1024)(valid_key)
 _theta_keys = lru_cache(maxsize=16)(theta_keys)
 
 
-def _keys(result: Result) -> list[str]:
+def theta_metrics(result: Result) -> list[str]:
     return _theta_keys(tuple(result.theta)[:MAX_THETA_METRICS])
 
 

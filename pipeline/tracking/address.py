@@ -1,6 +1,7 @@
 """Which store is meant, and opening it."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -37,19 +38,19 @@ class Address:
                 )
             file = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
         elif "://" in uri or uri.startswith(("file:", "databricks")):
-            return cls(uri)
+            return cls(re.sub("^postgres://", "postgresql://", uri))
         elif (Path(uri).expanduser() / DEFAULT.name).exists():
             file = Path(uri, DEFAULT.name)
         elif Path(uri).suffix in (".db", ".sqlite", ".sqlite3"):
             file = Path(uri)
         else:
             raise GdsweepError(
-                f"'{uri}' names no store. Write FILE.db, sqlite:///FILE.db, http://HOST:PORT or postgresql://..."
+                f"'{redact(uri, uri)}' names no store. Write FILE.db, sqlite:///FILE.db, http://HOST:PORT or postgresql://..."
             )
         return cls(uri, file.expanduser().absolute())
 
     def __str__(self) -> str:
-        return str(self.file or redact(self.uri))
+        return str(self.file or redact(self.uri, self.uri))
 
     __repr__ = __str__
 
@@ -59,7 +60,7 @@ class Address:
             return ""
         if self.file and self.file.is_relative_to(Path.cwd()) and self.file.suffix == ".db":
             return f" --uri {shlex.quote(str(self.file.relative_to(Path.cwd())))}"
-        return f" --uri {shlex.quote(redact(self.uri))}"
+        return f" --uri {shlex.quote(redact(self.uri, self.uri))}"
 
     @contextmanager
     def open(self, create: bool = False) -> Iterator[Store]:

@@ -4,7 +4,7 @@ import hashlib
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import FIRST_EXCEPTION, Executor, Future, wait
 from contextlib import suppress
 from functools import partial, wraps
 from pathlib import Path
@@ -25,7 +25,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 POINTS_IN_HAND = 50_000
 _OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
-_WHOLE = ("FINISHED", "FAILED")
+_WHOLE = ("FAILED", "FINISHED")  # the better one last
+SECONDS_IN_A_HURRY = 2
 
 
 def _reporting(action: str) -> Callable[[F], F]:
@@ -53,7 +54,7 @@ class ClientStore:
             scratch,
             direct,
         )
-        self._written: dict[str, StoredRun] = {}
+        self._writes: dict[str, Future[StoredRun]] = {}  # by job id
 
     @_reporting("read")
     def experiments(self) -> list[Experiment]:
@@ -83,7 +84,7 @@ class ClientStore:
 
     @_reporting("read")
     def runs(self, experiment: Experiment) -> list[StoredRun]:
-        return [_stored(run) for run in self._ours(experiment) if run.info.status in _WHOLE]
+        return [_stored(run) for run in self._ours(experiment) if _is_whole(run)]
 
     @_reporting("read")
     def find(self, prefix: str, most: int) -> list[StoredRun]:
@@ -91,32 +92,36 @@ class ClientStore:
         found = self._client.search_runs(
             experiments, f"{_OURS} AND attributes.run_id LIKE '{prefix}%'", ViewType.ALL, most
         )
-        return [_stored(run) for run in found if run.info.status in _WHOLE]
+        return [_stored(run) for run in found if _is_whole(run)]
 
     @_reporting("write to")
-    def write(self, experiment: Experiment, records: Sequence[Record]) -> list[StoredRun]:
-        futures = [self._threads.submit(self._write, experiment, record) for record in records]
-        try:
-            return [future.result() for future in futures]
-        finally:  # after an error or Ctrl-C, finish the runs that were begun and no others
-            wait([future for future in futures if not future.cancel()])
+    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
+        for record in records:
+            if record.tags["job_id"] not in self._writes:  # it is, when a write is repeated after Ctrl-C
+                self._writes[record.tags["job_id"]] = self._threads.submit(self._write, experiment, record)
+        futures = [self._writes[record.tags["job_id"]] for record in records]
+        wait(futures, SECONDS_IN_A_HURRY if hurry else None, FIRST_EXCEPTION)
+        wait([future for future in futures if not future.cancel()], SECONDS_IN_A_HURRY)
+        return [future.result() for future in futures if future.done() and not future.cancelled()]
 
     @_reporting("write to")
-    def tidy(self, experiment: Experiment) -> None:
-        # The newest finished run of a job wins. All processes agree on that, so none can delete the last one.
-        finished = set()
-        for run in reversed(self._ours(experiment)):
-            job = run.data.tags["job_id"]
-            if job in finished:
-                self._discard(run.info.run_id, running=run.info.status not in _WHOLE)
-            elif run.info.status == "FINISHED":
-                finished.add(job)
-            elif (
-                run.info.status not in _WHOLE
-                and job in self._written
-                and run.info.start_time < self._written[job].started
-            ):
-                self._discard(run.info.run_id, running=True)
+    def tidy(self, experiment: Experiment) -> list[StoredRun]:
+        jobs: dict[str, list[Run]] = {}
+        for run in self._ours(experiment):
+            jobs.setdefault(run.data.tags["job_id"], []).append(run)
+        kept = []
+        for runs in jobs.values():
+            best = max(reversed(runs), key=lambda run: _WHOLE.index(run.info.status) if _is_whole(run) else -1)
+            if not _is_whole(best):
+                continue
+            kept.append(_stored(best))
+            for run in runs:
+                if run is not best:
+                    self._discard(run.info.run_id, running=not _is_whole(run))
+                    # A rival process may have chosen the other way round. The job must not lose both.
+                    if self._client.get_run(best.info.run_id).info.lifecycle_stage == "deleted":
+                        self._client.restore_run((run if _is_whole(run) else best).info.run_id)
+        return kept
 
     @_reporting("write to")
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
@@ -168,20 +173,17 @@ class ClientStore:
         return sorted(found, key=lambda run: (run.info.start_time, run.info.run_id))
 
     def _write(self, experiment: Experiment, record: Record) -> StoredRun:
-        job = record.tags["job_id"]
-        if job not in self._written:  # it is, when a write is repeated after Ctrl-C
-            run = self._client.create_run(experiment.id, record.started, dict(record.tags)).info
-            run_id = run.run_id
-            try:
-                self._fill(run_id, run.artifact_uri, record)
-                self._client.set_terminated(run_id, record.state, record.started)
-            except MlflowException as error:
-                if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
-                    raise
-            self._written[job] = record.stored_as(run_id, experiment)
+        run = self._client.create_run(experiment.id, record.started, dict(record.tags)).info
+        try:
+            self._fill(run.run_id, run.artifact_uri, record)
+            self._client.set_terminated(run.run_id, record.state, record.started)
+        except MlflowException as error:
+            if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
+                raise
+        else:
             for replaced in record.replaces:
                 self._discard(replaced, running=False)
-        return self._written[job]
+        return record.stored_as(run.run_id, experiment)
 
     def _discard(self, run_id: str, running: bool) -> None:
         if running:
@@ -226,6 +228,10 @@ def _pages(search: Callable[..., Any]) -> Iterator[Any]:
     while page.token:
         page = search(page_token=page.token)
         yield from page
+
+
+def _is_whole(run: Run) -> bool:
+    return run.info.status in _WHOLE
 
 
 def _stored(run: Run) -> StoredRun:

@@ -2,7 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from urllib.parse import quote
 from pipeline.errors import GdsweepError
 from pipeline.quiet import environment_defaults, silenced
 from pipeline.redaction import redact
+from pipeline.threads import DaemonThreads
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 
@@ -52,9 +52,8 @@ def connect(address: Address, create: bool) -> Iterator["ClientStore"]:
                 raise NoStoreError(address)
             else:
                 client = MlflowClient(uri)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        threads = ThreadPoolExecutor(1 if address.file else WRITERS)
-        stack.callback(threads.shutdown, cancel_futures=True)
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+        threads = DaemonThreads(1 if address.file else WRITERS)
         yield ClientStore(client, address, threads, scratch, direct=uri.startswith((*_DATABASES, "sqlite")))
 
 

@@ -101,7 +101,7 @@ class SqliteStore:
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         return self._runs("run_uuid >= ?1 AND run_uuid < ?1 || 'g' LIMIT ?2", prefix, most)
 
-    def write(self, experiment: Experiment, records: Sequence[Record]) -> list[StoredRun]:
+    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
         with self._writing() as db:
             rivals: dict[str, list[StoredRun]] = {}
             for run in self._runs(
@@ -130,8 +130,8 @@ class SqliteStore:
                 db.execute("COMMIT")
         return stored
 
-    def tidy(self, experiment: Experiment) -> None:
-        """Writes are atomic here, and leave nothing behind."""
+    def tidy(self, experiment: Experiment) -> list[StoredRun]:
+        return []  # writes are atomic here, and leave nothing to choose
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         with self._writing() as db:

@@ -91,11 +91,14 @@ class Store(Protocol):
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         """Our whole runs whose id starts so, deleted ones too."""
 
-    def write(self, experiment: Experiment, records: Sequence[Record]) -> list[StoredRun]:
-        """Gives each record's run, or the one that another process has stored for its job. Safe to repeat."""
+    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
+        """Gives each record's run, or the one that another process has stored for its job. Safe to repeat.
 
-    def tidy(self, experiment: Experiment) -> None:
-        """Leave each finished job one run, whatever killed or rival processes left."""
+        In a hurry, it stores only what it can in a few seconds.
+        """
+
+    def tidy(self, experiment: Experiment) -> list[StoredRun]:
+        """Leave each finished job one run, whatever killed or rival processes left. Gives the runs it chose."""
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         """Each with the run's new series tag."""

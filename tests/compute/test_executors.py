@@ -1,6 +1,9 @@
 """Dask and Hydra's launchers give the records that one machine does."""
 
+import os
 import shutil
+import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -9,7 +12,7 @@ import pytest
 
 import pipeline
 from tests.helpers import GDSWEEP, ROOT, fingerprint, free_port, shell, sql, wait_until, write_table
-from tests.servers import dask_cluster, kill
+from tests.servers import dask_cluster, family, is_alive, kill
 
 MIXED = (
     "model=huber,poisson",
@@ -61,3 +64,20 @@ def test_a_dask_cluster_gives_the_same_records_and_outlives_a_worker(sweep, cli)
 def test_a_missing_scheduler_is_reported_before_anything_is_stored(cli):
     assert "no Dask scheduler answers" in cli("run", f"cluster.address=tcp://127.0.0.1:{free_port()}", code=2).text
     assert not list(Path().iterdir())
+
+
+def test_a_port_that_is_no_schedulers(cli):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        assert "no Dask scheduler" in cli("run", f"cluster.address=127.0.0.1:{silent.getsockname()[1]}", code=2).text
+
+
+@pytest.mark.parametrize("place", ["hydra/launcher=joblib", "hydra/launcher=submitit_local", "cluster.address=local"])
+def test_ctrl_c_keeps_finished_jobs_and_ends_the_workers(store, place):
+    command = [*GDSWEEP, "run", "model=mlp", "stop=iterations", "stop.max_iter=10,20,30,3000000", place]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, process_group=0) as process:
+        wait_until(lambda: sql("SELECT count(*) FROM runs")[0][0] >= 2)
+        members = family(process)
+        os.killpg(process.pid, signal.SIGINT)
+        message = process.communicate(timeout=60)[1]
+    assert process.returncode == 130 and message.count("\n") == 1, message
+    wait_until(lambda: not any(map(is_alive, members)), 30)

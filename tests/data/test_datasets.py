@@ -7,6 +7,7 @@ from sklearn import datasets, linear_model, metrics, preprocessing
 from pipeline.compute import fit
 from pipeline.data import table
 from pipeline.data.features import held_out, polynomial, polynomial_names
+from pipeline.errors import GdsweepError
 from tests.helpers import dataset, result, results, tasks_of, theta, write_table
 
 
@@ -81,3 +82,12 @@ def test_features_with_different_gaps_are_tested_on_the_same_rows():
     sets = [(task.settings, maker.dataset(task.settings, {})) for task in tasks]
     whole, gapped = (set(data.y[fit.tested_rows(settings, data, ())]) for settings, data in sets)
     assert len(whole) == 21 and gapped == {y for y in whole if int(y) % 7}
+
+
+def test_a_sparse_last_column_of_numbers_is_not_silently_passed_over():
+    Path("t.csv").write_text(
+        "a,b,y\n" + "".join(f"{row / 2},{row**0.5},{row / 3 if row < 9 else ''}\n" for row in range(30))
+    )
+    with pytest.raises(GdsweepError, match="'y', is mostly empty"):
+        dataset("data=table", "data.path=t.csv")
+    assert len(dataset("data=table", "data.path=t.csv", "data.target=y").y) == 9

@@ -19,7 +19,7 @@ from pipeline.redaction import redact
 from pipeline.tracking import address
 from pipeline.tracking.keys import theta_keys
 from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
-from tests.servers import MlflowServer, postgres, postgres_programs
+from tests.servers import MlflowServer, family, postgres, postgres_programs
 
 SWEEP = "optimizer=gd,adam", "optimizer.lr=0.1,5", "stop.max_iter=1100"
 PASSWORD = "s3cr3t-word"
@@ -204,3 +204,49 @@ def test_any_names_become_valid_distinct_keys(names):
     for key in keys:
         _validate_metric_name(key)
         assert len(key) <= 250 and ":" not in key
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        "postgresql://me@corp:S3cretPw99@127.0.0.1:{}/x",
+        "postgres://team:S3cret Pw99@127.0.0.1:{}/x",
+        "postgresql:/team:S3cretPw99@127.0.0.1:{}/x",
+        "team:S3cretPw99@127.0.0.1:{}",
+        "postgresql://127.0.0.1:{}/x?password=S3cret;Pw99",
+        "http://team:S3cret${{Pw99@127.0.0.1:{}",
+    ],
+)
+def test_odd_passwords_are_hidden_too(cli, uri):
+    uri = uri.format(free_port())
+    printed = [cli("run", f"tracking.uri={uri}", code=2), cli("compare", "--uri", uri, code=2)]
+    printed.append(cli("run", f"tracking.uri={uri}", "--cfg", "job"))
+    assert not [one.text for one in printed if "S3cret" in one.text or "Pw99" in one.text]
+
+
+def test_what_a_killed_rival_left_running_is_cleared(server):
+    sweep, client = ("optimizer.lr=0.1,0.2", "tracking.experiment=rival"), MlflowClient(server.uri)
+    run = pipeline.run(*sweep, uri=server.uri).stored[0]
+    left = client.create_run(run.experiment_id, run.started + 1000, dict(run.tags)).info.run_id
+    assert pipeline.run(*sweep, uri=server.uri).stored[0].id == run.id
+    assert (client.get_run(left).info.status, client.get_run(left).info.lifecycle_stage) == ("KILLED", "deleted")
+
+
+def test_a_signal_stops_a_sweep_on_a_frozen_server_and_doubles_nothing(server):
+    sweep = "run", "init=normal", "init.seed=range(30)", "stop=iterations", "stop.max_iter=400"
+    sweep += "tracking.experiment=frozen", f"tracking.uri={server.uri}"
+    stored = """SELECT count(*), count(DISTINCT runs.name) FROM runs JOIN experiments USING (experiment_id)
+        WHERE experiments.name = 'frozen' AND runs.lifecycle_stage = 'active'"""
+    with subprocess.Popen([*GDSWEEP, *sweep], stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: sql(stored, file=server.file)[0][0] > 5)
+        for member in family(server.process):
+            member.suspend()
+        try:
+            process.terminate()
+            message = process.communicate(timeout=50)[1]  # under one request's timeout
+        finally:
+            for member in family(server.process):
+                member.resume()
+    assert process.returncode == 143 and "the same command" in message
+    ((runs, jobs),) = sql(stored, file=server.file)
+    assert runs == jobs and shell(*sweep).returncode == 0 and sql(stored, file=server.file) == [(30, 30)]

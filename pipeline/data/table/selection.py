@@ -80,6 +80,12 @@ def _target(sheet: Sheet, name: str | None) -> int:
         return _named(sheet, [name], "data.target")[0]
     kinds = _kinds(sheet, max(column.filled for column in sheet.columns))
     last = max((i for i, kind in enumerate(kinds) if kind not in _PASSED_OVER), default=0)
+    final = max((i for i, kind in enumerate(kinds) if i > last and kind == "mostly empty"), default=None)
+    if final is not None and sheet.kinds[final] == "number":
+        raise GdsweepError(
+            f"the last column, {sheet.columns[final].name!r}, is mostly empty, so it may or may not be the target. "
+            f"Set data.target to one of: {listed(sheet.names, 60)}."
+        )
     if sheet.kinds[last] not in _USED_BY_DEFAULT:
         raise GdsweepError(
             f"the last column, {sheet.columns[last].name!r}, is no target ({sheet.kinds[last]}). "
