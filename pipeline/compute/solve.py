@@ -14,7 +14,7 @@ from pipeline.compute.tasks import Task
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import Trace
 from pipeline.descent.loop import descend
-from pipeline.descent.result import Result, conclude, score
+from pipeline.descent.result import Result, conclude, scores
 from pipeline.descent.rows import one_blas_thread
 from pipeline.descent.run import Run
 
@@ -85,13 +85,9 @@ def _concluded(ended: Sequence[tuple[_Started, Trace]]) -> list[Solved]:
         by_fit.setdefault(one.fit, []).append((one, trace))
     solved = []
     for fit, pairs in by_fit.items():
-        theta, scores = np.array([trace.theta[-1] for _, trace in pairs]), {}
-        for prefix, blocks in (("", fit.design.blocks), ("test_", fit.test)):
-            if blocks:
-                name, values = score(fit.model, theta, blocks)
-                scores[prefix + name] = values
+        found = scores(fit.model, np.array([trace.theta[-1] for _, trace in pairs]), fit.design, fit.test)
         for at, (one, trace) in enumerate(pairs):
-            result = conclude(one.run, trace, fit.names, {name: values[at] for name, values in scores.items()})
+            result = conclude(one.run, trace, fit.names, {name: values[at] for name, values in found.items()})
             solved.append(Solved(one.task, result, one.data, environment()))
     return solved
 

@@ -25,7 +25,7 @@ def for_diverged(run: Run, trace: Trace, theory: Theory | None, steps: str) -> s
 
 def for_stalled(run: Run, theory: Theory | None) -> str:
     tighten = "lower stop.tol" if run.rule == "relative" else "use stop=relative"
-    cause = _raise_rate(run) or _conditioning(run)
+    cause = _slowness(run)
     return _above_limit(run, theory) or tighten + f", and {cause}" * bool(cause)
 
 
@@ -78,20 +78,20 @@ def _lower(run: Run) -> str:
     return "lower it or use optimizer.lr=auto" + f", and {STANDARDIZE}" * _needs_standardizing(run)
 
 
-def _raise_rate(run: Run) -> str | None:
+def _slowness(run: Run) -> str | None:
+    return _raise_rate(run, if_under=0.01) or _conditioning(run) or _raise_rate(run, if_under=0.5)
+
+
+def _raise_rate(run: Run, if_under: float) -> str | None:
     safe = safe_rate(run.optimum, run.optimizer, run.start, run.batch_size, run.momentum)
-    if isinstance(run.optimizer, LineSearch) or run.lr >= safe / 2:
+    if isinstance(run.optimizer, LineSearch) or run.lr >= if_under * safe:
         return None
     needs_decay = run.batch_size or isinstance(run.optimizer, RmsProp | Adam)
     return "use optimizer.lr=auto, which starts higher and decays" if needs_decay else f"raise lr to {short(safe)}"
 
 
 def _faster(run: Run) -> str:
-    return (
-        _raise_rate(run)
-        or _conditioning(run)
-        or "raise stop.max_iter" + (f", or {_switch(run)}" if _switch(run) else "")
-    )
+    return _slowness(run) or "raise stop.max_iter" + (f", or {_switch(run)}" if _switch(run) else "")
 
 
 def _switch(run: Run) -> str | None:

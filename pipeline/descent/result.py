@@ -5,8 +5,10 @@ from dataclasses import asdict, dataclass, field
 
 import numpy as np
 
+from pipeline.descent.design import Design
 from pipeline.descent.history import Trace, path_steps
 from pipeline.descent.models import Model
+from pipeline.descent.objective import blocks_for
 from pipeline.descent.rows import Array, Rows, total
 from pipeline.descent.run import Run
 from pipeline.descent.theory import theory_of
@@ -27,7 +29,7 @@ class Result:
     reached: list[int] = field(default_factory=list)  # gradient evaluations to get under each level for good
 
 
-def conclude(run: Run, trace: Trace, names: Sequence[str], scores: dict[str, float]) -> Result:
+def conclude(run: Run, trace: Trace, names: Sequence[str], scored: dict[str, float]) -> Result:
     problem, optimum, theory = run.problem, run.optimum, theory_of(run)
     status, reason = judge(run, trace, theory)
     path = problem.to_user(trace.theta)
@@ -48,7 +50,7 @@ def conclude(run: Run, trace: Trace, names: Sequence[str], scores: dict[str, flo
         "delta": getattr(problem.model, "delta", None),
         "condition_number": problem.spectrum.condition if problem.model.quadratic else None,
         **(asdict(theory) if theory else {}),
-        **(scores if status != "diverged" else {}),
+        **(scored if status != "diverged" else {}),
     }
     reached = []
     if optimum.loss is not None:
@@ -68,18 +70,22 @@ def conclude(run: Run, trace: Trace, names: Sequence[str], scores: dict[str, flo
     )
 
 
-def score(model: Model, theta: Array, blocks: Sequence[Rows]) -> tuple[str, Array]:
-    """Accuracy or R squared of each theta on these rows."""
+def scores(model: Model, theta: Array, design: Design, test: Sequence[Rows]) -> dict[str, Array]:
+    """Accuracy or R squared of each theta, on the training rows and on any held-out ones."""
 
     def misfit(theta: Array, rows: Rows) -> tuple[Array]:
         errors = model.predict(theta, rows) - rows.y
         return (np.count_nonzero(errors, axis=-1) if model.classes else np.vecdot(errors, errors),)
 
-    y = np.concatenate([rows.y for rows in blocks])
-    (misfits,) = total(misfit, theta, blocks)
-    if model.classes:
-        return "accuracy", (len(y) - misfits) / len(y)
-    return "r2", 1 - misfits / (len(y) * y.var() if y.min() < y.max() else np.nan)
+    def score(blocks: Sequence[Rows], y: Array) -> Array:
+        (misfits,) = total(misfit, theta, blocks)
+        if model.classes:
+            return (len(y) - misfits) / len(y)
+        return 1 - misfits / (len(y) * y.var() if y.min() < y.max() else np.nan)
+
+    name = "accuracy" if model.classes else "r2"
+    found = {name: score(design.blocks if model.classes else blocks_for(model, design), design.y)}
+    return found | ({f"test_{name}": score(test, np.concatenate([rows.y for rows in test]))} if test else {})
 
 
 def _reached(run: Run, trace: Trace) -> list[int]:

@@ -25,8 +25,8 @@ SMALL = 2**13  # up to this many numbers, data is one block and each run gets a 
 # height. The sizes are measured. Tall blocks keep threads out of each other's way, and a low tile wastes little
 # on a single run.
 NARROW, NARROW_TILE, WIDE_TILE = 256, 4, 8
-BLOCK = 250_000
-BLOCKS_PER_TASK = 2
+BLOCK = 125_000
+BLOCKS_PER_TASK = 4
 SCORES_PER_TASK = 2**17
 
 

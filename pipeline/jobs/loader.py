@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.object_type import ObjectType
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -46,6 +47,12 @@ class Loader(ConfigLoaderImpl):
                     raise GdsweepError(f"Cannot set {key}: {str(error).splitlines()[0]}") from None
         config.hydra.overrides.task = [line for line in overrides if not parsed[line].is_hydra_override()]
         return config
+
+    def get_group_options(
+        self, group_name: str, results_filter: Any = ObjectType.CONFIG, *_: Any, **__: Any
+    ) -> list[str]:
+        """Hydra's own copies the whole repository for each group, which doubles the time of --help."""
+        return self.repository.get_group_options(group_name, results_filter)
 
     def base(self, config_name: str, lines: Sequence[str]) -> dict[str, Any]:
         """The unresolved job config for these overrides, none of them plain. Each is composed once."""
