@@ -59,6 +59,8 @@ class Study:
 
     def where(self, condition: str) -> "Study":
         """The runs that pass a filter such as "optimizer = gd and lr < 0.1"."""
+        if not condition:
+            return self
         kept = set(filtered(self.runs, condition)["run_id"])
         return Study(self.name, self.address, [run for run in self.stored if run.id in kept])
 

@@ -22,6 +22,17 @@ def find_experiment(store: Store, address: Address, name: str | None) -> Experim
     raise GdsweepError(f"There is no experiment '{name}'. The nearest: {', '.join(close)}.")
 
 
+def writable_experiment(store: Store, name: str, artifacts: str | None) -> Experiment:
+    """Made, where there is none of that name."""
+    found = next((experiment for experiment in store.experiments() if experiment.name == name), None)
+    if found and found.deleted:
+        raise GdsweepError(
+            f"The experiment '{name}' is deleted, and MLflow keeps its name. Choose another tracking.experiment, "
+            f"or restore it: mlflow experiments restore -x {found.id}"
+        )
+    return found or store.create_experiment(name, artifacts)
+
+
 def experiment_runs(store: Store, experiment: Experiment) -> list[StoredRun]:
     if runs := store.runs(experiment):
         return runs

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from pipeline.backfill import add_from_histories, add_from_recomputed
 from pipeline.compute.batches import batches
 from pipeline.compute.executors import Executor, executor_for
 from pipeline.compute.plugins import Plugin
@@ -16,12 +17,12 @@ from pipeline.data.library import MAX_KEPT_BYTES, Library
 from pipeline.errors import GdsweepError, Interrupted
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.jobs.search import badness
+from pipeline.lookup import writable_experiment
 from pipeline.observer import Observer
-from pipeline.record.reading import read_records
-from pipeline.record.writing import Recorder, series_of, series_tag
+from pipeline.record.writing import Recorder
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.keys import MAX_NAME, clipped
-from pipeline.tracking.store import SERIES_TAG, WRITTEN_TAG, Experiment, Store, StoredRun
+from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 from pipeline.tracking.view import view_tags
 from pipeline.writer import Writer
 
@@ -56,9 +57,8 @@ def sweep(
         if options["dry_run"]:
             return _dry_run(address, name, tasks, options)
         with executor_for(plan, observer) as executor, address.open(create=True) as store:
-            launch = _Launch(
-                plan, observer, maker, executor, store, _experiment(store, name, options["tracking.artifacts"])
-            )
+            experiment = writable_experiment(store, name, options["tracking.artifacts"])
+            launch = _Launch(plan, observer, maker, executor, store, experiment)
             while True:
                 launch.complete(tasks)
                 try:
@@ -91,7 +91,7 @@ class _Launch:
                 new.setdefault(task.id, task)
         if not self._options["force"]:
             self.runs |= {id: run for id in new if (run := _finished(self._earlier.get(id, [])))}
-        lacking = self._add_series([self.runs[id] for id in new if id in self.runs])
+        lacking = add_from_histories(self._store, [self.runs[id] for id in new if id in self.runs], self._series)
         todo = [task for id, task in new.items() if id not in self.runs or id in lacking]
         self._keep_tables()
         try:
@@ -129,7 +129,7 @@ class _Launch:
 
     def _keep(self, solved: Solved, alone: bool) -> None:
         if solved.task.id in self.runs:
-            self._add_recomputed_series(self.runs[solved.task.id], solved)
+            add_from_recomputed(self._store, self.runs[solved.task.id], solved.result, self._series)
         else:
             replaced = [run.id for run in self._earlier.get(solved.task.id, [])]
             self._writer.add([self._recorder.record(solved, replaced, self._plots(solved) if alone else {})])
@@ -150,33 +150,6 @@ class _Launch:
                     self._observer.note(
                         f"{typed} is over {MAX_KEPT_BYTES // 10**6} MB and is not copied: keep it for reruns."
                     )
-
-    def _add_series(self, runs: Sequence[StoredRun]) -> set[str]:
-        """From each run's own history. Gives the jobs whose theta was thinned, which must be computed again."""
-        runs, thinned = [run for run in runs if self._missing_series(run)], set()
-        for start in range(0, len(runs), 100):
-            additions = []
-            for recorded in read_records(self._store, runs[start : start + 100]):
-                run, missing = recorded.run, self._missing_series(recorded.run)
-                if "theta" in missing and recorded.result.whole_path is None:
-                    thinned.add(run.job_id)
-                else:
-                    additions.append((run, series_of(recorded.result, missing), self._series_tag(run)))
-            self._store.add_series(additions)
-        return thinned
-
-    def _add_recomputed_series(self, run: StoredRun, solved: Solved) -> None:
-        if any(solved.result.metrics.get(key) != run.metrics[key] for key in ("final_loss", "grad_norm", "iterations")):
-            raise GdsweepError(
-                f"Run {run.id[:8]} comes out differently here, so no series can be added. Use force=true."
-            )
-        self._store.add_series([(run, series_of(solved.result, self._missing_series(run)), self._series_tag(run))])
-
-    def _missing_series(self, run: StoredRun) -> list[str]:
-        return [name for name in self._series if name not in run.tags[SERIES_TAG].split(",")]
-
-    def _series_tag(self, run: StoredRun) -> str:
-        return series_tag([*run.tags[SERIES_TAG].split(","), *self._series])
 
     def _plots(self, solved: Solved) -> dict[str, bytes]:
         if solved.result.status == "failed":
@@ -210,31 +183,11 @@ def _experiment_name(plan: Plan, tasks: Sequence[Task]) -> str:
     return clipped(plan.preset or "+".join(names), MAX_NAME)
 
 
-def _experiment(store: Store, name: str, artifacts: str | None) -> Experiment:
-    found = next((one for one in store.experiments() if one.name == name), None) or store.create_experiment(
-        name, artifacts
-    )
-    if found.deleted:
-        raise GdsweepError(
-            f"The experiment '{name}' is deleted, and MLflow keeps its name. Choose another tracking.experiment, "
-            f"or restore it: mlflow experiments restore -x {found.id}"
-        )
-    return found
-
-
 def _dry_run(address: Address, name: str, tasks: Sequence[Task], options: Mapping[str, Any]) -> Outcome:
     unique, stored = {task.id: task for task in tasks}, {}
     with suppress(NoStoreError), address.open() as store:
         for experiment in store.experiments():
             if experiment.name == name and not options["force"]:
-                stored = {
-                    run.job_id: run for run in store.runs(experiment) if run.status != "failed" and run.job_id in unique
-                }
-    return Outcome(
-        name,
-        address,
-        list(stored.values()),
-        [task for id, task in unique.items() if id not in stored],
-        options["tracking.series"],
-        True,
-    )
+                stored = {run.job_id: run for run in store.runs(experiment) if run.status != "failed"}
+    runs, new = [stored[id] for id in unique if id in stored], [task for id, task in unique.items() if id not in stored]
+    return Outcome(name, address, runs, new, options["tracking.series"], dry_run=True)

@@ -48,14 +48,22 @@ def answers(url):
 class MlflowServer:
     """`mlflow server` with proxied artifacts."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, workers=1):
+        self.workers = str(workers)
         self.file, self.port = folder.absolute() / "server.db", free_port()
         self.uri = f"http://127.0.0.1:{self.port}"
         create_database(self.file)
 
     def start(self):
         command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(self.port)]
-        command += ["--workers", "1", "--backend-store-uri", "sqlite:///server.db", "--artifacts-destination", "files"]
+        command += [
+            "--workers",
+            self.workers,
+            "--backend-store-uri",
+            "sqlite:///server.db",
+            "--artifacts-destination",
+            "files",
+        ]
         settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
         self.process = subprocess.Popen(command, cwd=self.file.parent, env=os.environ | settings, **QUIET)
         wait_until(lambda: answers(f"{self.uri}/health"))

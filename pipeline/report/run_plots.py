@@ -157,7 +157,7 @@ def _predicted_against_actual(path: Path, scene: Scene, axes: Axes) -> None:
 
 
 def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
-    """With more than two features, in the plane that best shows the classes apart."""
+    """With more than two features, in the plane along which the rows vary most."""
     count, centre, title = len(scene.features), scene.x.mean(axis=0), f"Decision boundary at step {path.last_step:,}"
     if count == 1:
         points, basis, centre = np.column_stack([scene.x, scene.y]), np.array([[1.0], [0.0]]), 0
@@ -166,7 +166,7 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
         points, basis, centre, names = scene.x, np.eye(2), 0, list(scene.features)
     else:
         scale = np.where(scene.x.std(axis=0) > 0, scene.x.std(axis=0), 1)
-        directions = np.linalg.svd((scene.x - centre) / scale, full_matrices=False)[2][:2]
+        directions = _principal_directions((scene.x - centre) / scale)
         points, basis = (scene.x - centre) / scale @ directions.T, directions * scale
         names, title = (
             ["first principal component", "second principal component"],
@@ -177,9 +177,10 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
         x, y = points[scene.y == number].T
         entries.append((axes.scatter(x, y, 24, colours[number], edgecolors="white", linewidths=0.4), name))
     axes.autoscale_view()
-    across, up = np.meshgrid(np.linspace(*axes.get_xlim(), 300), np.linspace(*axes.get_ylim(), 200))
+    side = 250 if count < 100 else 80
+    across, up = np.meshgrid(np.linspace(*axes.get_xlim(), side), np.linspace(*axes.get_ylim(), side))
     plane = np.column_stack([across.ravel(), up.ravel()])
-    parts = np.array_split(plane, max(count // 20, 1))
+    parts = np.array_split(plane, max(count * side**2 // 10**6, 1))
     regions = np.concatenate([scene.predict(path.history["theta"][-1:], centre + part @ basis)[0] for part in parts])
     regions, extent = regions.reshape(across.shape), (*axes.get_xlim(), *axes.get_ylim())
     shades: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5, "alpha": 0.14}
@@ -189,6 +190,14 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
     legend(axes, entries[: len(COLOURS)])
     axes.set(title=title, xlabel=plain(names[0]), ylabel=plain(names[1]))
     axes.grid(False)
+
+
+def _principal_directions(x: Array) -> Array:
+    """The first two, from a few products: a whole SVD of thousands of features takes seconds."""
+    span = np.random.default_rng(0).normal(size=(x.shape[1], 10))
+    for _ in range(6):
+        span = np.linalg.qr(x.T @ (x @ span))[0]
+    return np.linalg.svd(x @ span, full_matrices=False)[2][:2] @ span.T
 
 
 def _contours(path: Path, scene: Scene, axes: Axes) -> None:

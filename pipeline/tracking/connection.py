@@ -17,7 +17,7 @@ from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 if TYPE_CHECKING:
     from pipeline.tracking.client import ClientStore
 
-WRITERS = 4
+WRITERS = 3
 PATIENCE = 4  # seconds for a first answer
 # MLflow's own defaults would wait four minutes for a server that is down.
 _SETTINGS = {

@@ -13,6 +13,11 @@ from pathlib import Path
 from pipeline.errors import GdsweepError
 
 _MAKE = "from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments()"
+# Without them, SQLite finds one run's curve for MLflow by scanning every run's.
+_PLANNER_HINTS = """ANALYZE sqlite_master; INSERT INTO sqlite_stat1 VALUES
+    ('metrics', 'sqlite_autoindex_metrics_1', '1000000 500000 1000 1 1 1 1'),
+    ('metrics', 'index_metrics_run_uuid_key_step', '1000000 2000 100 1'),
+    ('metrics', 'index_metrics_run_uuid', '1000000 2000')"""
 TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 
 
@@ -62,5 +67,6 @@ def _make(folder: Path, artifacts: Path) -> Path:
         raise OSError(errors[-1] if errors else f"MLflow ended with code {made.returncode}")
     with closing(connect(folder / "new.db")) as database:
         database.execute("UPDATE experiments SET artifact_location = ?", [(artifacts / "0").as_uri()])
+        database.executescript(_PLANNER_HINTS)
         database.executescript("PRAGMA page_size = 16384; VACUUM")  # metrics go in a fifth faster
     return folder / "new.db"

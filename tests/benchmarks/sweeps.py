@@ -1,5 +1,6 @@
 """Whole processes beside the plain script."""
 
+import time
 from functools import cache
 from pathlib import Path
 
@@ -142,17 +143,20 @@ def table():
 
 def server():
     shared = [RATES, "init.seed=range(10)", "stop.max_iter=1000"]
-    with fresh_stores(), MlflowServer(Path("server")) as team:
 
-        def against_server(*command):
-            busy = -team.cpu_seconds()
-            cost = timed(*command, *shared, f"tracking.uri={team.uri}")
-            return cost, f"{cost}; server busy {(busy + team.cpu_seconds()) / cost.seconds:.0%}"
+    def against(team, *command):
+        before = team.cpu_seconds()
+        cost = timed(*command, *shared, f"tracking.uri={team.uri}")
+        return cost, f"{cost}; the server took {team.cpu_seconds() - before:.1f} s of CPU"
 
-        script, theirs = against_server(*SCRIPT, *TWO_WORKERS)
-        cost, mine = against_server(*GDSWEEP, "run", *FIXED, LOSS_ONLY)
-        assert_same_answers(curves(team.file, "regression"), curves(team.file, "Default"))
-    report("100 runs x 1,000 steps on an MLflow server", mine, theirs, f"{script.seconds / cost.seconds:.1f}x", "1.5x")
+    for workers, kind, target in ((4, "its default 4 workers", "1.5x"), (1, "1 worker", "")):
+        with fresh_stores(), MlflowServer(Path("server"), workers) as team:
+            time.sleep(20)  # it answers before all its workers have started
+            script, theirs = against(team, *SCRIPT, *TWO_WORKERS)
+            cost, mine = against(team, *GDSWEEP, "run", *FIXED, LOSS_ONLY)
+            assert_same_answers(curves(team.file, "regression"), curves(team.file, "Default"))
+        work = f"100 runs x 1,000 steps on an MLflow server with {kind}"
+        report(work, mine, theirs, f"{script.seconds / cost.seconds:.1f}x", target)
 
 
 def writers():
