@@ -214,7 +214,7 @@ def _contours(path: Path, scene: Scene, axes: Axes) -> None:
     # Widen the flatter direction until the contours close, or they would look like parallel lines.
     middle, *edges = scene.loss(centre + reach * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]))
     bends = np.add(edges[:2], edges[2:]) - 2 * middle
-    reach *= np.nan_to_num(0.8 * np.sqrt(bends.max() / bends), nan=1).clip(1, 8)
+    reach *= np.nan_to_num(0.8 * np.sqrt(bends.max() / bends), nan=1).clip(1, 50)
     across, up = np.meshgrid(*np.linspace(centre - reach, centre + reach, 24 if scene.costly else 70).T)
     height = scene.loss(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
     if (finite := height[np.isfinite(height)]).size and finite.min() < finite.max():

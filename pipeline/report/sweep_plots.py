@@ -52,9 +52,12 @@ def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) ->
         [*range(min(4, len(table))), *np.linspace(0, len(table) - 1, MAX_CURVES - 3).round().astype(int)]
     )
     shown = table if len(table) <= MAX_CURVES else table.iloc[places]
+    # Its spikes would hide the minima that restarts are drawn to show.
+    lowest = name == "loss" and bool((runs["optimizer"] == "barzilai_borwein").all())
     entries, starts, lengths, lows = [], [], [], []
     for place, (setting, row) in enumerate(shown.iterrows()):
         seeds = curves(list(runs.loc[runs["setting"] == setting, "run_id"][:MAX_SEEDS]), name)
+        seeds = list(map(np.minimum.accumulate, seeds)) if lowest else seeds
         steps = sampled_steps(max(map(len, seeds)), 600)
         values = np.array([curve[np.minimum(steps, len(curve) - 1)] for curve in seeds])  # an ended run stays put
         colour, dashes = (
@@ -82,7 +85,7 @@ def _curves(ranking: Ranking, runs: pd.DataFrame, curves: Curves, axes: Axes) ->
         axes.set_xlim(0, max(lengths))
     bands = ": median and range over seeds" * bool(shown["runs"].max() > 1)
     some = f" ({len(shown)} of {len(ranking.table):,} settings)" * (len(shown) < len(ranking.table))
-    title = "Gap to the optimum" if name == "gap" else "Loss"
+    title = "Gap to the optimum" if name == "gap" else "Lowest loss so far" if lowest else "Loss"
     axes.set(title=title + bands + some, xlabel="step", ylabel="loss minus the optimum's" if name == "gap" else "loss")
     legend(axes, entries, outside=True)
 
