@@ -13,6 +13,7 @@ from pipeline.record.inputs import Inputs
 from pipeline.record.reading import read_records
 from pipeline.report.spreadsheet import csv_text
 from pipeline.tracking.address import Address
+from pipeline.words import counted
 
 DIALECT_KEYS = ("data.separator", "data.decimal", "data.header", "data.encoding", "data.sheet")
 
@@ -39,10 +40,7 @@ def predict(options: Namespace) -> int:
     if recorded.run.status != "converged":
         say(f"This run's status is {recorded.run.status}: {recorded.result.reason}", "yellow", aside=True)
     empty = int(table.iloc[:, -1].isna().sum())
-    lacking = f"; {empty:,} rows lack a feature and have none" * bool(empty)
-    say(
-        f"Wrote {len(table) - empty:,} predictions to {'standard output' if out == '-' else out}{lacking}",
-        wrap=False,
-        aside=out == "-",
-    )
+    lacking = f"; none for {counted(empty, 'row')} with a feature missing" * bool(empty)
+    place = "standard output" if out == "-" else out
+    say(f"Wrote {counted(len(table) - empty, 'prediction')} to {place}{lacking}", wrap=False, aside=out == "-")
     return 0

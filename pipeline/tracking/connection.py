@@ -66,7 +66,7 @@ def reported(address: Address, action: str) -> Iterator[None]:
         raise
     except Exception as error:
         cause = " ".join(str(getattr(error, "orig", None) or error).split())
-        if "Connection refused" in cause or "Connection aborted" in cause:
+        if any(sign in cause for sign in ("Connection refused", "Connection aborted", "timed out")):
             cause = "the server does not answer"
         raise GdsweepError(
             redact(f"Cannot {action} the store {address}: {cause[:500].rstrip('.')}.", address.uri)
