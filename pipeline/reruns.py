@@ -95,10 +95,8 @@ def vary(
             if tables.setdefault(typed, file) != file:
                 raise GdsweepError(f"These runs read different versions of {typed}. Rerun them one version at a time.")
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
-    kept = all(
-        (one.data.get("file") or {}).get("path") != str(tables.get(one.settings.get("data.path", "")))
-        for one in records
-    )
+    copies = {(one.data.get("file") or {}).get("copy") for one in records}
+    kept = all(file.name in copies for file in tables.values())
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
     lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]
     if not kept and "tracking.keep_data" not in keys:

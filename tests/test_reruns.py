@@ -158,3 +158,13 @@ def test_scores_are_checked_too(cli, run_id):
     edit_result(run_id, lambda result: result["metrics"].update(r2=0.999))
     sql("UPDATE latest_metrics SET value = 0.999 WHERE key = 'r2'")
     assert "r2 differs" in cli("rerun", run_id, code=1).text
+
+
+def test_a_table_that_was_not_kept_is_not_copied_after_a_move(cli, store, monkeypatch):
+    study = pipeline.run(*write_table("t.csv", X, Y), "optimizer.lr=0.1,0.2", "tracking.keep_data=false")
+    Path("elsewhere").mkdir()
+    for name in ("runs", "t.csv"):
+        shutil.move(name, "elsewhere")
+    monkeypatch.chdir("elsewhere")
+    cli("rerun", study.runs["run_id"][0], "optimizer.lr=0.3,0.4")
+    assert not Path("runs/artifacts/tables").exists()
