@@ -4,6 +4,7 @@ import shlex
 
 from pipeline.cli.show import print_run
 from pipeline.cli.terminal import say
+from pipeline.record import MAX_THETA_METRICS
 from pipeline.record.reading import read_records
 from pipeline.sweep import Outcome
 from pipeline.words import counted
@@ -48,7 +49,7 @@ def _print_dry_run(outcome: Outcome) -> int:
     points = size = 0
     for task in outcome.computed:
         steps, parameters = task.settings["stop.max_iter"] + 1, task.shape.parameters
-        points += steps * sum(min(parameters, 100) if name == "theta" else 1 for name in outcome.series)
+        points += steps * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in outcome.series)
         size += BYTES_A_RUN + 24 * steps + 16 * min(steps * parameters, 2**18)
     exact = all(task.settings["stop"] == "iterations" for task in outcome.computed)
     megabytes = (size + BYTES_A_POINT * points) / 1e6

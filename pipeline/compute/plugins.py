@@ -6,7 +6,7 @@ import inspect
 import json
 import sys
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -137,9 +137,9 @@ def own_arguments(settings: Settings, group: str) -> dict[str, Any]:
     return {name: value for name, value in keys if name != "_target_" and is_plugins_own(f"{group}.{name}")}
 
 
-def describe(error: BaseException, plugins: Sequence[Plugin] | Mapping[str, Plugin]) -> str:
+def describe(error: BaseException, plugins: Iterable[Plugin]) -> str:
     """One line, which names the place in a plug-in where there is one."""
-    files = {plugin.file for plugin in (plugins.values() if isinstance(plugins, Mapping) else plugins)}
+    files = {plugin.file for plugin in plugins}
     places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
     text = str(error) if isinstance(error, GdsweepError) else f"{type(error).__name__}: {error}"
     return " ".join(text.split())[:1000] + (f" ({places[-1].filename}, line {places[-1].lineno})" if places else "")

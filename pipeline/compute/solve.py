@@ -93,7 +93,7 @@ def _concluded(ended: Sequence[tuple[_Started, Trace]]) -> list[Solved]:
 
 
 def _failed(task: Task, data: dict[str, Any], error: BaseException) -> Progress:
-    return Progress([Solved(task, Result("failed", describe(error, task.plugins)), data, environment())])
+    return Progress([Solved(task, Result("failed", describe(error, task.plugins.values())), data, environment())])
 
 
 def _facts(dataset: Dataset, classes: tuple[str, ...]) -> dict[str, Any]:

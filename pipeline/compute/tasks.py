@@ -86,7 +86,7 @@ class Tasks:
             if isinstance(error, GdsweepError) or "data" not in plugins:
                 raise
             identity = job_id(settings, NUMERICS_VERSION, None, digests)
-            return Task(identity, job.name, settings, plugins, Shape(), job.parent, describe(error, plugins))
+            return Task(identity, job.name, settings, plugins, Shape(), job.parent, describe(error, plugins.values()))
         key = fit_key(settings, ("model.l2", "data.seed") if digest is None else ("model.l2",))
         if key not in self._shapes:
             self._shapes[key] = self._check_fit(settings, plugins)

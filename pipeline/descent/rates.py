@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from pipeline.descent.models.mlp import Mlp
 from pipeline.descent.optimizers import Optimizer
 from pipeline.descent.optimizers.base import State
 from pipeline.descent.optimum import Optimum
@@ -57,7 +58,7 @@ def _curvature(optimum: Optimum, start: Array) -> float:
     if np.isnan(model.curvature):
         points = [start] if optimum.theta is None else [start, optimum.theta]
         return 2 * max(_measured_curvature(problem, theta) for theta in points) or 1.0
-    if model.units * problem.design.p == problem.size:
+    if not isinstance(model, Mlp):
         return problem.spectrum.largest
     # A network's curvature grows with its output weights, which end up about as large as the target.
     outer = start[model.units * problem.design.p :]

@@ -1,7 +1,6 @@
 """A launch's overrides as jobs. The config is composed once for each combination of groups."""
 
 import itertools
-from collections import Counter
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
 from pipeline.jobs.schema import JOB_GROUPS, KEYS, LAUNCH_KEYS, OPTIONS, Settings, checked, unknown_key, unused_key
 from pipeline.jobs.search import SEARCHES, Point, check_metric
+from pipeline.words import short_names
 
 # Yields jobs, and is sent how bad each turned out.
 Rounds = Generator[list[Job], list[float], None]
@@ -48,8 +48,7 @@ class Plan:
                 raise GdsweepError(
                     f"{axis.key} takes one value a launch, so it cannot be swept. Quote a value that holds commas."
                 )
-        last_words = Counter(axis.key.rpartition(".")[2] for axis in self._axes)
-        self._labels = [a.key if last_words[word := a.key.rpartition(".")[2]] > 1 else word for a in self._axes]
+        self._labels = list(short_names([axis.key for axis in self._axes]).values())
         self._first = [axis.listed(2)[0] for axis in self._axes]
         self.options = self._launch_options(self._values(self._first, None))
 

@@ -1,10 +1,11 @@
 """Which settings differ among some runs, and how they are named."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+
+from pipeline.words import short_names
 
 GROUPS = ("data", "model", "optimizer", "init", "stop")
 SEEDS = ("data.seed", "init.seed", "optimizer.seed")
@@ -35,11 +36,6 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
             if key in ("optimizer.schedule", "data.path", "data.target", "data.features"):
                 causes[key] = codes[key]
     return shown
-
-
-def short_names(keys: Sequence[str]) -> dict[str, str]:
-    last_words = Counter(key.rpartition(".")[2] for key in keys)
-    return {key: key if last_words[word := key.rpartition(".")[2]] > 1 else word for key in keys}
 
 
 def value_text(value: Any) -> str:

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report.ranking import HELD_OUT, STATUSES, Ranking
-from pipeline.report.settings import label, setting_text, short_names
-from pipeline.words import counted
+from pipeline.report.settings import label, setting_text
+from pipeline.words import counted, short_names
 
 
 @dataclass(frozen=True)
