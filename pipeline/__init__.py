@@ -2,10 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 if TYPE_CHECKING:
-    from pipeline.api import Study, figures, load, predict, rerun, run, vary
+    from pipeline.api.public import Study, figures, load, predict, rerun, run, vary
 
 __all__ = ["GdsweepError", "Study", "figures", "load", "predict", "rerun", "run", "vary"]
 
@@ -14,6 +14,6 @@ def __getattr__(name: str) -> Any:
     """The API is imported when first used, so that the command starts quickly."""
     if name not in __all__:
         raise AttributeError(name)
-    from pipeline import api
+    from pipeline.api import public
 
-    return getattr(api, name)
+    return getattr(public, name)

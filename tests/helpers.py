@@ -11,11 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.compute.batches import batches
-from pipeline.compute.executors import here
-from pipeline.compute.plugins import Plugin
-from pipeline.compute.tasks import Tasks
 from pipeline.data.library import Library
+from pipeline.engine.batches import batches
+from pipeline.engine.executors import here
+from pipeline.engine.plugins import Plugin
+from pipeline.engine.tasks import Tasks
 from pipeline.jobs.app import launch
 
 ROOT = Path(__file__).parents[1]

@@ -2,15 +2,14 @@
 
 import argparse
 import importlib
-import itertools
 import os
 import signal
 import sys
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.errors import GdsweepError
-from pipeline.redaction import redact
+from pipeline.support.errors import GdsweepError
+from pipeline.support.redaction import redact, uris_in
 
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
 
@@ -41,13 +40,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
-
-
-def uris_in(arguments: Sequence[str]) -> list[str]:
-    """Those that may hold a password."""
-    named = [word.partition("=")[2].strip("'\"") for word in arguments if word.partition("=")[0].endswith("uri")]
-    following = [word for flag, word in itertools.pairwise(arguments) if flag == "--uri"]
-    return [*named, *following, os.environ.get("MLFLOW_TRACKING_URI", "")]
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -6,12 +6,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from pipeline.api import Study, load
+from pipeline.api.study import Cells, Study, load
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
-from pipeline.errors import GdsweepError
-from pipeline.report.spreadsheet import csv_text
-from pipeline.report.wording import Cells, cells, tally, troubles, winner
-from pipeline.words import counted
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
 
 SETTING_WIDTH = 18
 
@@ -21,7 +19,7 @@ def compare(options: Namespace) -> int:
         raise GdsweepError("--top must be 1 or more.")
     study = load(options.experiment, uri=options.uri).where(options.where or "")
     if options.csv:
-        save(csv_text(study.runs), options.csv)
+        save(study.csv(), options.csv)
     if options.csv != "-":
         print_study(study, options.top)
         if options.csv:
@@ -30,20 +28,16 @@ def compare(options: Namespace) -> int:
 
 
 def print_study(study: Study, most: int = 20, note: str = "") -> None:
-    ranking, count = study.ranked, len(study.stored)
-    content = cells(ranking, most)
+    content = study.cells(most)
     if _width(content.result_headers, [row.results for row in content.rows]) + SETTING_WIDTH > Console().width:
-        content = cells(ranking, most, brief=True)
-    say(
-        f"{study.name}: {counted(count, 'run')}{note}: {tally([run.status for run in study.stored])}\n",
-        "bold",
-    )
+        content = study.cells(most, brief=True)
+    say(f"{study.name}: {counted(len(study.stored), 'run')}{note}: {study.tally}\n", "bold")
     say(_table(content))
     if content.omitted:
         say(f"... and {content.omitted} See --top and --csv of gdsweep compare.", "dim")
     say(content.legend, "dim")
-    say(f"\n{winner(ranking)}", "bold")
-    if reasons := troubles(ranking, 4):
+    say(f"\n{study.winner}", "bold")
+    if reasons := study.troubles(4):
         grid = Table.grid(padding=(0, 1))
         grid.add_column(no_wrap=True)
         grid.add_column(overflow="fold")

@@ -5,7 +5,7 @@ import re
 from argparse import Namespace
 from pathlib import Path
 
-from pipeline.api import load
+from pipeline.api.study import load
 from pipeline.cli.terminal import save, say
 
 

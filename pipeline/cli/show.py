@@ -7,12 +7,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.cli.terminal import STATUS_STYLES, save, say, text, watching
-from pipeline.jobs.job import as_text
-from pipeline.lookup import find_run
-from pipeline.record.inputs import Inputs
-from pipeline.record.reading import Recorded, read_records
-from pipeline.tracking.address import Address
+from pipeline.api.runs import Recorded, open_run
+from pipeline.cli.progress import watching
+from pipeline.cli.terminal import STATUS_STYLES, save, say, text
+from pipeline.support.words import as_text
 
 MAX_THETA_ROWS = 40
 _FACTS = ("iterations", "final_loss", "final_gap", "lr", "r2", "test_r2", "accuracy", "test_accuracy", "delta")
@@ -20,16 +18,13 @@ _THEORY = ("condition_number", "stability_limit", "best_lr", "predicted_steps")
 
 
 def show(options: Namespace) -> int:
-    from pipeline.pictures import recorded_figures
-
-    address = Address.of(options.uri)
-    with address.open() as store, watching() as observer:
-        (recorded,) = read_records(store, [find_run(store, address, options.run_id)])
+    with open_run(options.run_id, options.uri, options.allow, options.config_dir) as opened, watching() as observer:
+        recorded = opened.record
         if recorded.data.get("summary"):
             say(recorded.data["summary"])
         print_run(recorded)
         say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in recorded.settings.items()), "dim")
-        figures = recorded_figures(recorded, Inputs(store, options.allow, options.config_dir), observer)
+        figures = opened.figures(observer)
     folder = Path(options.out or Path("runs", "plots", recorded.run.id[:8]))
     for name, figure in figures.items():
         save(figure.png(), folder / f"{name}.png")

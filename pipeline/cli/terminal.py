@@ -1,17 +1,13 @@
 """Printing. Users' text is never read as markup, and never reaches the terminal as control codes."""
 
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from pipeline.errors import GdsweepError
-from pipeline.observer import Observer
+from pipeline.support.errors import GdsweepError
 
 STATUS_STYLES = {
     "converged": "green",
@@ -20,7 +16,6 @@ STATUS_STYLES = {
     "diverged": "red",
     "failed": "bold red",
 }
-QUIET_SECONDS = 1.0
 
 
 def text(content: str, style: str = "") -> Text:
@@ -47,36 +42,3 @@ def save(content: str | bytes, destination: str | Path) -> None:
         partial.replace(file)
     except OSError as error:
         raise GdsweepError(f"Cannot write {file}: {error.strerror}.") from None
-
-
-class _Terminal(Observer):
-    def __init__(self) -> None:
-        self.bar: Any = None
-        self._next_update = time.monotonic() + QUIET_SECONDS
-
-    def note(self, text: str) -> None:
-        say(text)
-
-    def progress(self, done: float, total: int) -> None:
-        if time.monotonic() < self._next_update or not sys.stderr.isatty():
-            return
-        if self.bar is None:
-            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-            columns = BarColumn(), "{task.percentage:.0f}%", MofNCompleteColumn(), TimeElapsedColumn()
-            self.bar = Progress("jobs", *columns, console=Console(stderr=True), transient=True)
-            self.bar.add_task("")
-            self.bar.start()
-        self.bar.update(self.bar.task_ids[0], completed=done, total=total)
-        self._next_update = time.monotonic() + 0.1
-
-
-@contextmanager
-def watching() -> Iterator[Observer]:
-    """A progress bar appears once the work has taken a while."""
-    terminal = _Terminal()
-    try:
-        yield terminal
-    finally:
-        if terminal.bar:
-            terminal.bar.stop()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 MAX_CELLS = 250_000_000
 MAX_FEATURES = 20_000

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 Pair = tuple[NDArray[Any], NDArray[Any]]
 

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.data.library import numbered
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 Table = pd.DataFrame | tuple[ArrayLike, ArrayLike]
 

@@ -13,7 +13,7 @@ import numpy as np
 from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.generators import GENERATORS
 from pipeline.data.shipped import shipped
-from pipeline.errors import GdsweepError, did_you_mean
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 ROOM = 2**29
 MAX_KEPT_BYTES = 100_000_000

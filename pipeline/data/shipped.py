@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from pipeline.data.dataset import Dataset
-from pipeline.errors import GdsweepError, did_you_mean
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 TARGETS = {"iris": "species", "diabetes": "progression", "breast_cancer": "diagnosis"}
 

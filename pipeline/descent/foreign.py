@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.descent.rows import Array
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 TILE = 8
 

@@ -10,7 +10,7 @@ from pipeline.descent.rates import safe_rate
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending, norms
 from pipeline.descent.theory import Theory
-from pipeline.words import short
+from pipeline.support.words import short
 
 ILL_CONDITIONED = 1e3
 STANDARDIZE = "standardize (data.standardize=true)"

@@ -9,7 +9,7 @@ from pipeline.descent.optimum import NEAR_THETA
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending, norms
 from pipeline.descent.theory import Theory
-from pipeline.words import counted, short
+from pipeline.support.words import counted, short
 
 # Where no optimum is known: the share of its scale that the gradient must be under to count as flat,
 FLAT_BY_RULE = 1e-3  # when a stop rule agrees

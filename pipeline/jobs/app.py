@@ -15,11 +15,11 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
 from omegaconf.basecontainer import BaseContainer
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.folder import PACKAGED, ConfigFolder
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar
 from pipeline.jobs.plan import Plan
+from pipeline.support.errors import GdsweepError
 
 T = TypeVar("T")
 

@@ -9,9 +9,9 @@ from typing import Any
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Override, RangeSweep
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.overrides import is_plain
 from pipeline.jobs.schema import KEYS, MAX_JOBS, OPTIONS
+from pipeline.support.errors import GdsweepError
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from yaml.reader import Reader
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 _PACKAGE = Path(__file__).parents[1]
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout

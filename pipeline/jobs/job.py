@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.errors import GdsweepError, did_you_mean
 from pipeline.jobs.schema import (
     JOB_GROUPS,
     JOB_KEYS,
@@ -17,6 +16,7 @@ from pipeline.jobs.schema import (
     checked,
     unknown_key,
 )
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 SECTIONS = (*OPTIONS, "tracking", "cluster")
 # Where the numbers came from. Their digest stands for all of these.
@@ -97,13 +97,6 @@ def nested(values: Settings) -> dict[str, Any]:
         else:
             config[key] = value
     return config
-
-
-def as_text(value: Any) -> str:
-    """A value as it would be typed on the command line."""
-    if isinstance(value, list | tuple):
-        return f"[{','.join(map(as_text, value))}]"
-    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def job_id(settings: Settings, numerics: int, data_digest: str | None, plugin_digests: Mapping[str, str]) -> str:

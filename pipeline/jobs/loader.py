@@ -12,10 +12,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.errors import GdsweepError, did_you_mean
 from pipeline.jobs.folder import PACKAGED, packaged
 from pipeline.jobs.overrides import is_plain, parse
 from pipeline.jobs.schema import OPTIONS, unknown_key
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 
 class Loader(ConfigLoaderImpl):

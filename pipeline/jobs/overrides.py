@@ -8,8 +8,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.schema import KEYS, OPTIONS
+from pipeline.support.errors import GdsweepError
 
 _WHOLE_TEXT = ("tracking.uri", "tracking.artifacts", "cluster.address", "data.separator", "data.decimal")
 _TEXT = ("tracking.experiment", "data.path", "data.target", "data.sheet", "data.encoding")

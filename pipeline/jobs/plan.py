@@ -10,15 +10,15 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.axes import Axis
 from pipeline.jobs.folder import packaged
-from pipeline.jobs.job import Job, as_text, flat, nested, settle
+from pipeline.jobs.job import Job, flat, nested, settle
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
 from pipeline.jobs.schema import JOB_GROUPS, KEYS, LAUNCH_KEYS, OPTIONS, Settings, checked, unknown_key, unused_key
 from pipeline.jobs.search import SEARCHES, Point, check_metric
-from pipeline.words import short_names
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import as_text, short_names
 
 # Yields jobs, and is sent how bad each turned out.
 Rounds = Generator[list[Job], list[float], None]

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.errors import GdsweepError, did_you_mean
 from pipeline.jobs.kinds import (
     FLAG,
     FRACTION,
@@ -20,6 +19,7 @@ from pipeline.jobs.kinds import (
     Text,
     whole,
 )
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 Settings = Mapping[str, Any]  # flat, under the names typed on the command line
 

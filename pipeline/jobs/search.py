@@ -6,9 +6,9 @@ import random
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.axes import Axis, Interval, too_many
 from pipeline.jobs.schema import MAX_JOBS, Settings
+from pipeline.support.errors import GdsweepError
 
 Point = Sequence[Any]  # a value for each axis
 # Yields a round of points, and is sent how bad each turned out.

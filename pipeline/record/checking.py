@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.compute.provenance import NUMERIC_FACTS
-from pipeline.compute.solve import Solved
 from pipeline.descent.result import Result
 from pipeline.descent.rows import Array
+from pipeline.engine.provenance import NUMERIC_FACTS
+from pipeline.engine.solve import Solved
 from pipeline.record.reading import Recorded
 from pipeline.record.writing import metrics_of, params_of, series_of, theta_metrics
 from pipeline.tracking.store import SERIES_TAG, Store

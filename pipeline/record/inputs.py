@@ -4,12 +4,12 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from pipeline.compute.plugins import Plugin, module_of, targets
-from pipeline.compute.tasks import Tasks
 from pipeline.data.dataset import Dataset
 from pipeline.data.library import Library
-from pipeline.errors import GdsweepError
+from pipeline.engine.plugins import Plugin, module_of, targets
+from pipeline.engine.tasks import Tasks
 from pipeline.record.reading import Recorded
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import Store
 
 

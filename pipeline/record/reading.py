@@ -13,10 +13,10 @@ import yaml
 
 from pipeline.descent.result import Result
 from pipeline.descent.rows import Array
-from pipeline.errors import GdsweepError
 from pipeline.jobs.job import flat, settle
 from pipeline.jobs.schema import Settings
 from pipeline.record import CONFIG, FORMAT, HISTORY, RESULT
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import FORMAT_TAG, Store, StoredRun
 
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, OSError, zipfile.BadZipFile, yaml.YAMLError)

@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 import yaml
 
-from pipeline.compute.provenance import git_state
-from pipeline.compute.solve import Solved
 from pipeline.data.library import TableFile
 from pipeline.descent.result import Result
-from pipeline.jobs.job import READING_KEYS, as_text, nested
+from pipeline.engine.provenance import git_state
+from pipeline.engine.solve import Solved
+from pipeline.jobs.job import READING_KEYS, nested
 from pipeline.jobs.schema import SERIES
 from pipeline.record import CONFIG, FORMAT, HISTORY, MAX_THETA_METRICS, PROBLEM_TAG, REACHED_TAG, RESULT, VERSIONS_TAG
+from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, theta_keys, valid_key
-from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Record, Series, StoredRun
+from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, NewRun, Series, StoredRun
 
 COLOUR_TAG = "mlflow.runColor"
 
@@ -35,7 +36,7 @@ class Recorder:
         if self._git["commit"]:
             self._source |= {"mlflow.source.git.commit": self._git["commit"], "git_dirty": as_text(self._git["dirty"])}
 
-    def record(self, solved: Solved, replaces: Iterable[str], plots: Mapping[str, bytes]) -> Record:
+    def record(self, solved: Solved, replaces: Iterable[str], plots: Mapping[str, bytes]) -> NewRun:
         task, result, data = solved.task, solved.result, solved.data
         self._clock = max(time.time_ns() // 10**6, self._clock + 1)
         params = params_of(task.settings)
@@ -44,7 +45,7 @@ class Recorder:
             np.savez(file := io.BytesIO(), allow_pickle=False, **result.history)
             artifacts[HISTORY] = file.getvalue()
         source = json.dumps({"tags": {"data": task.settings["data"]}})
-        return Record(
+        return NewRun(
             self._clock,
             params,
             self._tags(solved, params),

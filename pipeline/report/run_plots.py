@@ -26,7 +26,7 @@ from pipeline.report.style import (
     plain,
     sampled_steps,
 )
-from pipeline.words import counted
+from pipeline.support.words import counted
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.words import short_names
+from pipeline.support.words import short_names
 
 GROUPS = ("data", "model", "optimizer", "init", "stop")
 SEEDS = ("data.seed", "init.seed", "optimizer.seed")

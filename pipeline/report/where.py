@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.errors import GdsweepError, did_you_mean
 from pipeline.report.settings import value_text
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 _CLAUSE = re.compile(
     r"""\s*(?:(?:params|metrics|tags|attributes)\.)?(?P<key>`[^`]+`|"[^"]+"|[^\s<>=!]+)

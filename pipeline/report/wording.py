@@ -9,7 +9,7 @@ import pandas as pd
 
 from pipeline.report.ranking import HELD_OUT, STATUSES, Ranking
 from pipeline.report.settings import label, setting_text
-from pipeline.words import counted, short_names
+from pipeline.support.words import counted, short_names
 
 
 @dataclass(frozen=True)

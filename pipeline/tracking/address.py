@@ -1,19 +1,16 @@
-"""Which store is meant, and opening it."""
+"""Which store is meant."""
 
 import os
 import re
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from pipeline.errors import GdsweepError
-from pipeline.redaction import redact
-from pipeline.tracking.sqlite import SqliteStore, has_known_schema
-from pipeline.tracking.sqlite_file import create_database
-from pipeline.tracking.store import Store
+from pipeline.support.errors import GdsweepError
+from pipeline.support.redaction import redact
+
+Uri = str | Path | None  # as a user names a store; None is the default one
 
 DEFAULT = Path("runs", "mlflow.db")
 
@@ -29,7 +26,7 @@ class Address:
     file: Path | None = None  # where it is SQLite
 
     @classmethod
-    def of(cls, given: str | Path | None) -> "Address":
+    def of(cls, given: Uri) -> "Address":
         uri = str(given or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT)
         if uri.startswith("sqlite:"):
             if not uri.startswith("sqlite:///") or uri.endswith((":memory:", "/")):
@@ -61,18 +58,3 @@ class Address:
         if self.file and self.file.is_relative_to(Path.cwd()) and self.file.suffix == ".db":
             return f" --uri {shlex.quote(str(self.file.relative_to(Path.cwd())))}"
         return f" --uri {shlex.quote(redact(self.uri, self.uri))}"
-
-    @contextmanager
-    def open(self, create: bool = False) -> Iterator[Store]:
-        if self.file and not (self.file.is_file() and self.file.stat().st_size):
-            if not create:
-                raise NoStoreError(self)
-            create_database(self.file)
-        if self.file and has_known_schema(self.file):
-            with SqliteStore.open(self.file) as store:
-                yield store
-        else:
-            from pipeline.tracking.connection import connect
-
-            with connect(self, create) as client_store:
-                yield client_store

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.connection import WRITERS, reported
-from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, Record, Series, StoredRun
+from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, NewRun, Series, StoredRun
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,11 +95,11 @@ class ClientStore:
         return [_stored(run) for run in found if _is_whole(run)]
 
     @_reporting("write to")
-    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
-        for record in records:
-            if record.tags["job_id"] not in self._writes:  # it is, when a write is repeated after Ctrl-C
-                self._writes[record.tags["job_id"]] = self._threads.submit(self._write, experiment, record)
-        futures = [self._writes[record.tags["job_id"]] for record in records]
+    def write(self, experiment: Experiment, new_runs: Sequence[NewRun], hurry: bool) -> list[StoredRun]:
+        for new in new_runs:
+            if new.tags["job_id"] not in self._writes:  # it is, when a write is repeated after Ctrl-C
+                self._writes[new.tags["job_id"]] = self._threads.submit(self._write, experiment, new)
+        futures = [self._writes[new.tags["job_id"]] for new in new_runs]
         wait(futures, SECONDS_IN_A_HURRY if hurry else None, FIRST_EXCEPTION)
         wait([future for future in futures if not future.cancel()], SECONDS_IN_A_HURRY)
         return [future.result() for future in futures if future.done() and not future.cancelled()]
@@ -172,18 +172,18 @@ class ClientStore:
         found = _pages(partial(self._client.search_runs, [experiment.id], _OURS, max_results=5000))
         return sorted(found, key=lambda run: (run.info.start_time, run.info.run_id))
 
-    def _write(self, experiment: Experiment, record: Record) -> StoredRun:
-        run = self._client.create_run(experiment.id, record.started, dict(record.tags)).info
+    def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
+        run = self._client.create_run(experiment.id, new.started, dict(new.tags)).info
         try:
-            self._fill(run.run_id, run.artifact_uri, record)
-            self._client.set_terminated(run.run_id, record.state, record.started)
+            self._fill(run.run_id, run.artifact_uri, new)
+            self._client.set_terminated(run.run_id, new.state, new.started)
         except MlflowException as error:
             if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
                 raise
         else:
-            for replaced in record.replaces:
+            for replaced in new.replaces:
                 self._discard(replaced, running=False)
-        return record.stored_as(run.run_id, experiment)
+        return new.stored_as(run.run_id, experiment)
 
     def _discard(self, run_id: str, running: bool) -> None:
         if running:
@@ -191,10 +191,10 @@ class ClientStore:
                 self._client.set_terminated(run_id, "KILLED")
         self._client.delete_run(run_id)
 
-    def _fill(self, run_id: str, artifact_uri: str, record: Record) -> None:
-        self._log(run_id, record.started, record.params, record.metrics, record.last_step, record.series)
-        if record.dataset:
-            name, digest, source = record.dataset
+    def _fill(self, run_id: str, artifact_uri: str, new: NewRun) -> None:
+        self._log(run_id, new.started, new.params, new.metrics, new.last_step, new.series)
+        if new.dataset:
+            name, digest, source = new.dataset
             inputs = [
                 DatasetInput(Dataset(name, digest, "code", source), [InputTag("mlflow.data.context", "training")])
             ]
@@ -203,7 +203,7 @@ class ClientStore:
             except MlflowException:  # two writers adding one new dataset at once; a second try finds it
                 self._client.log_inputs(run_id, inputs)
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            for name, content in record.artifacts.items():
+            for name, content in new.artifacts.items():
                 Path(folder, name).write_bytes(content)
             get_artifact_repository(artifact_uri, self._client.tracking_uri).log_artifacts(folder)
 

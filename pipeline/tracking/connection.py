@@ -1,60 +1,15 @@
 """Reaching a store through MLflow's client, and failing quickly where it cannot be reached."""
 
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING
-from urllib.parse import quote
+from contextlib import contextmanager
 
-from pipeline.errors import GdsweepError
-from pipeline.quiet import environment_defaults, silenced
-from pipeline.redaction import redact
-from pipeline.threads import DaemonThreads
+from pipeline.support.errors import GdsweepError
+from pipeline.support.quiet import silenced
+from pipeline.support.redaction import redact
 from pipeline.tracking.address import Address, NoStoreError
-from pipeline.tracking.sqlite_file import TELEMETRY_OFF
-
-if TYPE_CHECKING:
-    from pipeline.tracking.client import ClientStore
 
 WRITERS = 3
 PATIENCE = 4  # seconds for a first answer
-# MLflow's own defaults would wait four minutes for a server that is down.
-_SETTINGS = {
-    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
-    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
-    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
-    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
-    "PGCONNECT_TIMEOUT": str(PATIENCE),
-}
-_DATABASES = ("postgresql", "mysql", "mssql")
-
-
-@contextmanager
-def connect(address: Address, create: bool) -> Iterator["ClientStore"]:
-    uri = f"sqlite:///{quote(str(address.file))}" if address.file else address.uri
-    with ExitStack() as stack:
-        stack.enter_context(environment_defaults(**TELEMETRY_OFF, **_SETTINGS))
-        if uri.startswith("http"):
-            _greet_server(address)
-        from mlflow import MlflowClient
-
-        from pipeline.tracking.client import ClientStore
-
-        stack.enter_context(silenced("mlflow", "urllib3", "alembic", "sqlalchemy"))
-        with reported(address, "open"):
-            if uri.startswith(_DATABASES):
-                uri = with_driver(uri)
-                with _database_in_hand(uri, address, create):
-                    client = MlflowClient(uri)
-            elif uri.startswith("file:") and not create and not Path(uri.removeprefix("file:")).exists():
-                raise NoStoreError(address)
-            else:
-                client = MlflowClient(uri)
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
-        threads = DaemonThreads(1 if address.file else WRITERS)
-        yield ClientStore(client, address, threads, scratch, direct=uri.startswith((*_DATABASES, "sqlite")))
 
 
 @contextmanager
@@ -73,7 +28,7 @@ def reported(address: Address, action: str) -> Iterator[None]:
         ) from None
 
 
-def _greet_server(address: Address) -> None:
+def greet_server(address: Address) -> None:
     from mlflow.utils.credentials import get_default_host_creds
     from mlflow.utils.rest_utils import http_request
 
@@ -102,7 +57,7 @@ def with_driver(uri: str) -> str:
 
 
 @contextmanager
-def _database_in_hand(uri: str, address: Address, create: bool) -> Iterator[None]:
+def database_in_hand(uri: str, address: Address, create: bool) -> Iterator[None]:
     """MLflow would retry a dead server for minutes, and make its tables for any reader."""
     import sqlalchemy
 

@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 import psutil
 
-from pipeline.errors import GdsweepError
-from pipeline.redaction import redact
+from pipeline.support.errors import GdsweepError
+from pipeline.support.redaction import redact
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import with_driver
 from pipeline.tracking.sqlite_file import TELEMETRY_OFF

@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.sqlite_file import connect, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, Record, Series, StoredRun
+from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, NewRun, Series, StoredRun
 
 SCHEMA = "a8f7c2d654e9"  # MLflow 3.19
 HOME_TAG = "gdsweep.home"  # on an experiment: the artifact folder that its runs' URIs point into
@@ -101,32 +101,32 @@ class SqliteStore:
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         return self._runs("run_uuid >= ?1 AND run_uuid < ?1 || 'g' LIMIT ?2", prefix, most)
 
-    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
+    def write(self, experiment: Experiment, new_runs: Sequence[NewRun], hurry: bool) -> list[StoredRun]:
         with self._writing() as db:
             rivals: dict[str, list[StoredRun]] = {}
             for run in self._runs(
                 f"""experiment_id = ? AND lifecycle_stage = 'active'
                 AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {_AMONG})""",
                 experiment.id,
-                json.dumps([record.tags["job_id"] for record in records]),
+                json.dumps([new.tags["job_id"] for new in new_runs]),
             ):
                 rivals.setdefault(run.job_id, []).append(run)
-            stored, new = [], []
-            for record in records:
-                others = rivals.get(record.tags["job_id"], [])
-                if kept := [run for run in others if run.id not in record.replaces and run.status != "failed"]:
+            stored, added = [], []
+            for new in new_runs:
+                others = rivals.get(new.tags["job_id"], [])
+                if kept := [run for run in others if run.id not in new.replaces and run.status != "failed"]:
                     stored.append(kept[0])
                     continue
                 db.executemany(
                     "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
-                    [(record.started, run.id) for run in others],
+                    [(new.started, run.id) for run in others],
                 )
-                stored.append(record.stored_as(uuid.uuid4().hex, experiment))
-                new.append((stored[-1], record))
+                stored.append(new.stored_as(uuid.uuid4().hex, experiment))
+                added.append((stored[-1], new))
             # The files come first: a run is in the database only once it is whole.
-            with self._folder.adding([(run, record.artifacts) for run, record in new], self._has_run):
-                for run, record in new:
-                    self._insert(run, record)
+            with self._folder.adding([(run, new.artifacts) for run, new in added], self._has_run):
+                for run, new in added:
+                    self._insert(run, new)
                 db.execute("COMMIT")
         return stored
 
@@ -187,32 +187,32 @@ class SqliteStore:
             for id, experiment, started, params, tags in rows
         ]
 
-    def _insert(self, run: StoredRun, record: Record) -> None:
+    def _insert(self, run: StoredRun, new: NewRun) -> None:
         db, location = self._db, f"{self._folder.uri}/{run.experiment_id}/{run.id}/artifacts"
         db.execute(
             """INSERT INTO runs (run_uuid, name, source_type, source_name, entry_point_name, user_id, status,
             start_time, end_time, source_version, lifecycle_stage, artifact_uri, experiment_id)
             VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?5, '', 'active', ?6, ?7)""",
-            [run.id, run.name, run.tags["mlflow.user"], record.state, run.started, location, run.experiment_id],
+            [run.id, run.name, run.tags["mlflow.user"], new.state, run.started, location, run.experiment_id],
         )
         for table, pairs in (("params", run.params), ("tags", run.tags)):
             db.execute(
                 f"INSERT INTO {table} (key, value, run_uuid) SELECT column1, column2, ? FROM {_pairs(len(pairs))}",
                 [run.id, *(part for pair in pairs.items() for part in pair)],
             )
-        self._insert_metrics(run, record.metrics, record.series, record.last_step)
-        if record.dataset:
+        self._insert_metrics(run, new.metrics, new.series, new.last_step)
+        if new.dataset:
             link = uuid.uuid4().hex
             db.execute(
                 """INSERT OR IGNORE INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source,
                 dataset_source_type) VALUES (?, ?, ?, ?, ?, 'code')""",
-                [uuid.uuid4().hex, run.experiment_id, *record.dataset],
+                [uuid.uuid4().hex, run.experiment_id, *new.dataset],
             )
             db.execute(
                 """INSERT INTO inputs (input_uuid, source_type, source_id, destination_type, destination_id)
                 SELECT ?, 'DATASET', dataset_uuid, 'RUN', ? FROM datasets
                 WHERE experiment_id = ? AND name = ? AND digest = ?""",
-                [link, run.id, run.experiment_id, *record.dataset[:2]],
+                [link, run.id, run.experiment_id, *new.dataset[:2]],
             )
             db.execute("INSERT INTO input_tags VALUES (?, 'mlflow.data.context', 'training')", [link])
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 _MAKE = "from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments()"
 # Without them, SQLite finds one run's curve for MLflow by scanning every run's.

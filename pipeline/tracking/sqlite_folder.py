@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import StoredRun
 
 

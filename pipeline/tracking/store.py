@@ -45,7 +45,7 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
-class Record:
+class NewRun:
     """A run that is yet to be stored."""
 
     started: int
@@ -91,8 +91,8 @@ class Store(Protocol):
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         """Our whole runs whose id starts so, deleted ones too."""
 
-    def write(self, experiment: Experiment, records: Sequence[Record], hurry: bool) -> list[StoredRun]:
-        """Gives each record's run, or the one that another process has stored for its job. Safe to repeat.
+    def write(self, experiment: Experiment, new_runs: Sequence[NewRun], hurry: bool) -> list[StoredRun]:
+        """Gives each as it is stored, or the run that another process has stored for its job. Safe to repeat.
 
         In a hurry, it stores only what it can in a few seconds.
         """

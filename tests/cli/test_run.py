@@ -174,7 +174,7 @@ def test_a_first_run_is_quiet_wherever_it_stands(tmp_path):
 def test_the_default_path_never_imports_mlflow(store):
     command = [sys.executable, "-X", "importtime", "-m", "pipeline", "run", "optimizer.lr=0.1,0.2"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-    assert " pipeline.sweep" in imported and " mlflow" not in imported and " matplotlib" not in imported
+    assert " pipeline.engine.sweep" in imported and " mlflow" not in imported and " matplotlib" not in imported
 
 
 def test_long_work_shows_a_progress_bar(store):

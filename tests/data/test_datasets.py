@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
-from pipeline.compute import fit
 from pipeline.data import table
 from pipeline.data.features import held_out, polynomial, polynomial_names
-from pipeline.errors import GdsweepError
+from pipeline.engine import fit
+from pipeline.support.errors import GdsweepError
 from tests.helpers import dataset, result, results, tasks_of, theta, write_table
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from pipeline.data.table import Dialect, delimited, encode, numeric_recipe, read_sheet, select
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 PEOPLE = """id,name,born,sex,height,member,weight
 1,Ann Lee,1990-01-02,female,1.6,TRUE,55

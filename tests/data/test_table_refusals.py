@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pipeline.data import dataset
 from pipeline.data.table import Dialect, delimited, limits, read_sheet, select
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 GOOD = "a,b,y\n" + "1.5,2,3\n2.5,4,7\n" * 75
 CASES = [

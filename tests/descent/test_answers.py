@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 from sklearn import datasets, linear_model, svm
 
-from pipeline.compute.fit import Fit
 from pipeline.descent.design import Design
 from pipeline.descent.models import MODELS
 from pipeline.descent.optimizers import OPTIMIZERS
 from pipeline.descent.problem import Problem
+from pipeline.engine.fit import Fit
 from pipeline.jobs.schema import OPTIONS
 from tests.helpers import dataset, result, results, solved, tasks_of, theta, with_ones
 

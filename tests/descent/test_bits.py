@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.compute import batches
 from pipeline.descent import loop, rows
 from pipeline.descent.history import path_steps
+from pipeline.engine import batches
 from tests.descent.test_answers import PROBLEMS
 from tests.helpers import bits, result, results, solved, tasks_of
 

@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from pipeline.errors import GdsweepError
 from pipeline.jobs.app import launch
 from pipeline.jobs.folder import PACKAGED
 from pipeline.jobs.job import flat, settle
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar, parse
 from pipeline.jobs.schema import JOB_GROUPS, OPTIONS
+from pipeline.support.errors import GdsweepError
 from tests.helpers import jobs, tasks_of
 
 

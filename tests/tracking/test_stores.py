@@ -15,8 +15,8 @@ from mlflow import MlflowClient
 from mlflow.utils.validation import _validate_metric_name
 
 import pipeline
-from pipeline.redaction import redact
-from pipeline.tracking import address
+from pipeline.support.redaction import redact
+from pipeline.tracking import opening
 from pipeline.tracking.keys import theta_keys
 from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
 from tests.servers import MlflowServer, family, postgres, postgres_programs
@@ -66,7 +66,7 @@ def as_mlflow_sees_it(client, run_id):
 def test_bulk_written_and_client_written_runs_read_back_the_same(client, monkeypatch):
     sweep = *SWEEP, "tracking.series=[loss,gap,grad_norm,theta]"
     bulk = pipeline.run(*sweep, "tracking.experiment=bulk")
-    monkeypatch.setattr(address, "has_known_schema", lambda file: False)
+    monkeypatch.setattr(opening, "has_known_schema", lambda file: False)
     public = pipeline.run(*sweep, "tracking.experiment=public")
     assert fingerprint(bulk) == fingerprint(public) == fingerprint(pipeline.load("bulk"))
     for ours, theirs in zip(bulk.runs["run_id"], public.runs["run_id"], strict=True):

@@ -18,7 +18,7 @@ from pipeline.data.table.numerals import MISSING, looks_grouped, shown_mark
 from pipeline.data.table.records import records
 from pipeline.data.table.rows import Head
 from pipeline.data.table.source import Source
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 BLOCK_CHARACTERS = 1 << 20
 _THREADS = 2

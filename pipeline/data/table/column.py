@@ -20,7 +20,7 @@ from pipeline.data.table.numerals import (
     parse,
     spell,
 )
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 _BOOLEANS = {"true": "True", "false": "False"}
 

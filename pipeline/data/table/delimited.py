@@ -10,7 +10,7 @@ from pipeline.data.table.numerals import is_number
 from pipeline.data.table.records import SEPARATOR_LINE, records
 from pipeline.data.table.rows import read_body, read_head
 from pipeline.data.table.source import BINARY, Source
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 BULK_BYTES = 300_000  # from here on, pyarrow repays its import
 _SET_SEPARATOR = "Set data.separator to a character, tab or space."

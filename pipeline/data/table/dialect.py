@@ -3,7 +3,7 @@
 import io
 from dataclasses import dataclass
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 _WORDS = {"tab": "\t", "\\t": "\t", "space": " "}
 

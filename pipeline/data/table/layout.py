@@ -9,7 +9,7 @@ from pipeline.data.table.grid import Row
 from pipeline.data.table.messages import clip
 from pipeline.data.table.numerals import MISSING, is_number, is_text, parse
 from pipeline.data.table.summaries import labelled
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 HEAD_ROWS = 100
 FOOTER_ROWS = 20

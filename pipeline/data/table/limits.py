@@ -1,6 +1,6 @@
 """How large a file may be. The limits on what is fitted are in `dataset`."""
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 LIMITS = {
     "bytes": 4_000_000_000,  # unpacked

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 
 @contextmanager

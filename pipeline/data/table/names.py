@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
 from pipeline.data.table.messages import listed
-from pipeline.errors import GdsweepError, did_you_mean
+from pipeline.support.errors import GdsweepError, did_you_mean
 
 
 def distinct(names: Sequence[str]) -> list[str]:

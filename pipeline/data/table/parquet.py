@@ -11,7 +11,7 @@ from pipeline.data.dataset import check_size
 from pipeline.data.table.grid import Cells, Grid
 from pipeline.data.table.limits import check_limit
 from pipeline.data.table.numerals import spell
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 
 def read_parquet(path: Path) -> Grid:

@@ -6,7 +6,7 @@ from pipeline.data.table.dialect import Dialect
 from pipeline.data.table.grid import Grid
 from pipeline.data.table.messages import clip, naming
 from pipeline.data.table.sheet import Sheet
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 

@@ -12,8 +12,8 @@ from pipeline.data.table.messages import listed, naming
 from pipeline.data.table.names import distinct, find
 from pipeline.data.table.numerals import is_ambiguous
 from pipeline.data.table.sheet import Sheet
-from pipeline.errors import GdsweepError
-from pipeline.words import counted
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
 
 Recipe = dict[str, Any]
 _BLOCK_CELLS = 1 << 17

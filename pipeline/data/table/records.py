@@ -7,7 +7,7 @@ from itertools import chain, islice, tee
 
 from pipeline.data.table.grid import Row
 from pipeline.data.table.numerals import is_number
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\s*')  # how a file tells Excel its separator
 

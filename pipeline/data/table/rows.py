@@ -14,8 +14,8 @@ from pipeline.data.table.limits import check_limit
 from pipeline.data.table.messages import clip, listed
 from pipeline.data.table.numerals import is_text
 from pipeline.data.table.summaries import labelled
-from pipeline.errors import GdsweepError
-from pipeline.words import counted
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
 
 _CHUNK_CELLS = 500_000
 _WIDE = 500  # columns from which fewer rows are sampled

@@ -13,8 +13,8 @@ from pipeline.data.table.names import find
 from pipeline.data.table.recipe import feature_names, matrix, numeric_recipe
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import is_total
-from pipeline.errors import GdsweepError
-from pipeline.words import counted
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
 
 _USED_BY_DEFAULT = ("number", "category")
 _PASSED_OVER = ("index", "row numbers", "empty", "mostly empty", "beside the table")  # as the default target

@@ -12,7 +12,7 @@ import numpy as np
 from xopen import xopen
 
 from pipeline.data.table.limits import check_limit
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 BINARY = "it is a binary file, or text with control characters or in an unknown encoding (data.encoding)."
 _BLOCK = 1 << 20

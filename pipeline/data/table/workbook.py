@@ -13,7 +13,7 @@ from pipeline.data.table.messages import listed
 from pipeline.data.table.names import folded
 from pipeline.data.table.numerals import is_ambiguous, spell
 from pipeline.data.table.rows import read_body, read_head
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 
 def read_workbook(path: Path, dialect: Dialect) -> Grid:

@@ -10,7 +10,7 @@ from pipeline.descent.design import Design
 from pipeline.descent.foreign import checked, in_tiles
 from pipeline.descent.models.base import Model
 from pipeline.descent.rows import Array, Rows
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 
 @dataclass(frozen=True)

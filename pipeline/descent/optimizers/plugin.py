@@ -10,7 +10,7 @@ from pipeline.descent.foreign import checked
 from pipeline.descent.objective import Point
 from pipeline.descent.optimizers.base import Optimizer, State
 from pipeline.descent.rows import Array
-from pipeline.errors import GdsweepError
+from pipeline.support.errors import GdsweepError
 
 
 @dataclass(frozen=True)

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.compute.fit import Plugins, model_for
 from pipeline.data.features import polynomial
 from pipeline.descent.design import Scaling
 from pipeline.descent.models import Model
 from pipeline.descent.rows import BLOCK, Array, Rows
+from pipeline.engine.fit import Plugins, model_for
 from pipeline.jobs.schema import Settings
 
 

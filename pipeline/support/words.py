@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 
 def counted(count: float, noun: str) -> str:
@@ -10,6 +11,13 @@ def counted(count: float, noun: str) -> str:
 
 def short(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
+
+
+def as_text(value: Any) -> str:
+    """A value as it would be typed on the command line."""
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(as_text, value))}]"
+    return "null" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def short_names(keys: Sequence[str]) -> dict[str, str]:

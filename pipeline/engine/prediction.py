@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.compute.predictor import Predictor
 from pipeline.data.table import Sheet, encode, numeric_recipe
-from pipeline.errors import GdsweepError
+from pipeline.engine.predictor import Predictor
 from pipeline.record.inputs import Inputs
 from pipeline.record.reading import Recorded
+from pipeline.support.errors import GdsweepError
 
 
 def source_columns(recorded: Recorded) -> list[str]:

@@ -18,9 +18,9 @@ import numpy as np
 from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.library import numbered
 from pipeline.descent.foreign import checked
-from pipeline.errors import GdsweepError
 from pipeline.jobs.job import is_plugins_own, section
 from pipeline.jobs.schema import PLUGIN_GROUPS, Settings
+from pipeline.support.errors import GdsweepError
 
 METHODS = {"model": ("loss", "gradient"), "optimizer": ("update",)}
 

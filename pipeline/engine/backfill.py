@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from pipeline.descent.result import Result
-from pipeline.errors import GdsweepError
 from pipeline.record.reading import read_records
 from pipeline.record.writing import series_of, series_tag
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import SERIES_TAG, Series, Store, StoredRun
 
 RUNS_AT_ONCE = 100

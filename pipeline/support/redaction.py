@@ -1,6 +1,9 @@
 """Keeping the passwords and tokens in URIs out of everything that is shown or stored."""
 
+import itertools
+import os
 import re
+from collections.abc import Sequence
 from urllib.parse import unquote
 
 # Up to the last @, since people do not always escape the ones in their names and passwords.
@@ -27,3 +30,10 @@ def redact(text: str, *uris: str) -> str:
     for pattern in (_CREDENTIALS, _QUERY):
         text = pattern.sub(lambda match: f"{match[1] or ''}***", text)
     return text
+
+
+def uris_in(arguments: Sequence[str]) -> list[str]:
+    """The URIs of a command line and the environment, which may hold a password."""
+    named = [word.partition("=")[2].strip("'\"") for word in arguments if word.partition("=")[0].endswith("uri")]
+    following = [word for flag, word in itertools.pairwise(arguments) if flag == "--uri"]
+    return [*named, *following, os.environ.get("MLFLOW_TRACKING_URI", "")]

@@ -7,24 +7,29 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from pipeline.backfill import add_from_histories, add_from_recomputed
-from pipeline.compute.batches import batches
-from pipeline.compute.executors import Executor, executor_for
-from pipeline.compute.plugins import Plugin
-from pipeline.compute.solve import Solved
-from pipeline.compute.tasks import Task, Tasks
 from pipeline.data.library import MAX_KEPT_BYTES, Library
-from pipeline.errors import GdsweepError, Interrupted
+from pipeline.engine.backfill import add_from_histories, add_from_recomputed
+from pipeline.engine.batches import batches
+from pipeline.engine.executors import Executor, executor_for
+from pipeline.engine.lookup import writable_experiment
+from pipeline.engine.plugins import Plugin
+from pipeline.engine.solve import Solved
+from pipeline.engine.tasks import Task, Tasks
+from pipeline.engine.writer import Writer
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.jobs.search import badness
-from pipeline.lookup import writable_experiment
-from pipeline.observer import Observer
+from pipeline.record import MAX_THETA_METRICS
+from pipeline.record.reading import Recorded, read_records
 from pipeline.record.writing import Recorder
+from pipeline.report.view import view_tags
+from pipeline.support.errors import GdsweepError, Interrupted
+from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.keys import MAX_NAME, clipped
+from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
-from pipeline.tracking.view import view_tags
-from pipeline.writer import Writer
+
+BYTES_A_POINT, BYTES_A_RUN = 290, 35_000  # in a SQLite store, with its indexes and files
 
 
 @dataclass(frozen=True)
@@ -36,12 +41,30 @@ class Outcome:
     series: Sequence[str]
     dry_run: bool = False
 
+    def only_record(self) -> Recorded:
+        with open_store(self.address) as store:
+            (record,) = read_records(store, self.runs)
+        return record
+
+    def expected_size(self) -> tuple[int, int, bool]:
+        """The metric points and bytes of the computed jobs, and whether they are sure to take all their steps."""
+        points = size = 0
+        for task in self.computed:
+            steps, parameters = task.settings["stop.max_iter"] + 1, task.shape.parameters
+            points += steps * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in self.series)
+            size += BYTES_A_RUN + 24 * steps + 16 * min(steps * parameters, 2**18)
+        return (
+            points,
+            size + BYTES_A_POINT * points,
+            all(task.settings["stop"] == "iterations" for task in self.computed),
+        )
+
 
 def sweep(
     plan: Plan,
+    rounds: Rounds,
     observer: Observer,
     stand_ins: Mapping[str, Path] | None = None,
-    rounds: Rounds | None = None,
     find_plugin: Callable[[str, str], Plugin] | None = None,
 ) -> Outcome:
     options, address = plan.options, Address.of(plan.options["tracking.uri"])
@@ -49,14 +72,14 @@ def sweep(
         raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
     find_plugin = find_plugin or (lambda target, group: Plugin.find(target, group, plan.folders))
     maker = Tasks(Library(stand_ins), find_plugin, whole_path="theta" in options["tracking.series"])
-    with closing(rounds or plan.rounds()) as rounds:
+    with closing(rounds):
         tasks = maker.of(next(rounds))
         name = _experiment_name(plan, tasks)
         for summary in maker.summaries:
             observer.note(summary)
         if options["dry_run"]:
             return _dry_run(address, name, tasks, options)
-        with executor_for(plan, observer) as executor, address.open(create=True) as store:
+        with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, options["tracking.artifacts"])
             launch = _Launch(plan, observer, maker, executor, store, experiment)
             while True:
@@ -154,7 +177,7 @@ class _Launch:
     def _plots(self, solved: Solved) -> dict[str, bytes]:
         if solved.result.status == "failed":
             return {}
-        from pipeline.pictures import run_figures
+        from pipeline.engine.pictures import run_figures
 
         task = solved.task
         try:
@@ -185,7 +208,7 @@ def _experiment_name(plan: Plan, tasks: Sequence[Task]) -> str:
 
 def _dry_run(address: Address, name: str, tasks: Sequence[Task], options: Mapping[str, Any]) -> Outcome:
     unique, stored = {task.id: task for task in tasks}, {}
-    with suppress(NoStoreError), address.open() as store:
+    with suppress(NoStoreError), open_store(address) as store:
         for experiment in store.experiments():
             if experiment.name == name and not options["force"]:
                 stored = {run.job_id: run for run in store.runs(experiment) if run.status != "failed"}

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.compute.fit import (
+from pipeline.data.dataset import Dataset
+from pipeline.data.features import expanded_count
+from pipeline.data.library import Library
+from pipeline.descent import NUMERICS_VERSION
+from pipeline.descent.models.plugin import PluginLoss
+from pipeline.descent.optimizers.plugin import PluginOptimizer
+from pipeline.descent.rows import one_blas_thread
+from pipeline.engine.fit import (
     Fit,
     Plugins,
     classes_for,
@@ -16,17 +23,10 @@ from pipeline.compute.fit import (
     optimizer_for,
     tested_rows,
 )
-from pipeline.compute.plugins import Plugin, describe, own_arguments, targets
-from pipeline.data.dataset import Dataset
-from pipeline.data.features import expanded_count
-from pipeline.data.library import Library
-from pipeline.descent import NUMERICS_VERSION
-from pipeline.descent.models.plugin import PluginLoss
-from pipeline.descent.optimizers.plugin import PluginOptimizer
-from pipeline.descent.rows import one_blas_thread
-from pipeline.errors import GdsweepError
+from pipeline.engine.plugins import Plugin, describe, own_arguments, targets
 from pipeline.jobs.job import Job, job_id
 from pipeline.jobs.schema import GENERATED, Settings
+from pipeline.support.errors import GdsweepError
 
 MAX_PARAMETERS = 200_000
 MAX_PATH_VALUES = 50_000_000

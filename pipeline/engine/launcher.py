@@ -19,16 +19,16 @@ from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
-from pipeline.compute.batches import Batch
-from pipeline.compute.executors import Executor
-from pipeline.compute.fit import Builder
-from pipeline.compute.solve import Progress, Solved, solve
-from pipeline.errors import GdsweepError
+from pipeline.engine.batches import Batch
+from pipeline.engine.executors import Executor
+from pipeline.engine.fit import Builder
+from pipeline.engine.solve import Progress, Solved, solve
 from pipeline.jobs.app import hydra_app
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan
-from pipeline.quiet import environment_defaults
-from pipeline.threads import DaemonThreads, ctrl_c_held
+from pipeline.support.errors import GdsweepError
+from pipeline.support.quiet import environment_defaults
+from pipeline.support.threads import DaemonThreads, ctrl_c_held
 
 MOST_AT_ONCE = 64
 SECONDS_BETWEEN_LOOKS, SECONDS_TO_END = 0.5, 5

@@ -4,33 +4,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.compute.batches import batches
-from pipeline.compute.executors import here
-from pipeline.compute.plugins import Plugin, targets
-from pipeline.compute.tasks import Task, Tasks
-from pipeline.errors import GdsweepError
+from pipeline.engine.batches import batches
+from pipeline.engine.executors import here
+from pipeline.engine.plugins import Plugin, targets
+from pipeline.engine.sweep import Outcome, sweep
+from pipeline.engine.tasks import Task, Tasks
 from pipeline.jobs.app import launch
 from pipeline.jobs.job import Job
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
-from pipeline.lookup import experiment_runs, find_experiment, find_run
-from pipeline.observer import Observer
 from pipeline.record.checking import Check, check
 from pipeline.record.inputs import Inputs
 from pipeline.record.reading import DamagedRecordError, Recorded, read_records
-from pipeline.sweep import Outcome, sweep
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address
 from pipeline.tracking.store import Store, StoredRun
 
 STEPS_AT_ONCE = 2_000_000  # of the records held in memory
-
-
-def chosen_runs(store: Store, address: Address, run_ids: Sequence[str], experiment: str | None) -> list[StoredRun]:
-    if bool(run_ids) == (experiment is not None):
-        raise GdsweepError("Name the runs to rerun, or else an --experiment.")
-    if experiment is not None:
-        return experiment_runs(store, find_experiment(store, address, experiment))
-    return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
 
 
 def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Observer) -> list[Check]:
@@ -112,7 +103,7 @@ def vary(
                 observer.note(f"The plug-in {plugin.file} has changed since run {recorded.run.id[:8]}.")
             return plugin
 
-        return sweep(plan, observer, tables, _variations(plan, records), find_plugin)
+        return sweep(plan, _variations(plan, records), observer, tables, find_plugin)
 
     return launch(task, [*lines, *overrides], config_dir)
 

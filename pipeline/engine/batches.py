@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from pipeline.compute.fit import fit_key
-from pipeline.compute.tasks import Task, Tasks
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import history_bytes
 from pipeline.descent.rows import SMALL
+from pipeline.engine.fit import fit_key
+from pipeline.engine.tasks import Task, Tasks
 
 MAX_BYTES = 200_000_000
 MAX_RUNS = 1024

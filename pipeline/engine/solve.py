@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compute.batches import Batch
-from pipeline.compute.fit import Builder, Fit
-from pipeline.compute.plugins import describe
-from pipeline.compute.provenance import environment
-from pipeline.compute.tasks import Task
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import Trace
 from pipeline.descent.loop import descend
 from pipeline.descent.result import Result, conclude, scores
 from pipeline.descent.rows import one_blas_thread
 from pipeline.descent.run import Run
+from pipeline.engine.batches import Batch
+from pipeline.engine.fit import Builder, Fit
+from pipeline.engine.plugins import describe
+from pipeline.engine.provenance import environment
+from pipeline.engine.tasks import Task
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable
 
-from pipeline.tracking.store import Experiment, Record, Store, StoredRun
+from pipeline.tracking.store import Experiment, NewRun, Store, StoredRun
 
 SECONDS_BETWEEN_COMMITS = 2.0
 MAX_BYTES = 100_000_000
@@ -13,16 +13,16 @@ class Writer:
     def __init__(self, store: Store, experiment: Experiment) -> None:
         self.stored: dict[str, StoredRun] = {}  # by job id
         self._store, self._experiment = store, experiment
-        self._waiting: list[Record] = []
+        self._waiting: list[NewRun] = []
         self._rows = self._bytes = 0
         self._committed = time.monotonic()
 
-    def add(self, records: Iterable[Record]) -> None:
-        """Call it often, with or without records."""
-        for record in records:
-            self._waiting.append(record)
-            self._rows += record.size
-            self._bytes += sum(map(len, record.artifacts.values()))
+    def add(self, new_runs: Iterable[NewRun]) -> None:
+        """Call it often, with or without runs."""
+        for new in new_runs:
+            self._waiting.append(new)
+            self._rows += new.size
+            self._bytes += sum(map(len, new.artifacts.values()))
             if self._rows >= self._store.rows_per_write or self._bytes >= MAX_BYTES:
                 self.commit()
         if time.monotonic() - self._committed >= SECONDS_BETWEEN_COMMITS:

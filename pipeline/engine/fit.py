@@ -7,7 +7,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from pipeline.compute.plugins import Plugin, own_arguments
 from pipeline.data.dataset import Dataset
 from pipeline.data.features import held_out, polynomial, polynomial_names
 from pipeline.descent.design import Design
@@ -20,9 +19,10 @@ from pipeline.descent.problem import Problem
 from pipeline.descent.rates import decay_period, safe_rate
 from pipeline.descent.rows import Array, Rows
 from pipeline.descent.run import Run
-from pipeline.errors import GdsweepError
+from pipeline.engine.plugins import Plugin, own_arguments
 from pipeline.jobs.job import section
 from pipeline.jobs.schema import Settings
+from pipeline.support.errors import GdsweepError
 
 T = TypeVar("T")
 Plugins = Mapping[str, Plugin]  # by group

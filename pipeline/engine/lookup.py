@@ -1,8 +1,9 @@
 """The experiment or run that a user means."""
 
 import re
+from collections.abc import Sequence
 
-from pipeline.errors import GdsweepError, nearest
+from pipeline.support.errors import GdsweepError, nearest
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
@@ -52,6 +53,14 @@ def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
     by_text = {text: run for run in some for text in (run.id[: max(len(prefix), 8)], run.name)}
     close = [by_text[text] for text in nearest(prefix, by_text, 3, 0)]
     raise GdsweepError(f"There is no run {prefix}. The nearest: {_listed(close)}.")
+
+
+def chosen_runs(store: Store, address: Address, run_ids: Sequence[str], experiment: str | None) -> list[StoredRun]:
+    if bool(run_ids) == (experiment is not None):
+        raise GdsweepError("Name the runs to rerun, or else an --experiment.")
+    if experiment is not None:
+        return experiment_runs(store, find_experiment(store, address, experiment))
+    return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
 
 
 def _listed(runs: list[StoredRun]) -> str:

@@ -2,18 +2,18 @@
 
 import numpy as np
 
-from pipeline.compute.fit import Fit, Plugins, class_numbers, classes_for, tested_rows
-from pipeline.compute.predictor import Predictor
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
 from pipeline.descent.rows import Array
-from pipeline.errors import GdsweepError
+from pipeline.engine.fit import Fit, Plugins, class_numbers, classes_for, tested_rows
+from pipeline.engine.predictor import Predictor
 from pipeline.jobs.schema import Settings
-from pipeline.observer import Observer
 from pipeline.record.inputs import Inputs
 from pipeline.record.reading import Recorded
 from pipeline.report.run_plots import Path, Scene, draw_run
 from pipeline.report.style import Picture
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 
 MAX_POINTS = 1500
 MAX_CONTOUR_ROWS = 20_000

@@ -5,11 +5,11 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from pipeline.compute.batches import Batch
-from pipeline.compute.fit import Builder
-from pipeline.compute.solve import Progress, solve
-from pipeline.errors import GdsweepError
-from pipeline.observer import Observer
+from pipeline.engine.batches import Batch
+from pipeline.engine.fit import Builder
+from pipeline.engine.solve import Progress, solve
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 
 if TYPE_CHECKING:
     from pipeline.jobs.plan import Plan
@@ -31,11 +31,11 @@ def executor_for(plan: "Plan", observer: Observer) -> AbstractContextManager[Exe
     if address and launcher != "basic":
         raise GdsweepError(f"Choose one of cluster.address and hydra/launcher={launcher}.")
     if address:
-        from pipeline.compute.cluster import dask_executor
+        from pipeline.engine.cluster import dask_executor
 
         return dask_executor(address, observer)
     if launcher != "basic":
-        from pipeline.compute.launcher import launcher_executor
+        from pipeline.engine.launcher import launcher_executor
 
         return launcher_executor(plan)
     return nullcontext(here())

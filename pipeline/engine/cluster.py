@@ -13,17 +13,17 @@ from multiprocessing import resource_tracker
 from typing import Any
 from urllib.parse import urlsplit
 
-from pipeline.compute.batches import Batch
-from pipeline.compute.executors import Executor
-from pipeline.compute.fit import Builder
-from pipeline.compute.solve import Progress, Solved, solve_whole
-from pipeline.compute.tasks import Task
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
-from pipeline.errors import GdsweepError
-from pipeline.observer import Observer
-from pipeline.quiet import silenced
-from pipeline.threads import ctrl_c_held
+from pipeline.engine.batches import Batch
+from pipeline.engine.executors import Executor
+from pipeline.engine.fit import Builder
+from pipeline.engine.solve import Progress, Solved, solve_whole
+from pipeline.engine.tasks import Task
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
+from pipeline.support.quiet import silenced
+from pipeline.support.threads import ctrl_c_held
 
 try:
     import dask

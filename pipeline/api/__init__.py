@@ -1,0 +1,1 @@
+"""What gdsweep can do, for Python callers and for the command alike."""

@@ -1,0 +1,50 @@
+"""Launching a sweep, and asking Hydra about its config."""
+
+import io
+from argparse import ArgumentParser, Namespace
+from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.jobs.app import hydra_app, launch
+from pipeline.jobs.overrides import in_hydras_grammar
+from pipeline.jobs.plan import Plan
+from pipeline.support.observer import Observer
+
+if TYPE_CHECKING:
+    from pipeline.engine.sweep import Outcome
+
+
+def launch_sweep(
+    overrides: Sequence[str],
+    observer: Observer,
+    config_dir: str | Path | None = None,
+    config_name: str | None = None,
+    stand_ins: Mapping[str, Path] | None = None,
+) -> "Outcome":
+    def task(plan: Plan) -> "Outcome":
+        rounds = plan.rounds()  # a mistyped key is refused before the heavy imports
+        from pipeline.engine.sweep import sweep
+
+        return sweep(plan, rounds, observer, stand_ins)
+
+    return launch(task, overrides, config_dir, config_name)
+
+
+def hydras_answer(options: Namespace, parser: ArgumentParser) -> str:
+    """What Hydra prints for --help, --hydra-help, --cfg or --info."""
+    name = options.config_name or "config"
+    if options.cfg:
+        launch(Plan.rounds, options.overrides, options.config_dir, name)
+    options.overrides = [in_hydras_grammar(override) for override in options.overrides]
+    with hydra_app(options.config_dir) as hydra, redirect_stdout(io.StringIO()) as printed:
+        if options.help:
+            hydra.app_help(name, parser, options)
+        elif options.hydra_help:
+            hydra.hydra_help(name, parser, options)
+        elif options.cfg:
+            hydra.show_cfg(name, options.overrides, options.cfg, options.package, options.resolve)
+        else:
+            hydra.show_info(options.info, name, options.overrides)
+    return printed.getvalue()

@@ -1,0 +1,72 @@
+"""Work that starts from stored runs: looking at one, checking some, and varying them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.engine.lookup import chosen_runs, find_run
+from pipeline.engine.reruns import vary, verify
+from pipeline.engine.sweep import Outcome
+from pipeline.record.checking import Check
+from pipeline.record.inputs import Inputs
+from pipeline.record.reading import Recorded, read_records
+from pipeline.support.observer import Observer
+from pipeline.tracking.address import Address, Uri
+from pipeline.tracking.opening import open_store
+
+if TYPE_CHECKING:
+    from pipeline.report.style import Picture
+
+Allowed = Sequence[str | Path]  # the plug-ins that may be imported, each by its module or its file
+
+
+@dataclass(frozen=True)
+class OpenRun:
+    """A run's record, with the way to its data and plug-ins."""
+
+    record: Recorded
+    inputs: Inputs
+
+    def figures(self, observer: Observer) -> dict[str, "Picture"]:
+        from pipeline.engine.pictures import recorded_figures
+
+        return recorded_figures(self.record, self.inputs, observer)
+
+
+@contextmanager
+def open_run(run_id: str, uri: Uri, allow: Allowed, config_dir: str | None = None) -> Iterator[OpenRun]:
+    address = Address.of(uri)
+    with open_store(address) as store:
+        (record,) = read_records(store, [find_run(store, address, run_id)])
+        yield OpenRun(record, Inputs(store, allow, config_dir))
+
+
+def check_runs(
+    run_ids: Sequence[str],
+    experiment: str | None,
+    observer: Observer,
+    uri: Uri,
+    allow: Allowed,
+    config_dir: str | None = None,
+) -> list[Check]:
+    address = Address.of(uri)
+    with open_store(address) as store:
+        runs = chosen_runs(store, address, run_ids, experiment)
+        return verify(store, runs, Inputs(store, allow, config_dir), observer)
+
+
+def vary_runs(
+    run_ids: Sequence[str],
+    experiment: str | None,
+    overrides: Sequence[str],
+    observer: Observer,
+    uri: Uri,
+    allow: Allowed,
+    config_dir: str | None = None,
+) -> Outcome:
+    address = Address.of(uri)
+    with open_store(address) as store:
+        runs = chosen_runs(store, address, run_ids, experiment)
+        return vary(store, address, runs, overrides, Inputs(store, allow, config_dir), observer, config_dir)
