@@ -1,0 +1,334 @@
+"""What the first release stored opens whole. Only the public surface is used, so these tests outlive any redesign."""
+
+import csv
+import json
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tarfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow import MlflowClient
+
+import pipeline
+from tests.helpers import artifacts_of, sql
+from tests.released.launches import FORCED, LAUNCHES
+
+HERE = Path(__file__).parent
+PINS = pd.read_csv(HERE / "format_1.csv", dtype=str)
+EXPERIMENTS = sorted({launch.experiment for launch in LAUNCHES})
+MODULES = ["counts", "poisson", "steps"]
+ALLOW = [f"--allow={module}" for module in MODULES]
+NUMERIC_FACTS = ("numerics", "python", "numpy", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
+
+
+def identities(runs):
+    return sorted(zip(runs["name"], runs["job_id"], runs["status"], strict=True))
+
+
+PINNED = {experiment: identities(runs) for experiment, runs in PINS.groupby("experiment")}
+
+
+@pytest.fixture(scope="module")
+def pristine(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("format_1")
+    with tarfile.open(HERE / "format_1.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def unpacked(pristine, empty_folder):
+    shutil.copytree(pristine, Path(), dirs_exist_ok=True)
+
+
+@pytest.fixture
+def only_read(unpacked):
+    """Fails a test that changes the database."""
+    before = Path("runs/mlflow.db").read_bytes()
+    yield
+    assert Path("runs/mlflow.db").read_bytes() == before
+
+
+@pytest.fixture
+def without_tables(unpacked):
+    """Leaves only the table of which the store has no copy."""
+    for name in ("shops", "unlabelled_sum", "average_row"):
+        Path(f"{name}.csv").unlink()
+
+
+def stored(experiment):
+    """Run ids by name, straight from the database."""
+    query = """SELECT runs.name, run_uuid FROM runs JOIN experiments USING (experiment_id)
+        WHERE experiments.name = ? AND runs.lifecycle_stage = 'active'"""
+    return dict(sql(query, experiment))
+
+
+def finished():
+    return set(sql("SELECT run_uuid, lifecycle_stage FROM runs WHERE status = 'FINISHED'"))
+
+
+def result_of(run_id):
+    return json.loads((artifacts_of(run_id) / "result.json").read_text())
+
+
+def history_of(run_id):
+    with np.load(artifacts_of(run_id) / "history.npz") as file:
+        return dict(file)
+
+
+def numeric_facts(run_id):
+    environment = result_of(run_id)["provenance"]["environment"]
+    return {fact: environment[fact] for fact in NUMERIC_FACTS}
+
+
+def loaded():
+    return {experiment: identities(pipeline.load(experiment).runs) for experiment in EXPERIMENTS}
+
+
+def repeat(launch, cli):
+    code = 1 if launch.experiment == "plugins" else 0  # one of its jobs fails
+    return launch.start(partial(cli, code=code))
+
+
+def test_the_pinned_runs_are_loaded(only_read):
+    assert loaded() == PINNED
+    parents = pipeline.load("statuses").runs.set_index("name")["rerun_of"]
+    assert parents["l2=0.1"] == parents["l2=1.0"] == stored("statuses")["lr=0.9"]
+
+
+def test_launching_again_adds_nothing(cli):
+    before = finished()
+    for launch in LAUNCHES:
+        outcome = repeat(launch, cli)
+        assert launch.data or "already stored" in outcome.text, launch
+        assert finished() == before, launch
+    assert loaded() == PINNED
+
+
+def test_a_new_store_gets_the_same_job_ids(cli, empty_store):
+    shutil.rmtree("runs")
+    Path("runs").mkdir()
+    shutil.copy(empty_store, "runs")
+    for launch in LAUNCHES:
+        repeat(launch, cli)
+    assert loaded() == PINNED
+
+
+@pytest.mark.parametrize(
+    ("experiment", "counts"), [("shops", "2 already stored, 0"), ("plugins", "3 already stored, 1")]
+)
+def test_a_dry_run_leaves_only_failed_jobs_to_run(cli, only_read, experiment, counts):
+    (launch,) = (launch for launch in LAUNCHES if launch.experiment == experiment)
+    assert f"{counts} to run" in launch.start(cli, "dry_run=true").text
+
+
+def test_every_run_reruns(without_tables):
+    today = numeric_facts(pipeline.run("optimizer.lr=0.1,0.2", "stop.max_iter=1").runs["run_id"][0])
+    checks = pd.concat(pipeline.rerun(experiment=experiment, allow=MODULES) for experiment in EXPERIMENTS)
+    assert sorted(checks["name"]) == sorted(PINS.query("status != 'failed'")["name"])
+    for check in checks.itertuples():
+        elsewhere = numeric_facts(check.run_id) != today
+        assert check.verdict == "identical" or (elsewhere and check.verdict == "within tolerance"), check
+
+
+def test_the_rerun_command(cli, without_tables, only_read):
+    run_ids = [stored("shops")["test_fraction=0.25"], stored("plugins")["optimizer=heavy"]]
+    printed = cli("rerun", *run_ids, *ALLOW).text
+    assert all(re.search(f"(identical|within tolerance) {run_id[:8]}", printed) for run_id in run_ids)
+
+
+def test_a_rerun_notices_a_changed_record(cli):
+    run_id = stored("statuses")["lr=0.001"]
+    history = history_of(run_id)
+    history["loss"][3] *= 1.001
+    np.savez(artifacts_of(run_id) / "history.npz", **history)
+    assert "different" in cli("rerun", run_id, code=1).text
+
+
+@pytest.mark.parametrize(
+    ("experiment", "name"),
+    [
+        ("rates", "optimizer=adam"),
+        ("iris", "model=mlp"),
+        ("plugins", "optimizer=heavy"),
+        ("frame", "lr=0.3"),
+        ("shops", "test_fraction=0.25"),
+        ("unlabelled_sum", "lr=0.3"),
+        ("average_row", "lr=0.3"),
+        ("private", "lr=0.3"),
+    ],
+)
+def test_a_variation_retraces_its_original(cli, without_tables, experiment, name):
+    original = stored(experiment)[name]
+    cli("rerun", original, "stop.max_iter=10,11", *ALLOW)
+    runs = pipeline.load(experiment).runs
+    children = runs[runs["rerun_of"] == original]
+    assert sorted(children["iterations"]) == [10, 11]
+    for child in children["run_id"]:
+        np.testing.assert_allclose(history_of(child)["loss"][:11], history_of(original)["loss"][:11], rtol=1e-9)
+
+
+def test_compare(cli, only_read):
+    for experiment in EXPERIMENTS:
+        printed = cli("compare", experiment, "--csv", f"{experiment}_runs.csv").text
+        assert f"{experiment}: {len(PINNED[experiment])} run" in printed
+        with Path(f"{experiment}_runs.csv").open(newline="") as file:
+            rows = list(csv.DictReader(file))
+        assert identities(pd.DataFrame(rows)) == PINNED[experiment]
+        for row in rows:
+            if row["status"] != "failed":
+                assert float(row["final_loss"]) == result_of(row["run_id"])["metrics"]["final_loss"]
+    cli("compare", "statuses", "--where", "status = diverged", "--csv", "diverged.csv")
+    assert list(pd.read_csv("diverged.csv")["name"]) == ["lr=3.0"]
+
+
+@pytest.mark.parametrize("experiment", ["statuses", "plugins", "shops"])
+def test_report(cli, only_read, experiment):
+    cli("report", experiment, "--out", "report.html")
+    page = Path("report.html").read_text(encoding="utf-8")
+    assert all(run_id[:8] in page for run_id in stored(experiment).values())
+
+
+@pytest.mark.parametrize(
+    ("experiment", "name"),
+    [("statuses", "lr=3.0"), ("iris", "model=mlp"), ("shops", "test_fraction=0.25"), ("plugins", "optimizer=heavy")],
+)
+def test_show(cli, without_tables, only_read, experiment, name):
+    run_id = stored(experiment)[name]
+    printed = cli("show", run_id, "--out", "plots", *ALLOW).text
+    assert result_of(run_id)["status_reason"] in printed
+    assert Path("plots/loss.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_show_of_a_failed_run(cli, only_read):
+    assert "five steps are enough" in cli("show", stored("plugins")["optimizer=fragile"], *ALLOW).text
+
+
+def score(theta, columns, prefix=""):
+    """The intercept plus each column times its weight. A missing name is an error."""
+    return theta[f"{prefix}intercept"] + sum(theta[prefix + name] * values for name, values in columns.items())
+
+
+def predicted(cli, experiment, name, rows):
+    """The recorded theta, and what `predict` writes for the rows."""
+    run_id = stored(experiment)[name]
+    theta = result_of(run_id)["theta"]
+    pd.DataFrame(rows).to_csv("new.csv", index=False)
+    cli("predict", run_id, "new.csv", "--out", "predicted.csv", *ALLOW)
+    return theta, pd.read_csv("predicted.csv")
+
+
+A, B = np.array([0.5, -1.25, 2.75]), np.array([1.5, 0.25, -0.75])
+SECOND, THIRD = np.array([0, 1, 0]), np.array([0, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("experiment", "name", "rows", "columns"),
+    [
+        ("arrays", "lr=auto", {"x1": A, "x2": B}, {"x1": A, "x2": B}),
+        ("curve", "model=linear degree=3", {"x": A}, {"x": A, "x^2": A**2, "x^3": A**3}),
+        ("private", "lr=auto", {"weight": A, "dose": B}, {"weight": A, "dose": B}),
+        ("unlabelled_sum", "lr=auto", {"crates": A, "hours": B}, {"crates": A, "hours": B}),
+        (
+            "average_row",
+            "lr=auto",
+            {"grade": ["Fair", "Good", "Poor"], "age": A},
+            {"grade=Good": SECOND, "grade=Poor": THIRD, "age": A},
+        ),
+        (
+            "frame",
+            "lr=auto",
+            {"water": A, "soil": ["clay", "loam", "sand"]},
+            {"water": A, "soil=loam": SECOND, "soil=sand": THIRD},
+        ),
+        (
+            "shops",
+            "test_fraction=0.25",
+            {"region": ["east", "North", "SOUTH"], "area": A, "staff": B},
+            {"region=north": SECOND, "region=south": THIRD, "area": A, "staff": B},
+        ),
+    ],
+)
+def test_predict_values(cli, without_tables, only_read, experiment, name, rows, columns):
+    theta, table = predicted(cli, experiment, name, rows)
+    np.testing.assert_allclose(table["prediction"], score(theta, columns), rtol=1e-10)
+
+
+def test_predict_with_a_plugin(cli, only_read):
+    rows = {"x1": A, "x2": B}
+    theta, table = predicted(cli, "plugins", "optimizer=averaged", rows)
+    np.testing.assert_allclose(table["prediction"], np.exp(score(theta, rows)), rtol=1e-10)
+
+
+def test_predict_two_classes(cli, only_read):
+    rows, (name,) = {"x1": A, "x2": B}, stored("plotted")
+    theta, table = predicted(cli, "plotted", name, rows)
+    np.testing.assert_allclose(table["probability 1"], 1 / (1 + np.exp(-score(theta, rows))), rtol=1e-10)
+    assert list(table["prediction"]) == list(score(theta, rows) > 0)
+
+
+@pytest.mark.parametrize("model", ["softmax", "mlp"])
+def test_predict_three_classes(cli, only_read, model):
+    rows = {"sepal_length": 6 + A / 2, "sepal_width": 3 + B / 2, "petal_length": 3.5 + A, "petal_width": 1 + A / 2}
+    species = np.array(["setosa", "versicolor", "virginica"])
+    theta, table = predicted(cli, "iris", f"model={model}", rows)
+    if model == "mlp":
+        hidden = {unit: np.tanh(score(theta, rows, f"{unit}/")) for unit in ("hidden1", "hidden2", "hidden3")}
+        odds = np.exp([score(theta, hidden, f"output {kind}/") for kind in species])
+    else:
+        odds = np.exp([score(theta, rows, f"{kind}/") for kind in species])
+    np.testing.assert_allclose(table[[f"probability {kind}" for kind in species]].T, odds / odds.sum(0), rtol=1e-10)
+    assert list(table["prediction"]) == list(species[odds.argmax(0)])
+
+
+def test_histories(only_read):
+    steps = pipeline.load("statuses").histories(theta=True)
+    for name in ("lr=0.001", "lr=0.9", "lr=3.0"):
+        run_id = stored("statuses")[name]
+        rows, history = steps[steps["run_id"] == run_id], history_of(run_id)
+        for series in ("loss", "gap", "grad_norm"):
+            np.testing.assert_array_equal(rows[series], history[series])
+        np.testing.assert_array_equal(rows[["theta/intercept", "theta/x1"]], history["theta"])
+
+
+def test_histories_of_a_thinned_theta(only_read):
+    run_id = stored("origin_line")["seed=1"]
+    steps, history = pipeline.load("origin_line").histories(theta=True), history_of(run_id)
+    kept = steps[steps["run_id"] == run_id].set_index("step").filter(like="theta/").dropna()
+    assert list(kept.index) == list(history["step"]) and len(kept) < len(history["loss"])
+    np.testing.assert_array_equal(kept, history["theta"])
+
+
+def test_mlflow_reads_it_once_a_launch_has_mended_its_paths(cli):
+    FORCED.start(cli)
+    client = MlflowClient(f"sqlite:///{Path('runs/mlflow.db').absolute()}")
+    for experiment in EXPERIMENTS:
+        runs = client.search_runs([client.get_experiment_by_name(experiment).experiment_id])
+        found = [(run.info.run_name, run.data.tags["job_id"], run.data.tags["status"]) for run in runs]
+        assert sorted(found) == PINNED[experiment]
+    replaced = sql("SELECT name FROM runs WHERE lifecycle_stage = 'deleted'")
+    assert sorted(name for (name,) in replaced) == sorted(stored(FORCED.experiment))
+    (run_id,) = stored("plotted").values()
+    assert [point.value for point in client.get_metric_history(run_id, "loss")] == list(history_of(run_id)["loss"])
+    assert {"result.json", "loss.png", "fit.png"} <= {file.path for file in client.list_artifacts(run_id)}
+
+
+def test_the_ui_serves_it():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [Path(sys.executable).with_name("gdsweep"), "ui", "optimizers", "--no-browser", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
+        try:
+            assert f"http://127.0.0.1:{port}" in ui.stdout.readline()
+            client = MlflowClient(f"http://127.0.0.1:{port}")
+            runs = client.search_runs([client.get_experiment_by_name("optimizers").experiment_id])
+        finally:
+            ui.terminate()
+    assert {run.info.run_name: run.info.run_id for run in runs} == stored("optimizers")
