@@ -13,10 +13,11 @@ import numpy as np
 
 from pipeline.data.library import Library
 from pipeline.engine.batches import batches
-from pipeline.engine.executors import here
-from pipeline.engine.plugins import Plugin
-from pipeline.engine.tasks import Tasks
+from pipeline.engine.preflight import Preflight
+from pipeline.engine.solve import Solver
 from pipeline.jobs.app import launch
+from pipeline.jobs.automatic import sample_for
+from pipeline.problems.fit import Fit
 
 ROOT = Path(__file__).parents[1]
 GDSWEEP = [str(Path(sys.executable).with_name("gdsweep"))]
@@ -26,22 +27,21 @@ def jobs(*overrides, config_dir=None):
     return launch(lambda plan: next(plan.rounds()), overrides, config_dir)
 
 
-def tasks_of(*overrides, config_dir=None):
-    def make(plan):
-        maker = Tasks(Library(), lambda target, group: Plugin.find(target, group, plan.folders))
-        return maker.of(next(plan.rounds())), maker
-
-    return launch(make, overrides, config_dir)
+def admitted(*overrides, config_dir=None):
+    """The jobs with their ids, and the preflight that has their data."""
+    preflight = Preflight(Library())
+    return preflight.admit(jobs(*overrides, config_dir=config_dir)), preflight
 
 
-def solved(tasks, maker, parts=1):
-    found = {one.task.id: one.result for step in here().run(batches(tasks, maker, parts)) for one in step.solved}
-    return {task.name: found[task.id] for task in tasks}
+def solved(sweep, preflight, parts=1):
+    steps = Solver().solve_all(batches(sweep, preflight, parts))
+    found = {record.job_id: record.result for step in steps for record in step.records}
+    return {job.name: found[job.id] for job in sweep}
 
 
 def results(*overrides, config_dir=None):
     """By run name, without a store."""
-    return solved(*tasks_of(*overrides, config_dir=config_dir))
+    return solved(*admitted(*overrides, config_dir=config_dir))
 
 
 def result(*overrides, config_dir=None):
@@ -49,9 +49,13 @@ def result(*overrides, config_dir=None):
     return only
 
 
-def dataset(*overrides):
-    tasks, maker = tasks_of(*overrides)
-    return maker.dataset(tasks[0].settings, tasks[0].plugins)
+def dataset(*overrides, config_dir=None):
+    return Library().load(jobs(*overrides, config_dir=config_dir)[0].data)
+
+
+def problem_of(*overrides, config_dir=None):
+    job = jobs(*overrides, config_dir=config_dir)[0]
+    return Fit(sample_for(job.model, job.data, Library().load(job.data)), job.model.penalty)
 
 
 def theta(outcome):
@@ -59,7 +63,7 @@ def theta(outcome):
 
 
 def bits(outcome):
-    history = {name: values.tobytes() for name, values in outcome.history.items()}
+    history = {name: values.tobytes() for name, values in outcome.history.arrays().items()}
     return outcome.status, outcome.reason, outcome.theta, outcome.metrics, history
 
 

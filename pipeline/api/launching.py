@@ -13,7 +13,7 @@ from pipeline.jobs.plan import Plan
 from pipeline.support.observer import Observer
 
 if TYPE_CHECKING:
-    from pipeline.engine.sweep import Outcome
+    from pipeline.engine.outcome import Outcome
 
 
 def launch_sweep(

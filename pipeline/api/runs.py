@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pipeline.engine.inputs import Inputs
 from pipeline.engine.lookup import chosen_runs, find_run
+from pipeline.engine.outcome import Outcome
 from pipeline.engine.reruns import vary, verify
-from pipeline.engine.sweep import Outcome
 from pipeline.record.checking import Check
-from pipeline.record.inputs import Inputs
-from pipeline.record.reading import Recorded, read_records
+from pipeline.record.reading import read_records
+from pipeline.record.record import Record
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.opening import open_store
@@ -26,7 +27,7 @@ Allowed = Sequence[str | Path]  # the plug-ins that may be imported, each by its
 class OpenRun:
     """A run's record, with the way to its data and plug-ins."""
 
-    record: Recorded
+    record: Record
     inputs: Inputs
 
     def figures(self, observer: Observer) -> dict[str, "Picture"]:

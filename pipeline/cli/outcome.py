@@ -39,7 +39,7 @@ def _print_failures(outcome: Outcome) -> None:
 
 
 def _print_dry_run(outcome: Outcome) -> int:
-    lines = [f"stored  {run.name}" for run in outcome.runs] + [f"new     {task.name}" for task in outcome.computed]
+    lines = [f"stored  {run.name}" for run in outcome.runs] + [f"new     {job.name}" for job in outcome.computed]
     say("\n".join(lines), wrap=False)
     points, size, exact = outcome.expected_size()
     say(

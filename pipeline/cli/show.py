@@ -7,7 +7,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.api.runs import Recorded, open_run
+from pipeline.api.runs import Record, open_run
 from pipeline.cli.progress import watching
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
 from pipeline.support.words import as_text
@@ -19,13 +19,13 @@ _THEORY = ("condition_number", "stability_limit", "best_lr", "predicted_steps")
 
 def show(options: Namespace) -> int:
     with open_run(options.run_id, options.uri, options.allow, options.config_dir) as opened, watching() as observer:
-        recorded = opened.record
-        if recorded.data.get("summary"):
-            say(recorded.data["summary"])
-        print_run(recorded)
-        say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in recorded.settings.items()), "dim")
+        record = opened.record
+        if record.data and record.data.summary:
+            say(record.data.summary)
+        print_run(record)
+        say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in record.settings.items()), "dim")
         figures = opened.figures(observer)
-    folder = Path(options.out or Path("runs", "plots", recorded.run.id[:8]))
+    folder = Path(options.out or Path("runs", "plots", record.run.id[:8]))
     for name, figure in figures.items():
         save(figure.png(), folder / f"{name}.png")
     if figures:
@@ -33,14 +33,14 @@ def show(options: Namespace) -> int:
     return 0
 
 
-def print_run(recorded: Recorded, note: str = "") -> None:
-    run, result = recorded.run, recorded.result
+def print_run(record: Record, note: str = "") -> None:
+    run, result = record.run, record.result
     say(f"Run {run.id[:8]}{note}: {run.name}", "bold")
     say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")))
     if not result.theta:
         return
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for header in ["theta", *["optimum"] * bool(result.optimum)]:
+    for header in ["theta", "optimum"] if result.optimum else ["theta"]:
         table.add_column(header, justify="right", no_wrap=True)
     table.columns[0].overflow = "fold"
     columns = [result.theta.values(), *([result.optimum] if result.optimum else [])]

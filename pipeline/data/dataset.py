@@ -15,6 +15,13 @@ MAX_CELLS = 250_000_000
 MAX_FEATURES = 20_000
 
 
+@dataclass(frozen=True)
+class TableFile:
+    path: str
+    bytes: int
+    copy: str | None  # the name of its copy in a store: its digest and suffix. None where it is too large.
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
@@ -28,6 +35,8 @@ class Dataset:
     # Where rows were left out: the places of these among the file's, and how many those are.
     source_rows: NDArray[np.intp] | None = None
     source_count: int = 0
+    has_class_numbers: bool = False  # y is known to number classes that have no names
+    file: TableFile | None = None  # that it was read from
 
     @cached_property
     def digest(self) -> str:
@@ -38,6 +47,10 @@ class Dataset:
         if self.source_rows is not None:  # they decide which rows are held out
             digest.update(np.append(self.source_rows, self.source_count).astype(np.int64).data)
         return digest.hexdigest()[:32]
+
+
+def numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{number}" for number in range(1, count + 1))
 
 
 def check_size(rows: int, features: int, what: str) -> None:

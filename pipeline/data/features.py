@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.dataset import check_size
+from pipeline.data.dataset import Dataset, check_size
+from pipeline.support.errors import GdsweepError
 
 
 def expanded_count(rows: int, features: int, degree: int) -> int:
@@ -21,7 +22,7 @@ def expanded_count(rows: int, features: int, degree: int) -> int:
 
 def polynomial_names(features: Sequence[str], degree: int) -> list[str]:
     return [
-        "*".join(features[at] + f"^{power}" * (power > 1) for at, power in Counter(term).items())
+        "*".join(f"{features[at]}^{power}" if power > 1 else features[at] for at, power in Counter(term).items())
         for term in _terms(len(features), degree)
     ]
 
@@ -39,6 +40,18 @@ def polynomial(x: NDArray[Any], degree: int) -> NDArray[Any]:
 
 def held_out(rows: int, fraction: float, seed: int) -> NDArray[np.bool_]:
     return np.random.default_rng(seed).permutation(rows) < math.ceil(round(rows * fraction, 9))
+
+
+def held_out_of(dataset: Dataset, fraction: float, seed: int) -> NDArray[np.bool_]:
+    if not fraction:
+        return np.zeros(len(dataset.y), bool)
+    # Drawn among the file's rows, so that features with different gaps are tested on the same rows.
+    test = held_out(dataset.source_count or len(dataset.y), fraction, seed)
+    test = test if dataset.source_rows is None else test[dataset.source_rows]
+    if not test.any() or np.sum(~test) < 2:
+        advice = "Lower it." if test.any() else "Raise it."
+        raise GdsweepError(f"data.test_fraction={fraction} holds out {test.sum()} of {len(test)} rows. {advice}")
+    return test
 
 
 def _terms(features: int, degree: int) -> list[tuple[int, ...]]:

@@ -1,63 +1,125 @@
 """Made-up data. All randomness comes from the seed."""
 
-from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pipeline.data.base import Source
+from pipeline.data.dataset import MAX_FEATURES, Dataset, check_size, numbered
+from pipeline.data.files import Files
+from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
+from pipeline.support.kinds import NOT_NEGATIVE, Number, whole
+from pipeline.support.parts import key
 
-Pair = tuple[NDArray[Any], NDArray[Any]]
+CACHED_NUMBERS = 2**15
 
 
-def regression(n_samples: int, n_features: int, noise: float, seed: int) -> Pair:
+@dataclass(frozen=True)
+class Generator(Source):
+    n_samples: int = key(whole(2, 100_000_000), "How many rows")
+
+    is_random = follows_from_keys = True
+
+    def draw(self) -> tuple[Array, Array]:
+        raise NotImplementedError
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return ("x",)
+
+    def load(self, files: Files) -> Dataset:
+        check_size(self.n_samples, len(self.features), "data.n_samples with data.n_features")
+        x, y = self.draw()
+        return Dataset(self.name, np.ascontiguousarray(x), y.astype(float), self.features, "y")
+
+
+@dataclass(frozen=True)
+class WideGenerator(Generator):
+    n_features: int = key(whole(1, MAX_FEATURES), "How many columns")
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return numbered(self.n_features)
+
+
+@dataclass(frozen=True)
+class Regression(WideGenerator):
     """The same draws as scikit-learn's make_regression, whose import would double the time of a small run."""
-    rng = np.random.RandomState(seed)
-    x = rng.standard_normal((n_samples, n_features))
-    y = x @ (100 * rng.uniform(size=(n_features, 1)))
-    if noise:
-        y += rng.normal(scale=noise, size=y.shape)
-    rows, columns = rng.permutation(n_samples), rng.permutation(n_features)
-    for part in np.array_split(x, x.size // 2**15 + 1):  # in place and in the cache
-        part[:] = part.take(columns, axis=1)
-    return x.take(rows, axis=0), y[rows, 0]
+
+    noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y")
+
+    def draw(self) -> tuple[Array, Array]:
+        rng = np.random.RandomState(self.seed)
+        x = rng.standard_normal((self.n_samples, self.n_features))
+        y = x @ (100 * rng.uniform(size=(self.n_features, 1)))
+        if self.noise:
+            y += rng.normal(scale=self.noise, size=y.shape)
+        rows, columns = rng.permutation(self.n_samples), rng.permutation(self.n_features)
+        for part in np.array_split(x, x.size // CACHED_NUMBERS + 1):
+            part[:] = part.take(columns, axis=1)
+        return x.take(rows, axis=0), y[rows, 0]
 
 
-def origin_line(n_samples: int, noise: float, seed: int) -> Pair:
-    rng = np.random.default_rng(seed)
-    x, slope = np.linspace(0, 1, n_samples), rng.random()
-    return x[:, None], slope * x + rng.normal(scale=noise * slope, size=n_samples)
+@dataclass(frozen=True)
+class OriginLine(Generator):
+    """y = slope x + noise on even points of [0, 1], with the slope drawn from U(0, 1)."""
+
+    noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y, as a share of the slope")
+
+    def draw(self) -> tuple[Array, Array]:
+        rng = np.random.default_rng(self.seed)
+        x, slope = np.linspace(0, 1, self.n_samples), rng.random()
+        return x[:, None], slope * x + rng.normal(scale=self.noise * slope, size=self.n_samples)
 
 
-def classification(n_samples: int, n_features: int, n_classes: int, seed: int) -> Pair:
-    from sklearn.datasets import make_classification
+@dataclass(frozen=True)
+class Classification(WideGenerator):
+    """scikit-learn's make_classification, with every feature informative."""
 
-    if n_classes > 2**n_features:
-        raise GdsweepError(f"data.n_classes={n_classes} needs data.n_features={(n_classes - 1).bit_length()} or more.")
-    clusters = min(2, 2**n_features // n_classes)
-    shape = {"n_informative": n_features, "n_redundant": 0, "n_classes": n_classes, "n_clusters_per_class": clusters}
-    return make_classification(n_samples, n_features, random_state=seed, **shape)
+    n_classes: int = key(whole(2, 100), "How many classes")
+
+    def load(self, files: Files) -> Dataset:
+        return replace(super().load(files), has_class_numbers=True)
+
+    def draw(self) -> tuple[Array, Array]:
+        from sklearn.datasets import make_classification
+
+        count, classes = self.n_features, self.n_classes
+        if classes > 2**count:
+            raise GdsweepError(f"data.n_classes={classes} needs data.n_features={(classes - 1).bit_length()} or more.")
+        shape = {"n_informative": count, "n_redundant": 0, "n_clusters_per_class": min(2, 2**count // classes)}
+        return make_classification(self.n_samples, count, n_classes=classes, random_state=self.seed, **shape)
 
 
-def conditioned(n_samples: int, n_features: int, condition: float, noise: float, seed: int) -> Pair:
+@dataclass(frozen=True)
+class Conditioned(WideGenerator):
     """The columns have mean zero, so the condition number is the same with an intercept as without."""
-    if n_features < 2 or n_samples <= n_features:
-        raise GdsweepError("data=conditioned needs data.n_features of 2 or more, and more data.n_samples than that.")
-    rng = np.random.default_rng(seed)
-    draws = rng.normal(size=(n_samples, n_features))
-    orthonormal = np.linalg.qr(draws - draws.mean(axis=0))[0]
-    rotation = np.linalg.qr(rng.normal(size=(n_features, n_features)))[0]
-    x = (orthonormal * np.sqrt(n_samples * np.geomspace(1, 1 / condition, n_features))) @ rotation
-    return x, x @ rng.normal(size=n_features) + rng.normal(scale=noise, size=n_samples)
+
+    condition: float = key(Number("a number from 1 to 1e24", 1, 1e24), "The largest curvature over the smallest")
+    noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y")
+
+    def draw(self) -> tuple[Array, Array]:
+        rows, count = self.n_samples, self.n_features
+        if count < 2 or rows <= count:
+            raise GdsweepError(
+                "data=conditioned needs data.n_features of 2 or more, and more data.n_samples than that."
+            )
+        rng = np.random.default_rng(self.seed)
+        draws = rng.normal(size=(rows, count))
+        orthonormal = np.linalg.qr(draws - draws.mean(axis=0))[0]
+        rotation = np.linalg.qr(rng.normal(size=(count, count)))[0]
+        x = (orthonormal * np.sqrt(rows * np.geomspace(1, 1 / self.condition, count))) @ rotation
+        return x, x @ rng.normal(size=count) + rng.normal(scale=self.noise, size=rows)
 
 
-def curve(n_samples: int, noise: float, seed: int) -> Pair:
-    rng = np.random.default_rng(seed)
-    x = rng.uniform(-1, 1, n_samples)
-    return x[:, None], np.sin(2 * np.pi * x) + rng.normal(scale=noise, size=n_samples)
+@dataclass(frozen=True)
+class Curve(Generator):
+    """y = sin(2 pi x) + noise, with x drawn from U(-1, 1)."""
 
+    noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y")
 
-GENERATORS: dict[str, Callable[..., Pair]] = {
-    generator.__name__: generator for generator in (regression, origin_line, classification, conditioned, curve)
-}
+    def draw(self) -> tuple[Array, Array]:
+        rng = np.random.default_rng(self.seed)
+        x = rng.uniform(-1, 1, self.n_samples)
+        return x[:, None], np.sin(2 * np.pi * x) + rng.normal(scale=self.noise, size=self.n_samples)

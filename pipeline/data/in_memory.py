@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline.data.library import numbered
+from pipeline.data.dataset import numbered
 from pipeline.support.errors import GdsweepError
 
 Table = pd.DataFrame | tuple[ArrayLike, ArrayLike]

@@ -1,39 +1,71 @@
 """The public data sets that come with scikit-learn."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
+from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
+from pipeline.data.files import Files
 from pipeline.support.errors import GdsweepError, did_you_mean
+from pipeline.support.kinds import NAMES, Or, Text
+from pipeline.support.parts import key
 
-TARGETS = {"iris": "species", "diabetes": "progression", "breast_cancer": "diagnosis"}
+
+@dataclass(frozen=True)
+class Shipped(Source):
+    target: str | None = key(Or(Text("a column's name"), None), "The column to predict")
+    features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from")
+
+    usual_target: ClassVar[str]
+
+    def bunch(self, datasets: Any) -> Any:
+        """What scikit-learn's module of data sets gives for it."""
+        return getattr(datasets, f"load_{self.name}")()
+
+    def load(self, files: Files) -> Dataset:
+        from sklearn import datasets
+
+        bunch = self.bunch(datasets)
+        columns = {_short(name): values for name, values in zip(bunch.feature_names, bunch.data.T, strict=True)}
+        target = _one_of("data.target", self.target or self.usual_target, [*columns, self.usual_target])
+        others = [column for column in columns if column != target]
+        features = tuple(_one_of("data.features", feature, others) for feature in self.features or others)
+        if len(set(features)) < len(features):
+            raise GdsweepError("data.features names a column twice.")
+        x, y = np.column_stack([columns[feature] for feature in features]), columns.get(target, bunch.target)
+        if target in columns or "target_names" not in bunch:
+            return Dataset(self.name, x, y.astype(float), features, target)
+        classes, numbers = np.unique(bunch.target_names[y], return_inverse=True)
+        return Dataset(self.name, x, numbers.astype(float), features, target, tuple(classes.tolist()))
 
 
-def shipped(
-    name: str, target: str | None = None, features: Sequence[str] | None = None, classes: Sequence[str] | None = None
-) -> Dataset:
-    from sklearn import datasets
+@dataclass(frozen=True)
+class Iris(Shipped):
+    classes: tuple[str, ...] | None = key(NAMES, "The species to keep")
 
-    bunch = datasets.load_diabetes(scaled=False) if name == "diabetes" else getattr(datasets, f"load_{name}")()
-    labels = [str(label) for label in bunch.get("target_names", [])]
-    columns = {_short(column): values for column, values in zip(bunch.feature_names, bunch.data.T, strict=True)}
-    target = _one_of("data.target", target or TARGETS[name], [*columns, TARGETS[name]])
-    default_features = [column for column in columns if column != target]
-    features = [_one_of("data.features", feature, default_features) for feature in features or default_features]
-    if len(set(features)) < len(features):
-        raise GdsweepError("data.features names a column twice.")
-    x, y, kept = np.column_stack([columns[feature] for feature in features]), columns.get(target, bunch.target), labels
-    if classes:
-        kept = sorted({_one_of("data.classes", label, labels) for label in classes})
-        rows = np.isin(bunch.target, [labels.index(label) for label in kept])
-        x, y = x[rows], y[rows]
-    if labels and target == TARGETS[name]:
-        kept = sorted(kept)
-        return Dataset(
-            name, x, np.searchsorted(kept, np.array(labels)[y]).astype(float), tuple(features), target, tuple(kept)
-        )
-    return Dataset(name, x, y.astype(float), tuple(features), target)
+    usual_target = "species"
+
+    def bunch(self, datasets: Any) -> Any:
+        bunch = super().bunch(datasets)
+        labels = bunch.target_names.tolist()
+        kept = [labels.index(_one_of("data.classes", label, labels)) for label in self.classes or labels]
+        rows = np.isin(bunch.target, kept)
+        bunch.data, bunch.target = bunch.data[rows], bunch.target[rows]
+        return bunch
+
+
+class Diabetes(Shipped):
+    usual_target = "progression"
+
+    def bunch(self, datasets: Any) -> Any:
+        return datasets.load_diabetes(scaled=False)
+
+
+class BreastCancer(Shipped):
+    usual_target = "diagnosis"
 
 
 def _short(column: str) -> str:

@@ -1,4 +1,3 @@
-"""Models, optimizers, the batched loop and the verdict, on NumPy arrays alone."""
+"""Starts, the batched loop, stop rules and verdicts, on NumPy arrays alone."""
 
-# Part of every job id. Raise it with any change that alters the bits of a result.
-NUMERICS_VERSION = 1
+NUMERICS_VERSION = 1  # raise it with any change that alters the bits of a result

@@ -2,39 +2,47 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.descent.objective import Point
-from pipeline.descent.rows import Array
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
+from pipeline.problems.problem import Point
+from pipeline.support.arrays import Array
 
-CURVES = 5
+# Theta is kept at every step until it has taken this many numbers, within these counts of steps.
+DENSE_NUMBERS, LEAST_DENSE, MOST_DENSE = 2**16, 16, 4096
+
+
+class Curves(NamedTuple):
+    """Each has a value for every step."""
+
+    loss: Array
+    gap: Array  # NaN where no optimum is known
+    grad_norm: Array
+    gradient_evals: Array  # spent so far
+    loss_evals: Array
 
 
 @dataclass(frozen=True)
 class Trace:
-    """One run's steps. The curves have all of them; theta and the gradient those in `steps`."""
+    """One run's steps, in the coordinates of the descent. Theta and the gradient are those at `steps`."""
 
     ending: Ending
-    loss: Array
-    gap: Array  # NaN where no optimum is known
-    grad_norm: Array
-    gradient_evals: Array  # spent up to each step
-    loss_evals: Array
+    curves: Curves
     steps: Array
     theta: Array
     gradient: Array
 
     @property
     def iterations(self) -> int:
-        return len(self.loss) - 1
+        return int(self.steps[-1])
 
 
 def path_steps(last: int, parameters: int) -> Array:
     """The steps whose theta is kept: all at first, then half as densely each time the count doubles."""
-    dense = min(max(2**16 >> (parameters - 1).bit_length(), 16), 4096)
+    dense = min(max(DENSE_NUMBERS >> (parameters - 1).bit_length(), LEAST_DENSE), MOST_DENSE)
     parts, stride = [np.arange(min(dense, last))], 2
     while dense < last:
         parts.append(np.arange(dense, min(2 * dense, last), stride))
@@ -42,32 +50,41 @@ def path_steps(last: int, parameters: int) -> Array:
     return np.concatenate([*parts, [last]])
 
 
-def history_bytes(max_iter: int, parameters: int, whole_path: bool) -> int:
+def logbook_bytes(max_iter: int, parameters: int, whole_path: bool) -> int:
     kept = max_iter + 1 if whole_path else len(path_steps(max_iter, parameters))
-    return 8 * (CURVES * (max_iter + 1) + 2 * parameters * kept)
+    return 8 * (len(Curves._fields) * (max_iter + 1) + 2 * parameters * kept)
 
 
-class History:
-    """Room for the longest run is reserved at once. The system only provides the pages that get written."""
+class Logbook:
+    """Room for a batch's longest run is reserved at once. The system only provides the pages that get written."""
 
     def __init__(self, runs: Sequence[Run]) -> None:
-        last, parameters = max(run.max_iter for run in runs), runs[0].problem.size
+        last, parameters = max(run.rule.max_iter for run in runs), runs[0].problem.size
         self.steps = np.arange(last + 1) if runs[0].whole_path else path_steps(last, parameters)
-        self.curves = np.empty((last + 1, len(runs), CURVES))
-        self.path = np.empty((len(self.steps), len(runs), 2, parameters))
+        self.curves = Curves(*(np.empty((last + 1, len(runs))) for _ in Curves._fields))
+        self.theta, self.gradient = (np.empty((len(self.steps), len(runs), parameters)) for _ in range(2))
 
-    def add(self, runs: Array, first: int, curves: Array, window: Point) -> None:
-        end = first + curves.shape[1]
-        self.curves[first:end, runs] = curves.swapaxes(0, 1)
-        kept = slice(*np.searchsorted(self.steps, [first, end]))
-        columns = self.steps[kept] - first + 1
-        self.path[kept, runs, 0] = window.theta[:, columns].swapaxes(0, 1)
-        self.path[kept, runs, 1] = window.gradient[:, columns].swapaxes(0, 1)
+    def add(self, runs: Array, first: int, curves: Curves, window: Point) -> None:
+        end = first + curves.loss.shape[1]
+        for kept, new in zip(self.curves, curves, strict=True):
+            kept[first:end, runs] = new.T
+        places = slice(*np.searchsorted(self.steps, [first, end]))
+        columns = self.steps[places] - first + 1
+        self.theta[places, runs] = window.theta[:, columns].swapaxes(0, 1)
+        self.gradient[places, runs] = window.gradient[:, columns].swapaxes(0, 1)
 
     def trace(self, run: int, ending: Ending, last: int, theta: Array, gradient: Array) -> Trace:
         count = int(np.searchsorted(self.steps, last))
-        loss, gap, grad_norm, gradient_evals, loss_evals = self.curves[: last + 1, run].T.copy()
-        thetas = np.concatenate([self.path[:count, run, 0], theta[None]])
-        gradients = np.concatenate([self.path[:count, run, 1], gradient[None]])
-        steps = np.append(self.steps[:count], last)
-        return Trace(ending, loss, gap, grad_norm, gradient_evals, loss_evals, steps, thetas, gradients)
+        return Trace(
+            ending,
+            Curves(*(curve[: last + 1, run].copy() for curve in self.curves)),
+            np.append(self.steps[:count], last),
+            np.concatenate([self.theta[:count, run], theta[None]]),
+            np.concatenate([self.gradient[:count, run], gradient[None]]),
+        )
+
+    def written(self, last: int) -> dict[str, Array]:
+        """Views of all that is written up to this step."""
+        count = int(np.searchsorted(self.steps, last, side="right"))
+        curves = {name: curve[: last + 1] for name, curve in self.curves._asdict().items()}
+        return curves | {"theta": self.theta[:count], "gradient": self.gradient[:count]}

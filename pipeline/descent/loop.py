@@ -1,118 +1,128 @@
 """The one loop: all runs of a kind advance together, and each leaves when it stops."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.descent.history import CURVES, History, Trace
-from pipeline.descent.objective import Objective, Point
-from pipeline.descent.optimizers.base import State
-from pipeline.descent.rates import SCHEDULES
-from pipeline.descent.rows import Array
+from pipeline.descent.history import Curves, Logbook, Trace
 from pipeline.descent.run import Run
-from pipeline.descent.stopping import Ending, Watch, norms
+from pipeline.descent.stacking import of_runs, rows_of, stacked
+from pipeline.descent.stopping import Ending, Watch
+from pipeline.optimizers.oracle import Cost, Oracle
+from pipeline.problems.problem import Point, Problem
+from pipeline.support.arrays import Array, norms
 
 # Cheap steps are taken a window at a time and looked at together. Those past a run's end are thrown away,
 # so no result depends on the window.
-WINDOW_WORK = 2**21
-LONGEST_WINDOW = 512
+WINDOW_WORK = 2**21  # multiplications
+FIRST_WINDOW, LONGEST_WINDOW = 16, 512
 
 
-def descend(runs: Sequence[Run]) -> Iterator[tuple[dict[int, Trace], float]]:
-    """After each window: the traces of the runs that ended, by position, and the share of the work done."""
-    first = runs[0]
-    problems = [run.problem for run in runs]
-    objective = Objective.of(first.problem.model, [p.design for p in problems], [p.l2 for p in problems])
-    point = objective.at(np.array([run.start for run in runs], dtype=float))
-    if not np.isfinite(point.loss + norms(point.gradient) + norms(point.theta)).all():
-        raise FloatingPointError("the loss or its gradient is not finite at the start")
-    state = _initial_state(runs)
-    first.optimizer.init(point, state)
-    watch, history = Watch(runs, point), History(runs)
-    active, steps, points, extra = np.arange(len(runs)), np.arange(1), [point, point], [0.0]
-    while True:
-        window = Point(*(np.stack(values, axis=1) for values in zip(*points, strict=True)))
-        gradient_norms = norms(window.gradient)
-        curves = np.zeros((len(active), len(steps), CURVES))
-        curves[..., 0], curves[..., 2] = window.loss[:, 1:], gradient_norms[:, 1:]
-        curves[..., 1] = _gaps([runs[run] for run in active.tolist()], window)
-        curves[..., 3:] = np.stack(extra, axis=1) if np.ndim(extra[0]) else 0
-        curves[..., 3] += steps
-        history.add(active, steps[0], curves, window)
+class State(NamedTuple):
+    """Of the runs that go on. Each member is a NamedTuple of arrays with the runs first."""
 
-        endings = watch.endings(active, steps, window, gradient_norms)
+    point: Point
+    cost: Cost
+    optimizer: Any
+
+
+class Descent:
+    """Iterating over it gives, after each window, the traces of the runs that ended, by their positions."""
+
+    def __init__(self, runs: Sequence[Run]) -> None:
+        self._runs, self._active, self._step = runs, np.arange(len(runs)), -1
+        self._objective = runs[0].problem.together([run.problem for run in runs])
+        self._optimizer = stacked([run.optimizer for run in runs])
+        self._shufflers = [np.random.default_rng(run.optimizer.seed) for run in runs if run.optimizer.batch_size]
+        point = self._objective.at(np.array([run.start for run in runs], dtype=float))
+        if not np.isfinite(point.loss + norms(point.gradient) + norms(point.theta)).all():
+            raise FloatingPointError("the loss or its gradient is not finite at the start")
+        self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point))
+        self._watch, self._logbook = Watch(runs, point), Logbook(runs)
+
+    def __iter__(self) -> Iterator[dict[int, Trace]]:
+        if self._step < 0:
+            yield self._examine([self._state.point] * 2, [self._state.cost])
+        while len(self._active):
+            yield self._examine(*self._advance())
+
+    @property
+    def share_done(self) -> float:
+        return 1 - float(np.sum(1 - self._step / self._watch.max_iter[self._active])) / len(self._runs)
+
+    def saved(self) -> dict[str, Array]:
+        """All that it needs to go on from between two windows. They are plain numbers, but for a plug-in's state."""
+        return {"step": np.array(self._step), "active": self._active, **self._arrays()}
+
+    def resume(self, saved: Mapping[str, Array]) -> None:
+        """On a new descent of the same runs."""
+        self._step = int(saved["step"])
+        self._keep(saved["active"])
+        for name, array in self._arrays().items():
+            array[...] = saved[name]
+        for shuffler in self._shufflers:
+            for _ in range(self._step):
+                shuffler.permutation(self._runs[0].problem.rows)
+
+    def _arrays(self) -> dict[str, Array]:
+        parts = {name: part._asdict() for name, part in self._state._asdict().items()}
+        parts |= {"logbook": self._logbook.written(self._step), "watch": {"early_loss": self._watch.early_loss}}
+        return {f"{owner}.{name}": array for owner, arrays in parts.items() for name, array in arrays.items()}
+
+    def _advance(self) -> tuple[list[Point], list[Cost]]:
+        point, cost, state = self._state
+        oracle, max_iter = Oracle(self._objective, self._shufflers, cost), self._watch.max_iter[self._active, None]
+        steps = self._step + np.arange(min(self._window_length(), max_iter.max() - self._step), dtype=float)
+        points, costs = [point], []
+        for lr in self._optimizer.rates(steps[:, None, None], max_iter):
+            point, state = self._optimizer.step(oracle, point, state, lr)
+            points.append(point)
+            costs.append(oracle.cost)
+        self._state = State(point, oracle.cost, state)
+        return points, costs
+
+    def _window_length(self) -> int:
+        if self._optimizer.is_foreign:
+            return 1  # users' code is never called past a run's end, where it might raise
+        affordable = self._objective.steps_within(WINDOW_WORK, self._optimizer.batch_size)
+        return max(min(affordable, LONGEST_WINDOW, FIRST_WINDOW + self._step // 4), 1)
+
+    def _examine(self, points: list[Point], costs: list[Cost]) -> dict[int, Trace]:
+        """The first point is that of the step before the window."""
+        window, steps = Point(*_by_run(points)), self._step + 1 + np.arange(len(costs))
+        curves = Curves(window.loss[:, 1:], self._gaps(window), norms(window.gradient[:, 1:]), *_by_run(costs))
+        self._logbook.add(self._active, steps[0], curves, window)
+        endings = self._watch.endings(self._active, steps, window, curves.grad_norm)
         ended, traces = endings.any(axis=1), {}
         for row in np.flatnonzero(ended):
-            column = int(np.argmax(endings[row] > 0))
+            run, column = int(self._active[row]), int(np.argmax(endings[row] > 0))
             ending = Ending(endings[row, column])
-            column -= ending == Ending.OVERFLOW  # the run ends at its last finite step
+            if ending == Ending.OVERFLOW:  # the run ends at its last finite step
+                column -= 1
             theta, gradient = window.theta[row, column + 1], window.gradient[row, column + 1]
-            traces[int(active[row])] = history.trace(active[row], ending, steps[0] + column, theta, gradient)
+            traces[run] = self._logbook.trace(run, ending, steps[0] + column, theta, gradient)
+        self._step = int(steps[-1])
         if traces:
-            going = np.flatnonzero(~ended)
-            active, objective = active[going], objective.take(going)
-            point, state = Point(*(values[going] for values in point)), _take(state, going, len(endings))
-        yield traces, 1 - np.sum(1 - steps[-1] / watch.max_iter[active]) / len(runs)
-        if not len(active):
-            return
+            self._keep(np.flatnonzero(~ended))
+        return traces
 
-        done = int(steps[-1])
-        count = min(_window_length(first, objective, done), watch.max_iter[active].max() - done)
-        steps, points, extra = np.arange(done + 1, done + count + 1), [point], []
-        for lr in state["lr"] * SCHEDULES[first.schedule](steps[:, None, None] - 1.0, state):
-            point = _step(first, objective, point, state, lr)
-            points.append(point)
-            extra.append(state.get("extra_evals", 0.0))
+    def _keep(self, rows: Array) -> None:
+        self._active, self._objective = self._active[rows], self._objective.take(rows)
+        self._optimizer = of_runs(self._optimizer, rows)
+        self._state = State._make(rows_of(part, rows) for part in self._state)
+        self._shufflers = [self._shufflers[row] for row in rows] if self._shufflers else []
 
-
-def _step(kind: Run, objective: Objective, point: Point, state: State, lr: Array) -> Point:
-    if kind.batch_size is None:
-        return kind.optimizer.advance(objective, point, state, lr)
-    theta, orders = point.theta, np.array([rng.permutation(objective.n) for rng in state["shuffler"]])
-    size = min(kind.batch_size, objective.n)
-    for rows in objective.mini_batches(orders, size):
-        gradient, count = objective.on(rows, theta).gradient, rows.y.shape[-1]
-        if count < size:  # every row counts the same, or a short last batch would add noise that never averages out
-            gradient *= count / size
-        theta = kind.optimizer.update(theta, gradient, state, lr)
-    return objective.at(theta)
+    def _gaps(self, window: Point) -> Array:
+        rows_by_problem: dict[Problem, list[int]] = {}
+        for row, run in enumerate(self._active.tolist()):
+            rows_by_problem.setdefault(self._runs[run].problem, []).append(row)
+        gaps = np.empty_like(window.loss[:, 1:])
+        for problem, rows in rows_by_problem.items():
+            gaps[rows] = problem.gaps(window.theta[rows, 1:], window.loss[rows, 1:])
+        return gaps
 
 
-def _initial_state(runs: Sequence[Run]) -> State:
-    settings = [{"lr": run.lr, "max_iter": run.max_iter, **run.hyperparameters} for run in runs]
-    state = {name: np.array([[values[name]] for values in settings], dtype=float) for name in settings[0]}
-    if runs[0].batch_size is not None:
-        state["shuffler"] = np.array([np.random.default_rng(run.shuffle_seed) for run in runs])
-    return state
-
-
-def _take(state: Any, going: Array, runs: int) -> Any:
-    """The state of the runs that go on. A plug-in's may be nested, and may hold values common to all."""
-    if isinstance(state, dict):
-        return {name: _take(part, going, runs) for name, part in state.items()}
-    if isinstance(state, tuple | list):
-        return getattr(type(state), "_make", type(state))(_take(part, going, runs) for part in state)
-    return state[going] if isinstance(state, np.ndarray) and state.shape[:1] == (runs,) else state
-
-
-def _gaps(runs: Sequence[Run], window: Point) -> Array:
-    rows_of: dict[Any, list[int]] = {}
-    for row, run in enumerate(runs):
-        rows_of.setdefault(run.optimum, []).append(row)
-    gaps = np.empty_like(window.loss[:, 1:])
-    for optimum, rows in rows_of.items():
-        gaps[rows] = optimum.gaps(window.theta[rows, 1:], window.loss[rows, 1:])
-    return gaps
-
-
-def _window_length(kind: Run, objective: Objective, done: int) -> int:
-    if hasattr(kind.optimizer, "plugin") or hasattr(objective.model, "plugin"):
-        return 1  # users' code is never called past a run's end, where it might raise
-    rows = sum(block.y.shape[-1] for block in objective.blocks) + 2
-    work = len(objective.designs) * kind.problem.size * rows
-    if kind.batch_size is not None:
-        work += 2**14 * (objective.n // kind.batch_size)
-    # The gaps of a window's steps are one product, which costs no more for a whole tile than for one row.
-    least = objective.blocks[0].tile // len(objective.designs) if objective.model.quadratic else 0
-    return max(min(WINDOW_WORK // work, LONGEST_WINDOW, 16 + done // 4), least * (kind.batch_size is None), 1)
+def _by_run(steps: Sequence[tuple[Array, ...]]) -> list[Array]:
+    """Each member of the steps as one array of (runs, steps, ...)."""
+    return [np.ascontiguousarray(np.array(values).swapaxes(0, 1)) for values in zip(*steps, strict=True)]

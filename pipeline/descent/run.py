@@ -1,42 +1,49 @@
-"""Everything that one descent needs."""
+"""Everything that one descent needs, and what theory says of it."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 
-from pipeline.descent.objective import blocks_for
-from pipeline.descent.optimizers import Optimizer
-from pipeline.descent.optimum import Optimum
-from pipeline.descent.problem import Problem
-from pipeline.descent.rows import Array
+import numpy as np
+
+from pipeline.descent.rules import StopRule
+from pipeline.descent.stacking import common_keys
+from pipeline.optimizers.base import Optimizer
+from pipeline.problems.problem import Problem
+from pipeline.support.arrays import Array
+
+
+@dataclass(frozen=True)
+class Theory:
+    stability_limit: float
+    best_lr: float | None
+    predicted_steps: int | None  # to meet the stop rule; none above the limit
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    optimum: Optimum
+    """None of its parts' keys is auto."""
+
+    problem: Problem
     start: Array
     optimizer: Optimizer
-    lr: float
-    hyperparameters: Mapping[str, float] = field(default_factory=dict)  # the optimizer's and the schedule's own
-    schedule: str = "constant"
-    batch_size: int | None = None
-    shuffle_seed: int = 0
-    rule: str = "iterations"
-    tol: float = 0.0
-    max_iter: int = 1000
+    rule: StopRule
     whole_path: bool = False  # keep theta at every step, however long the run
 
     @property
-    def problem(self) -> Problem:
-        return self.optimum.problem
-
-    @property
-    def momentum(self) -> float:
-        return self.hyperparameters.get("momentum", 0.0)
-
-    @property
-    def kind(self) -> Hashable:
+    def kind(self) -> tuple[object, ...]:
         """Runs of one kind can advance together."""
-        design, model = self.problem.design, self.problem.model
-        stackable = not blocks_for(model, design)[0].tile and not hasattr(model, "plugin")
-        data = (design.n, design.p) if stackable else design
-        return data, model, self.optimizer, self.schedule, self.batch_size, self.rule, self.whole_path
+        return self.problem.kind, common_keys(self.optimizer), type(self.rule), self.whole_path
+
+    @cached_property
+    def theory(self) -> Theory | None:
+        """For steps that are linear in the gradient, at a constant rate on all rows of a quadratic."""
+        optimizer, recurrence, hessian = self.optimizer, self.optimizer.recurrence, self.problem.hessian
+        if not (recurrence and hessian and optimizer.schedule == "constant" and optimizer.batch_size is None):
+            return None
+        limit, steps = recurrence.stability_limit(hessian), np.inf
+        if optimizer.lr < limit:  # until the last eigendirection's part of the gradient is small enough
+            shrinking = recurrence.shrinking(optimizer.lr, hessian)
+            parts = np.abs(hessian.values * (hessian.vectors @ (self.start - self.problem.optimum.theta)))
+            excess = np.maximum(parts / self.rule.enough(self.problem, parts, shrinking), 1)
+            steps = np.max(np.log(excess) / shrinking, where=parts > 0, initial=0)
+        return Theory(limit, recurrence.best_rate(hessian), int(np.ceil(steps)) if np.isfinite(steps) else None)

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from pipeline.descent.result import Result
+from pipeline.record.display import series_of, series_tag
 from pipeline.record.reading import read_records
-from pipeline.record.writing import series_of, series_tag
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import SERIES_TAG, Series, Store, StoredRun
 
@@ -16,11 +16,11 @@ def add_from_histories(store: Store, runs: Sequence[StoredRun], wanted: Sequence
     runs, thinned = [run for run in runs if _missing(run, wanted)], set()
     for start in range(0, len(runs), RUNS_AT_ONCE):
         additions = []
-        for recorded in read_records(store, runs[start : start + RUNS_AT_ONCE]):
-            if "theta" in _missing(recorded.run, wanted) and recorded.result.whole_path is None:
-                thinned.add(recorded.run.job_id)
+        for record in read_records(store, runs[start : start + RUNS_AT_ONCE]):
+            if "theta" in _missing(record.run, wanted) and record.result.whole_path is None:
+                thinned.add(record.run.job_id)
             else:
-                additions.append(_addition(recorded.run, recorded.result, wanted))
+                additions.append(_addition(record.run, record.result, wanted))
         store.add_series(additions)
     return thinned
 

@@ -1,69 +1,63 @@
-"""Tasks cut into batches that fit in memory and end soon enough to be stored."""
+"""Jobs cut into batches that fit in memory and end soon enough to be stored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from pipeline.data.dataset import Dataset
-from pipeline.descent.history import history_bytes
-from pipeline.descent.rows import SMALL
-from pipeline.engine.fit import fit_key
-from pipeline.engine.tasks import Task, Tasks
+from pipeline.descent.history import logbook_bytes
+from pipeline.engine.preflight import Preflight, Size
+from pipeline.jobs.job import Job
+from pipeline.problems.rows import SMALL
 
 MAX_BYTES = 200_000_000
 MAX_RUNS = 1024
 MAX_WORK = 2e10  # multiplications, if no run stops early
 EFFICIENT_RUNS = 32  # past this, large data gains nothing from a wider batch
+WORK_OF_A_ROW, WORK_OF_A_PLUGIN = 10, 30_000  # besides the products of a step
 
 
 @dataclass(frozen=True)
 class Batch:
-    tasks: Sequence[Task]
-    datasets: Sequence[Dataset | None]  # one a task
+    jobs: Sequence[Job]
+    datasets: Sequence[Dataset | str]  # one a job, or why it has none
     whole_path: bool
 
 
-def batches(tasks: Sequence[Task], maker: Tasks, parts: int = 1) -> Iterator[Batch]:
-    """At least `parts` batches where there are tasks enough. Data is loaded as each is asked for."""
-    most = min(MAX_RUNS, -(-len(tasks) // parts))
-    chunk: list[Task] = []
-    largest, work, last_data = 0, 0.0, ""
+def batches(jobs: Sequence[Job], preflight: Preflight, parts: int = 1) -> Iterator[Batch]:
+    """At least `parts` batches where there are jobs enough. Data is loaded as each is asked for."""
+    alike: dict[Hashable, list[Job]] = {}
+    for job in jobs:
+        size = preflight.sizes[job.id]
+        is_small = size.rows * size.columns <= SMALL  # small datasets of one shape can be stacked
+        alike.setdefault((size if is_small else job.data, job.model.unpenalized), []).append(job)
+    for key in sorted(alike, key=repr):  # those on one dataset follow each other
+        ordered = sorted(alike[key], key=lambda job: (job.optimizer.name, job.stop.max_iter, job.model.l2))
+        for chunk in _chunks(ordered, preflight, min(MAX_RUNS, -(-len(jobs) // parts))):
+            yield Batch(chunk, [preflight.data(job.data) for job in chunk], preflight.whole_path)
 
-    def batch() -> Batch:
-        datasets = [None if task.error else maker.dataset(task.settings, task.plugins) for task in chunk]
-        return Batch(chunk, datasets, maker.whole_path)
 
-    for data, task in sorted(((_data_of(task), task) for task in tasks), key=_order):
-        size = _bytes(task.settings["stop.max_iter"], task.shape.parameters, task.shape.rows, maker.whole_path)
-        full = len(chunk) >= most or max(largest, size) * (len(chunk) + 1) > MAX_BYTES
-        if chunk and (full or data != last_data or (work > MAX_WORK and len(chunk) >= EFFICIENT_RUNS)):
-            yield batch()
+def _chunks(jobs: Sequence[Job], preflight: Preflight, most: int) -> Iterator[list[Job]]:
+    chunk: list[Job] = []
+    largest, work = 0, 0.0
+    for job in jobs:
+        size = preflight.sizes[job.id]
+        room = _bytes(job.stop.max_iter, size, preflight.whole_path)
+        full = len(chunk) >= most or max(largest, room) * (len(chunk) + 1) > MAX_BYTES
+        if chunk and (full or (work > MAX_WORK and len(chunk) >= EFFICIENT_RUNS)):
+            yield chunk
             chunk, largest, work = [], 0, 0.0
-        chunk.append(task)
-        largest, work, last_data = max(largest, size), work + _work(task), data
-    if chunk:
-        yield batch()
-
-
-def _data_of(task: Task) -> str:
-    """Tasks share a batch where this is equal. Small datasets of one shape can be stacked."""
-    small = task.shape.rows * task.shape.columns <= SMALL
-    return fit_key(task.settings, ("model.l2", "data.seed", "data.noise", "data.condition") if small else ("model.l2",))
-
-
-def _order(pair: tuple[str, Task]) -> tuple[object, ...]:
-    data, task = pair
-    return data, task.settings["optimizer"], task.settings["stop.max_iter"], task.settings["model.l2"]
+        chunk.append(job)
+        largest, work = max(largest, room), work + _work(job, size)
+    yield chunk
 
 
 @lru_cache(maxsize=256)
-def _bytes(max_iter: int, parameters: int, rows: int, whole_path: bool) -> int:
-    data = 32 * min(rows * parameters, SMALL) + 64 * parameters + 8 * rows
-    return history_bytes(max_iter, max(parameters, 1), whole_path) + data + 32 * min(parameters**2, 2**20)
+def _bytes(max_iter: int, size: Size, whole_path: bool) -> int:
+    data = 32 * min(size.rows * size.parameters, SMALL) + 64 * size.parameters + 8 * size.rows
+    return logbook_bytes(max_iter, max(size.parameters, 1), whole_path) + data + 32 * min(size.parameters**2, 2**20)
 
 
-def _work(task: Task) -> float:
-    settings, shape = task.settings, task.shape
-    reduced = settings["model"] in ("linear", "adaline") and "optimizer.batch_size" not in settings
-    rows = min(shape.rows, shape.columns) if reduced else shape.rows
-    return float(settings["stop.max_iter"] * (rows * (shape.parameters + 10) + 30_000 * bool(task.plugins)))
+def _work(job: Job, size: Size) -> float:
+    rows = min(size.rows, size.columns) if job.model.quadratic and not job.optimizer.batch_size else size.rows
+    return float(job.stop.max_iter * (rows * (size.parameters + WORK_OF_A_ROW) + WORK_OF_A_PLUGIN * len(job.plugins)))

@@ -14,12 +14,10 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from pipeline.data.dataset import Dataset
-from pipeline.descent.result import Result
 from pipeline.engine.batches import Batch
-from pipeline.engine.executors import Executor
-from pipeline.engine.fit import Builder
-from pipeline.engine.solve import Progress, Solved, solve_whole
-from pipeline.engine.tasks import Task
+from pipeline.engine.solve import Executor, Progress, Solver, failed
+from pipeline.jobs.job import Job
+from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.quiet import silenced
@@ -76,22 +74,22 @@ def _threads(client: Any, observer: Observer) -> int:
 
 def _run(client: Any, observer: Observer, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
     waiting = iter(batches)
-    flying: dict[Any, Sequence[Task]] = {}
+    flying: dict[Any, Sequence[Job]] = {}
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     sent: dict[tuple[str, ...], Any] = {}
     while True:
         room = BATCHES_PER_THREAD * _threads(client, observer)
         while len(flying) < room and (batch := next(waiting, None)):
-            datasets = {dataset.digest: dataset for dataset in batch.datasets if dataset}
+            datasets = {dataset.digest: dataset for dataset in batch.datasets if isinstance(dataset, Dataset)}
             key = tuple(datasets)
             if key not in sent:
                 # As a task and not scattered, so that the scheduler can send it again when a worker is lost.
                 sent = {key: client.compute(dask.delayed(_Parcel(datasets).open)())}
-            digests = [dataset.digest if dataset else None for dataset in batch.datasets]
-            order = _Parcel((batch.tasks, digests, batch.whole_path))
+            digests = [dataset.digest if isinstance(dataset, Dataset) else dataset for dataset in batch.datasets]
+            order = _Parcel((batch.jobs, digests, batch.whole_path))
             future = client.submit(_on_worker, order, sent[key], pure=False)
             future.add_done_callback(finished.put)
-            flying[future] = batch.tasks
+            flying[future] = batch.jobs
         if not flying:
             return
         try:
@@ -102,11 +100,11 @@ def _run(client: Any, observer: Observer, batches: Iterable[Batch]) -> Generator
             yield Progress(_outcome(future, flying.pop(future)))
 
 
-def _outcome(future: Any, tasks: Sequence[Task]) -> list[Solved]:
+def _outcome(future: Any, jobs: Sequence[Job]) -> list[Record]:
     try:
         return future.result()
     except distributed.KilledWorker:
-        return [Solved(task, Result("failed", "its batch killed several workers in turn"), {}, {}) for task in tasks]
+        return [failed(job, "its batch killed several workers in turn") for job in jobs]
     except (CancelledError, OSError):
         raise GdsweepError(_GONE) from None
     except Exception as error:
@@ -125,7 +123,8 @@ class _Parcel:
         return self.content
 
 
-def _on_worker(order: _Parcel, datasets: dict[str, Dataset]) -> list[Solved]:
-    tasks, digests, whole_path = order.open()
-    builder = vars(_worker).setdefault("builder", Builder())
-    return solve_whole(Batch(tasks, [datasets.get(digest) for digest in digests], whole_path), builder)
+def _on_worker(order: _Parcel, datasets: dict[str, Dataset]) -> list[Record]:
+    jobs, digests, whole_path = order.open()
+    batch = Batch(jobs, [datasets.get(digest, digest) for digest in digests], whole_path)
+    solver = vars(_worker).setdefault("solver", Solver())
+    return [record for progress in solver.solve(batch) for record in progress.records]

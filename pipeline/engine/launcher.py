@@ -20,12 +20,11 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from pipeline.engine.batches import Batch
-from pipeline.engine.executors import Executor
-from pipeline.engine.fit import Builder
-from pipeline.engine.solve import Progress, Solved, solve
+from pipeline.engine.solve import Executor, Progress, Solver
 from pipeline.jobs.app import hydra_app
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan
+from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.quiet import environment_defaults
 from pipeline.support.threads import DaemonThreads, ctrl_c_held
@@ -96,16 +95,16 @@ def _run(launcher: Launcher, folder: Path, at_once: int, batches: Iterable[Batch
 
 def _job(folder: Path, config: Any) -> None:
     order = folder / f"{HydraConfig.get().job.num}.batch"
-    solved: list[Solved] = []
+    records: list[Record] = []
     with suppress(FileNotFoundError):  # the launch was stopped
         looked = time.monotonic()
-        for progress in itertools.chain(solve(pickle.loads(order.read_bytes()), Builder()), [None]):
-            solved += progress.solved if progress else []
+        for progress in itertools.chain(Solver().solve(pickle.loads(order.read_bytes())), [None]):
+            records += progress.records if progress else []
             if progress is None or time.monotonic() - looked > SECONDS_BETWEEN_LOOKS:
                 order.stat()
-                if solved:
-                    _send(solved, folder / f"{solved[0].task.id}.results")
-                solved, looked = [], time.monotonic()
+                if records:
+                    _send(records, folder / f"{records[0].job_id}.results")
+                records, looked = [], time.monotonic()
 
 
 def _send(content: Any, file: Path) -> Path:

@@ -1,17 +1,24 @@
 """What the plots of one run need, gathered from its settings, result and data."""
 
+from dataclasses import replace
+from functools import cache
+
 import numpy as np
 
+from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
-from pipeline.descent.rows import Array
-from pipeline.engine.fit import Fit, Plugins, class_numbers, classes_for, tested_rows
-from pipeline.engine.predictor import Predictor
-from pipeline.jobs.schema import Settings
-from pipeline.record.inputs import Inputs
-from pipeline.record.reading import Recorded
+from pipeline.engine.inputs import Inputs
+from pipeline.jobs.automatic import sample_for
+from pipeline.problems.fit import Fit
+from pipeline.problems.loss import Loss
+from pipeline.problems.predictor import Predictor
+from pipeline.problems.sample import held_out_rows
+from pipeline.problems.targets import class_numbers, classes_for
+from pipeline.record.record import Record
 from pipeline.report.run_plots import Path, Scene, draw_run
 from pipeline.report.style import Picture
+from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 
@@ -19,40 +26,40 @@ MAX_POINTS = 1500
 MAX_CONTOUR_ROWS = 20_000
 
 
-def recorded_figures(recorded: Recorded, inputs: Inputs, observer: Observer) -> dict[str, Picture]:
-    if recorded.run.status == "failed":
+def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict[str, Picture]:
+    if record.result.status == "failed":
         return {}
     try:
-        dataset, plugins = inputs.dataset(recorded), inputs.plugins(recorded)
+        scene = scene_of(inputs.part(record, "model"), inputs.part(record, "data"), inputs.dataset(record))
     except GdsweepError as error:
         observer.note(f"Only the curves are drawn. {error}")
-        return run_figures(recorded.settings, recorded.result, None, {})
-    return run_figures(recorded.settings, recorded.result, dataset, plugins)
+        scene = None
+    return run_figures(record.result, scene)
 
 
-def run_figures(settings: Settings, result: Result, dataset: Dataset | None, plugins: Plugins) -> dict[str, Picture]:
-    """Without the dataset, only the curves."""
+def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
+    """Without a scene, only the curves."""
     optimum = None if result.optimum is None else np.array(result.optimum, dtype=float)
-    path = Path(result.status, list(result.theta), result.history, optimum)
-    if dataset is None:
-        return draw_run(path, None)
-    classes = classes_for(settings, dataset)
+    return draw_run(Path(result.status, list(result.theta), result.history, optimum), scene)
+
+
+def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
+    classes = classes_for(model, dataset)
     rows = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:MAX_POINTS])
+    fit = cache(lambda: Fit(sample_for(model, source, dataset), model.penalty))
 
     def loss(theta: Array) -> Array:
-        problem = Fit.of(settings, dataset, plugins).problem(settings)
         with np.errstate(all="ignore"):
-            return problem.objective.take(np.zeros(len(theta), int)).at(problem.from_user(theta)).loss
+            return fit().objective.take(np.zeros(len(theta), int)).at(fit().from_user(theta)).loss
 
-    scene = Scene(
+    return Scene(
         x=dataset.x[rows],
         y=class_numbers(dataset, classes)[rows],
-        held_out=tested_rows(settings, dataset, classes)[rows],
+        held_out=held_out_rows(source, dataset, classes)[rows],
         features=dataset.features,
         target=dataset.target,
         classes=classes,
-        predict=Predictor.of(settings, len(classes), plugins).values,
+        predict=Predictor(replace(model, classes=len(classes)), source.degree).values,
         loss=loss,
-        costly=len(dataset.y) > MAX_CONTOUR_ROWS or bool(plugins),
+        costly=len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign,
     )
-    return draw_run(path, scene)

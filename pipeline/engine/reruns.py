@@ -2,22 +2,26 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
+from pipeline.descent.result import NO_HISTORY
 from pipeline.engine.batches import batches
-from pipeline.engine.executors import here
-from pipeline.engine.plugins import Plugin, targets
-from pipeline.engine.sweep import Outcome, sweep
-from pipeline.engine.tasks import Task, Tasks
+from pipeline.engine.inputs import Inputs
+from pipeline.engine.outcome import Outcome
+from pipeline.engine.preflight import Preflight
+from pipeline.engine.solve import Solver
+from pipeline.engine.sweep import sweep
 from pipeline.jobs.app import launch
 from pipeline.jobs.job import Job
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.checking import Check, check
-from pipeline.record.inputs import Inputs
-from pipeline.record.reading import DamagedRecordError, Recorded, read_records
+from pipeline.record.reading import DamagedRecordError, read_records
+from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.plugin import Plugin
 from pipeline.tracking.address import Address
 from pipeline.tracking.store import Store, StoredRun
 
@@ -32,33 +36,29 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
     if len(whole) < len(runs):
         observer.note(f"Passing over {len(runs) - len(whole):,} failed runs, which have no result to check.")
     checks: dict[str, Check] = {}
-    executor, waiting = here(), whole[::-1]
+    solver, waiting = Solver(), whole[::-1]
     while waiting:
         chunk, steps = [], 0.0
         while waiting and steps < STEPS_AT_ONCE:
             chunk.append(waiting.pop())
             steps += chunk[-1].metrics.get("iterations", 0) + 1000
-        records: dict[str, Recorded] = {}
+        records: dict[str, Record] = {}
         while chunk:
             try:
-                for recorded in read_records(store, chunk):
-                    records[recorded.run.id] = recorded
+                for record in read_records(store, chunk):
+                    records[record.run.id] = record
                 break
             except DamagedRecordError as error:  # the others still get their verdicts
                 checks[error.run.id] = Check(error.run.id, error.run.name, "different", str(error))
                 chunk = chunk[chunk.index(error.run) + 1 :]
-        by_maker: dict[Tasks, list[Task]] = {}
-        for recorded in records.values():
-            _refuse_changed_table(inputs, recorded)
-            maker = inputs.maker(recorded)
-            by_maker.setdefault(maker, []).extend(
-                maker.of([Job(recorded.run.name, recorded.settings, recorded.run.id)])
-            )
-        for maker, tasks in by_maker.items():
-            for progress in executor.run(batches(tasks, maker)):
-                for solved in progress.solved:
-                    original = records[str(solved.task.parent)]
-                    checks[original.run.id] = check(store, original, solved)
+        by_table: dict[Preflight, list[Job]] = {}
+        for record in records.values():
+            _refuse_changed_table(inputs, record)
+            by_table.setdefault(inputs.preflight(record), []).append(replace(inputs.job(record), parent=record.run.id))
+        for preflight, jobs in by_table.items():
+            for progress in solver.solve_all(batches(preflight.admit(jobs), preflight)):
+                for again in progress.records:
+                    checks[str(again.parent)] = check(store, records[str(again.parent)], again)
                 observer.progress(len(checks) + progress.under_way, len(whole))
     return [checks[run.id] for run in whole]
 
@@ -74,19 +74,20 @@ def vary(
 ) -> Outcome:
     """Store new runs: each record with the overrides, linked to its original."""
     records = [
-        replace(one, result=replace(one.result, history={}, whole_path=None)) for one in read_records(store, runs)
+        replace(one, result=replace(one.result, history=NO_HISTORY, whole_path=None))
+        for one in read_records(store, runs)
     ]
     keys = {override.partition("=")[0].lstrip("+") for override in overrides}
     if "experiment" in keys:
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
     tables: dict[str, Path] = {}
-    for recorded in records if not keys & {"data", "data.path"} else []:
-        _refuse_changed_table(inputs, recorded)
-        for typed, file in inputs.maker(recorded).library.stand_ins.items():
+    for record in records if not keys & {"data", "data.path"} else []:
+        _refuse_changed_table(inputs, record)
+        for typed, file in inputs.preflight(record).library.files.stand_ins.items():
             if tables.setdefault(typed, file) != file:
                 raise GdsweepError(f"These runs read different versions of {typed}. Rerun them one version at a time.")
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
-    copies = {(one.data.get("file") or {}).get("copy") for one in records}
+    copies = {one.file.copy for one in records if one.file}
     kept = all(file.name in copies for file in tables.values())
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
     lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]
@@ -94,29 +95,33 @@ def vary(
         lines.append("tracking.keep_data=false")  # the original's user chose not to copy the table
 
     def task(plan: Plan) -> Outcome:
+        find_anew = plan.find_plugin
+
+        @cache
         def find_plugin(target: str, group: str) -> Plugin:
             if group in keys or f"{group}._target_" in keys:
-                return Plugin.find(target, group, plan.folders)
-            recorded = next(one for one in records if targets(one.settings).get(group) == target)
-            plugin = inputs.plugin(recorded, group)
-            if plugin.digest != recorded.plugins.get(group, {}).get("digest"):
-                observer.note(f"The plug-in {plugin.file} has changed since run {recorded.run.id[:8]}.")
+                return find_anew(target, group)
+            record = next(one for one in records if one.settings.get(f"{group}._target_") == target)
+            plugin = inputs.plugin(record, target, group)
+            if group not in record.plugins or plugin.digest != record.plugins[group].digest:
+                observer.note(f"The plug-in {plugin.file} has changed since run {record.label}.")
             return plugin
 
-        return sweep(plan, _variations(plan, records), observer, tables, find_plugin)
+        plan.find_plugin = find_plugin
+        return sweep(plan, _variations(plan, records), observer, tables)
 
     return launch(task, [*lines, *overrides], config_dir)
 
 
-def _variations(plan: Plan, records: Sequence[Recorded]) -> Rounds:
-    if len(records) > 1 and plan.options["search"] == "tpe":
-        raise GdsweepError("search=tpe starts from one run. Name just one.")
-    for recorded in records:
-        plan.job_at_first(recorded.settings)  # a key need only apply to some of the runs
-    searches = [plan.rounds(recorded.settings) for recorded in records]
+def _variations(plan: Plan, records: Sequence[Record]) -> Rounds:
+    if len(records) > 1 and plan.search.learns:
+        raise GdsweepError(f"search={plan.search.name} starts from one run. Name just one.")
+    for record in records:
+        plan.job_at_first(record.asked)  # a key need only apply to some of the runs
+    searches = [plan.rounds(record.asked) for record in records]
     jobs = [
-        replace(job, parent=recorded.run.id)
-        for recorded, search in zip(records, searches, strict=True)
+        replace(job, parent=record.run.id)
+        for record, search in zip(records, searches, strict=True)
         for job in next(search)
     ]
     try:
@@ -126,6 +131,6 @@ def _variations(plan: Plan, records: Sequence[Recorded]) -> Rounds:
         return
 
 
-def _refuse_changed_table(inputs: Inputs, recorded: Recorded) -> None:
-    if recorded.settings["data"] == "table":
-        inputs.dataset(recorded)
+def _refuse_changed_table(inputs: Inputs, record: Record) -> None:
+    if record.file:
+        inputs.dataset(record)

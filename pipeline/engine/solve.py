@@ -1,6 +1,6 @@
 """The batch function. It is the same here, on a Dask worker and under a Hydra launcher."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,69 +8,95 @@ import numpy as np
 
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import Trace
-from pipeline.descent.loop import descend
-from pipeline.descent.result import Result, conclude, scores
-from pipeline.descent.rows import one_blas_thread
+from pipeline.descent.loop import Descent
+from pipeline.descent.result import Result, conclude
 from pipeline.descent.run import Run
 from pipeline.engine.batches import Batch
-from pipeline.engine.fit import Builder, Fit
-from pipeline.engine.plugins import describe
-from pipeline.engine.provenance import environment
-from pipeline.engine.tasks import Task
-
-
-@dataclass(frozen=True)
-class Solved:
-    task: Task
-    result: Result
-    data: dict[str, Any]  # what the record keeps of the dataset
-    environment: dict[str, str]
+from pipeline.jobs.automatic import run_for, sample_for
+from pipeline.jobs.job import Job
+from pipeline.problems.fit import Fit
+from pipeline.problems.problem import Problem
+from pipeline.problems.rows import one_blas_thread
+from pipeline.record.record import DataFacts, Record
+from pipeline.support.plugin import describe
 
 
 class Progress(NamedTuple):
-    solved: list[Solved]
-    under_way: float = 0.0  # how many tasks' worth of work is done on those not yet solved
+    records: list[Record]
+    under_way: float = 0.0  # how many jobs' worth of work is done on those that have not ended
 
 
 class _Started(NamedTuple):
-    task: Task
-    data: dict[str, Any]
+    job: Job
+    data: DataFacts
     run: Run
-    fit: Fit
 
 
-def solve(batch: Batch, builder: Builder) -> Iterator[Progress]:
-    builder.next_batch({dataset.digest for dataset in batch.datasets if dataset})
-    kinds: dict[Any, list[_Started]] = {}
-    with one_blas_thread(), np.errstate(all="ignore"):
-        for task, dataset in zip(batch.tasks, batch.datasets, strict=True):
-            if dataset is None:
-                yield Progress([Solved(task, Result("failed", str(task.error)), {}, environment())])
-                continue
-            try:
-                run, fit = builder.build(task.settings, dataset, task.plugins, batch.whole_path)
-                kinds.setdefault(run.kind, []).append(_Started(task, _facts(dataset, fit.classes), run, fit))
-            except (Exception, SystemExit) as error:
-                yield _failed(task, _facts(dataset, ()), error)
-        for started in kinds.values():
-            yield from _together(started)
+class Solver:
+    """Jobs share their problems. It holds only those that the current batch uses."""
+
+    def __init__(self) -> None:
+        self._current: dict[Any, Any] = {}
+        self._previous: dict[Any, Any] = {}
+
+    def solve(self, batch: Batch) -> Iterator[Progress]:
+        digests = {dataset.digest for dataset in batch.datasets if isinstance(dataset, Dataset)}
+        self._previous, self._current = {key: one for key, one in self._current.items() if key[0] in digests}, {}
+        kinds: dict[Hashable, list[_Started]] = {}
+        with one_blas_thread(), np.errstate(all="ignore"):
+            for job, dataset in zip(batch.jobs, batch.datasets, strict=True):
+                if isinstance(dataset, str):
+                    yield Progress([failed(job, dataset)])
+                    continue
+                try:
+                    fit = self._fit(job, dataset)
+                    run = run_for(job, fit, batch.whole_path)
+                    kinds.setdefault(run.kind, []).append(_Started(job, DataFacts.of(dataset, fit.sample.classes), run))
+                except (Exception, SystemExit) as error:
+                    yield Progress([failed(job, describe(error, job.plugins), DataFacts.of(dataset))])
+            for started in kinds.values():
+                yield from _together(started)
+
+    def solve_all(self, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
+        for batch in batches:
+            yield from self.solve(batch)
+
+    def _fit(self, job: Job, dataset: Dataset) -> Fit:
+        key = dataset.digest, job.data, job.model.unpenalized
+        sample = self._shared(key, lambda: sample_for(job.model, job.data, dataset))
+        return self._shared((*key, job.model.penalty), lambda: Fit(sample, job.model.penalty))
+
+    def _shared(self, key: Any, make: Callable[[], Any]) -> Any:
+        if key not in self._current:
+            self._current[key] = self._previous[key] if key in self._previous else make()
+        return self._current[key]
 
 
-def solve_whole(batch: Batch, builder: Builder) -> list[Solved]:
-    return [solved for progress in solve(batch, builder) for solved in progress.solved]
+@dataclass(frozen=True)
+class Executor:
+    """A place where batches run. Records always come back to the one process that writes the store."""
+
+    run: Callable[[Iterable[Batch]], Generator[Progress, None, None]]
+    parts: int = 1  # how many batches it takes to keep it busy
+
+
+def failed(job: Job, reason: str, data: DataFacts | None = None) -> Record:
+    return Record.of(job, Result("failed", reason), data)
 
 
 def _together(started: Sequence[_Started]) -> Iterator[Progress]:
     left = dict(enumerate(started))
     try:
-        for traces, share in descend([one.run for one in started]):
-            solved = _concluded([(started[at], trace) for at, trace in traces.items()])
+        descent = Descent([one.run for one in started])
+        for traces in descent:
+            records = _concluded([(started[at], trace) for at, trace in traces.items()])
             for at in traces:
                 del left[at]
-            yield Progress(solved, share * len(started) - (len(started) - len(left)))
+            yield Progress(records, descent.share_done * len(started) - (len(started) - len(left)))
     except (Exception, SystemExit) as error:
         if len(started) == 1:
-            yield _failed(started[0].task, started[0].data, error)
+            job, data, _ = started[0]
+            yield Progress([failed(job, describe(error, job.plugins), data)])
             return
     # No run's bits depend on its company, so the one that raised can be found by halving.
     rest = list(left.values())
@@ -79,23 +105,14 @@ def _together(started: Sequence[_Started]) -> Iterator[Progress]:
             yield from _together(half)
 
 
-def _concluded(ended: Sequence[tuple[_Started, Trace]]) -> list[Solved]:
-    by_fit: dict[Fit, list[tuple[_Started, Trace]]] = {}
+def _concluded(ended: Sequence[tuple[_Started, Trace]]) -> list[Record]:
+    by_problem: dict[Problem, list[tuple[_Started, Trace]]] = {}
     for one, trace in ended:
-        by_fit.setdefault(one.fit, []).append((one, trace))
-    solved = []
-    for fit, pairs in by_fit.items():
-        found = scores(fit.model, np.array([trace.theta[-1] for _, trace in pairs]), fit.design, fit.test)
+        by_problem.setdefault(one.run.problem, []).append((one, trace))
+    records = []
+    for problem, pairs in by_problem.items():
+        scores = problem.scores(np.array([trace.theta[-1] for _, trace in pairs]))
         for at, (one, trace) in enumerate(pairs):
-            result = conclude(one.run, trace, fit.names, {name: values[at] for name, values in found.items()})
-            solved.append(Solved(one.task, result, one.data, environment()))
-    return solved
-
-
-def _failed(task: Task, data: dict[str, Any], error: BaseException) -> Progress:
-    return Progress([Solved(task, Result("failed", describe(error, task.plugins.values())), data, environment())])
-
-
-def _facts(dataset: Dataset, classes: tuple[str, ...]) -> dict[str, Any]:
-    facts = {name: getattr(dataset, name) for name in ("name", "digest", "target", "features", "summary", "recipe")}
-    return facts | {"rows": len(dataset.y), "classes": classes}
+            result = conclude(one.run, trace, {name: values[at] for name, values in scores.items()})
+            records.append(Record.of(one.job, result, one.data))
+    return records

@@ -1,26 +1,25 @@
-"""The one path: jobs to batches to results to the store. The command and the Python API both take it."""
+"""The one path: jobs to batches to records to the store. The command and the Python API both take it."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from pipeline.data.library import MAX_KEPT_BYTES, Library
+from pipeline.data.dataset import Dataset
+from pipeline.data.files import MAX_KEPT_BYTES
+from pipeline.data.library import Library
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
-from pipeline.engine.executors import Executor, executor_for
+from pipeline.engine.executors import executor_for
 from pipeline.engine.lookup import writable_experiment
-from pipeline.engine.plugins import Plugin
-from pipeline.engine.solve import Solved
-from pipeline.engine.tasks import Task, Tasks
+from pipeline.engine.outcome import Outcome
+from pipeline.engine.preflight import Preflight
+from pipeline.engine.solve import Executor
 from pipeline.engine.writer import Writer
+from pipeline.jobs.job import Job
 from pipeline.jobs.plan import Plan, Rounds
-from pipeline.jobs.search import badness
-from pipeline.record import MAX_THETA_METRICS
-from pipeline.record.reading import Recorded, read_records
-from pipeline.record.writing import Recorder
+from pipeline.record.display import Display
+from pipeline.record.record import Record
 from pipeline.report.view import view_tags
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
@@ -29,188 +28,146 @@ from pipeline.tracking.keys import MAX_NAME, clipped
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
-BYTES_A_POINT, BYTES_A_RUN = 290, 35_000  # in a SQLite store, with its indexes and files
 
-
-@dataclass(frozen=True)
-class Outcome:
-    experiment: str
-    address: Address
-    runs: list[StoredRun]  # of the launch's jobs, stored earlier or now
-    computed: list[Task]  # in a dry run, those that would be
-    series: Sequence[str]
-    dry_run: bool = False
-
-    def only_record(self) -> Recorded:
-        with open_store(self.address) as store:
-            (record,) = read_records(store, self.runs)
-        return record
-
-    def expected_size(self) -> tuple[int, int, bool]:
-        """The metric points and bytes of the computed jobs, and whether they are sure to take all their steps."""
-        points = size = 0
-        for task in self.computed:
-            steps, parameters = task.settings["stop.max_iter"] + 1, task.shape.parameters
-            points += steps * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in self.series)
-            size += BYTES_A_RUN + 24 * steps + 16 * min(steps * parameters, 2**18)
-        return (
-            points,
-            size + BYTES_A_POINT * points,
-            all(task.settings["stop"] == "iterations" for task in self.computed),
-        )
-
-
-def sweep(
-    plan: Plan,
-    rounds: Rounds,
-    observer: Observer,
-    stand_ins: Mapping[str, Path] | None = None,
-    find_plugin: Callable[[str, str], Plugin] | None = None,
-) -> Outcome:
-    options, address = plan.options, Address.of(plan.options["tracking.uri"])
-    if address.file and options["tracking.artifacts"]:
+def sweep(plan: Plan, rounds: Rounds, observer: Observer, stand_ins: Mapping[str, Path] | None = None) -> Outcome:
+    tracking, address = plan.tracking, Address.of(plan.tracking.uri)
+    if address.file and tracking.artifacts:
         raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
-    find_plugin = find_plugin or (lambda target, group: Plugin.find(target, group, plan.folders))
-    maker = Tasks(Library(stand_ins), find_plugin, whole_path="theta" in options["tracking.series"])
+    preflight = Preflight(Library(stand_ins), whole_path="theta" in tracking.series)
     with closing(rounds):
-        tasks = maker.of(next(rounds))
-        name = _experiment_name(plan, tasks)
-        for summary in maker.summaries:
+        jobs = preflight.admit(next(rounds))
+        name = _experiment_name(plan, jobs)
+        for summary in preflight.summaries:
             observer.note(summary)
-        if options["dry_run"]:
-            return _dry_run(address, name, tasks, options)
+        if plan.switches.dry_run:
+            runs, todo = _resumed(jobs, _runs_if_any(address, name), plan.switches.force)
+            return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
-            experiment = writable_experiment(store, name, options["tracking.artifacts"])
-            launch = _Launch(plan, observer, maker, executor, store, experiment)
+            experiment = writable_experiment(store, name, tracking.artifacts)
+            launch = _Launch(plan, observer, preflight, executor, store, experiment)
             while True:
-                launch.complete(tasks)
+                launch.complete(jobs)
                 try:
-                    tasks = maker.of(rounds.send(launch.badness(tasks)))
+                    jobs = preflight.admit(rounds.send(launch.badness(jobs)))
                 except StopIteration:
                     break
             launch.finish()
-    return Outcome(name, address, list(launch.runs.values()), launch.computed, options["tracking.series"])
+    return Outcome(name, address, list(launch.runs.values()), launch.computed, preflight.sizes, tracking.series)
+
+
+def _resumed(jobs: Sequence[Job], earlier: Sequence[StoredRun], force: bool) -> tuple[dict[str, StoredRun], list[Job]]:
+    """The runs that these jobs have already, by job id, and each other job once."""
+    finished = {} if force else {run.job_id: run for run in earlier if run.status != "failed"}
+    distinct: dict[str, Job] = {}
+    for job in jobs:
+        distinct.setdefault(job.id, job)
+    return {id: finished[id] for id in distinct if id in finished}, [
+        job for id, job in distinct.items() if id not in finished
+    ]
 
 
 class _Launch:
     def __init__(
-        self, plan: Plan, observer: Observer, maker: Tasks, executor: Executor, store: Store, experiment: Experiment
+        self,
+        plan: Plan,
+        observer: Observer,
+        preflight: Preflight,
+        executor: Executor,
+        store: Store,
+        experiment: Experiment,
     ):
         self.runs: dict[str, StoredRun] = {}  # by job id
-        self.computed: list[Task] = []
-        self._options, self._observer, self._maker, self._executor = plan.options, observer, maker, executor
-        self._store, self._experiment, self._series = store, experiment, plan.options["tracking.series"]
-        self._earlier: dict[str, list[StoredRun]] = {}
-        for run in (earlier := store.runs(experiment)):
-            self._earlier.setdefault(run.job_id, []).append(run)
-        self._recorder, self._writer = Recorder(self._series, maker.library.files, earlier), Writer(store, experiment)
-        self._kept: set[Path] = set()
+        self.computed: list[Job] = []
+        self._plan, self._observer, self._preflight, self._executor = plan, observer, preflight, executor
+        self._store, self._experiment, self._series = store, experiment, plan.tracking.series
+        self._earlier = store.runs(experiment)
+        self._run_ids: dict[str, list[str]] = {}  # of the earlier runs, by job id
+        for run in self._earlier:
+            self._run_ids.setdefault(run.job_id, []).append(run.id)
+        self._display, self._writer = Display(self._series, self._earlier), Writer(store, experiment)
+        self._kept: set[str] = set()
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
 
-    def complete(self, tasks: Sequence[Task]) -> None:
-        new: dict[str, Task] = {}
-        for task in tasks:
-            if task.id not in self.runs:
-                new.setdefault(task.id, task)
-        if not self._options["force"]:
-            self.runs |= {id: run for id in new if (run := _finished(self._earlier.get(id, [])))}
-        lacking = add_from_histories(self._store, [self.runs[id] for id in new if id in self.runs], self._series)
-        todo = [task for id, task in new.items() if id not in self.runs or id in lacking]
+    def complete(self, jobs: Sequence[Job]) -> None:
+        new = {job.id: job for job in jobs if job.id not in self.runs}
+        stored, todo = _resumed([job for job in jobs if job.id in new], self._earlier, self._plan.switches.force)
+        todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series)]
         self._keep_tables()
         try:
-            self._compute(todo, alone=len(new) == 1 and self._options["search"] != "tpe")
+            self._compute(todo, stored, alone=len(new) == 1 and not self._plan.search.learns)
         except (KeyboardInterrupt, GdsweepError) as error:
             with suppress(KeyboardInterrupt, GdsweepError):
                 self._writer.commit(hurry=True)
             if isinstance(error, GdsweepError):
                 raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
             raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
-        runs = self.runs | self._writer.stored
-        self.runs = {id: run for id, run in self.runs.items() if id not in new} | {id: runs[id] for id in new}
+        self.runs |= {id: stored.get(id) or self._writer.stored[id] for id in new}
         self.computed += todo
 
-    def badness(self, tasks: Sequence[Task]) -> list[float]:
-        metric = self._options.get("search.metric")
-        return [badness(metric, self.runs[task.id].status, self.runs[task.id].metrics) for task in tasks if metric]
+    def badness(self, jobs: Sequence[Job]) -> list[float]:
+        return [self._plan.search.badness(self.runs[job.id].status, self.runs[job.id].metrics) for job in jobs]
 
     def finish(self) -> None:
         self.runs |= {run.job_id: run for run in self._store.tidy(self._experiment) if run.job_id in self.runs}
-        runs = {job: runs[-1] for job, runs in self._earlier.items()} | self.runs
+        runs = {run.job_id: run for run in self._earlier} | self.runs
         self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
 
-    def _compute(self, tasks: Sequence[Task], alone: bool) -> None:
+    def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
         done = 0
-        with closing(self._executor.run(batches(tasks, self._maker, self._executor.parts))) as steps:
+        with closing(self._executor.run(batches(jobs, self._preflight, self._executor.parts))) as steps:
             for progress in steps:
-                for solved in progress.solved:
-                    self._keep(solved, alone)
+                for record in progress.records:
+                    if record.job_id in stored:
+                        add_from_recomputed(self._store, stored[record.job_id], record.result, self._series)
+                    else:
+                        plots = self._plots(jobs[0], record) if alone else {}
+                        self._writer.add([self._display.new_run(record, self._run_ids.get(record.job_id, []), plots)])
                     done += 1
-                    self._observer.progress(done, len(tasks))
+                    self._observer.progress(done, len(jobs))
                 self._writer.add([])
-                self._observer.progress(done + progress.under_way, len(tasks))
+                self._observer.progress(done + progress.under_way, len(jobs))
         self._writer.commit()
 
-    def _keep(self, solved: Solved, alone: bool) -> None:
-        if solved.task.id in self.runs:
-            add_from_recomputed(self._store, self.runs[solved.task.id], solved.result, self._series)
-        else:
-            replaced = [run.id for run in self._earlier.get(solved.task.id, [])]
-            self._writer.add([self._recorder.record(solved, replaced, self._plots(solved) if alone else {})])
-
-    def _how_to_go_on(self, tasks: Sequence[Task]) -> str:
-        count = f"{sum(task.id in self._writer.stored for task in tasks):,} or more of {len(tasks):,}"
-        if self._options["force"]:
+    def _how_to_go_on(self, jobs: Sequence[Job]) -> str:
+        count = f"{sum(job.id in self._writer.stored for job in jobs):,} or more of {len(jobs):,}"
+        if self._plan.switches.force:
             return f"{count} runs are replaced, and the rest are kept; the same command redoes them all."
         return f"What is stored is whole ({count} new runs); the same command does the rest."
 
     def _keep_tables(self) -> None:
-        for typed, file in self._maker.library.files.items():
-            if self._options["tracking.keep_data"] and file.path not in self._kept:
+        for typed, file in self._preflight.library.files.read.items():
+            if self._plan.tracking.keep_data and file.path not in self._kept:
                 self._kept.add(file.path)
-                if file.key:
-                    self._store.keep_table(self._experiment, file.key, file.path)
+                if file.copy:
+                    self._store.keep_table(self._experiment, file.copy, Path(file.path))
                 else:
-                    self._observer.note(
-                        f"{typed} is over {MAX_KEPT_BYTES // 10**6} MB and is not copied: keep it for reruns."
-                    )
+                    megabytes = MAX_KEPT_BYTES // 10**6
+                    self._observer.note(f"{typed} is over {megabytes} MB and is not copied: keep it for reruns.")
 
-    def _plots(self, solved: Solved) -> dict[str, bytes]:
-        if solved.result.status == "failed":
+    def _plots(self, job: Job, record: Record) -> dict[str, bytes]:
+        dataset = self._preflight.data(job.data)
+        if record.result.status == "failed" or not isinstance(dataset, Dataset):
             return {}
-        from pipeline.engine.pictures import run_figures
+        from pipeline.engine.pictures import run_figures, scene_of
 
-        task = solved.task
         try:
-            figures = run_figures(
-                task.settings, solved.result, self._maker.dataset(task.settings, task.plugins), task.plugins
-            )
+            figures = run_figures(record.result, scene_of(job.model, job.data, dataset))
             return {f"{name}.png": figure.png() for name, figure in figures.items()}
         except Exception as error:  # a picture must not cost the result
             self._observer.note(f"The plots could not be drawn: {error}")
             return {}
 
 
-def _finished(runs: Sequence[StoredRun]) -> StoredRun | None:
-    return next((run for run in reversed(runs) if run.status != "failed"), None)
-
-
-def _experiment_name(plan: Plan, tasks: Sequence[Task]) -> str:
-    if name := plan.options["tracking.experiment"]:
+def _experiment_name(plan: Plan, jobs: Sequence[Job]) -> str:
+    if name := plan.tracking.experiment:
         if not name.strip() or clipped(name, MAX_NAME) != name:
             raise GdsweepError(f"tracking.experiment must be text of 1 to {MAX_NAME} characters.")
         return name
-    sources = {(task.settings["data"], task.settings.get("data.path", "")) for task in tasks}
-    names = sorted(
-        {Path(path).name.lstrip(".").partition(".")[0] if data == "table" else data for data, path in sources}
-    )
-    return clipped(plan.preset or "+".join(names), MAX_NAME)
+    return clipped(plan.preset or "+".join(sorted({job.data.title for job in jobs})), MAX_NAME)
 
 
-def _dry_run(address: Address, name: str, tasks: Sequence[Task], options: Mapping[str, Any]) -> Outcome:
-    unique, stored = {task.id: task for task in tasks}, {}
+def _runs_if_any(address: Address, name: str) -> list[StoredRun]:
+    """Without making the store or the experiment."""
     with suppress(NoStoreError), open_store(address) as store:
-        for experiment in store.experiments():
-            if experiment.name == name and not options["force"]:
-                stored = {run.job_id: run for run in store.runs(experiment) if run.status != "failed"}
-    runs, new = [stored[id] for id in unique if id in stored], [task for id, task in unique.items() if id not in stored]
-    return Outcome(name, address, runs, new, options["tracking.series"], dry_run=True)
+        return [run for experiment in store.experiments() if experiment.name == name for run in store.runs(experiment)]
+    return []

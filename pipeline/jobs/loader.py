@@ -13,8 +13,11 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.jobs.folder import PACKAGED, packaged
+from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain, parse
-from pipeline.jobs.schema import OPTIONS, unknown_key
+from pipeline.jobs.schema import unknown_key
+from pipeline.problems.loss import Loss
+from pipeline.problems.registry import MODELS
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 
@@ -63,24 +66,23 @@ class Loader(ConfigLoaderImpl):
     def _compose(self, config_name: str | None, lines: list[str]) -> DictConfig:
         config = self._by_hydra(config_name, lines)
         choices = config.hydra.runtime.choices
-        if any(group not in choices for group in OPTIONS) or "params" not in config.hydra.sweeper:
+        if any(group not in choices for group in GROUPS) or "params" not in config.hydra.sweeper:
             raise GdsweepError(
                 f"{config_name}.yaml does not bring in gdsweep's groups and sweeper. Give a main config of your own "
                 "another name than config, begin it with 'defaults: [config, _self_]', and pass --config-name."
             )
         self._refuse_shadowed(config)
-        is_network = OmegaConf.select(config, "model.name", default=choices["model"]) == "mlp"
+        model = MODELS.get(OmegaConf.select(config, "model.name", default=choices["model"]), Loss)
         if (
-            is_network
-            and choices["init"] == "zeros"
+            choices["init"] == "zeros" != model.default_start
             and "init" not in self._choices(config_name, lines).override_choices
         ):
-            # A user's file for the network starts at random like ours, without having to say so.
-            config = self._by_hydra(config_name, [*lines, "init=normal"])
+            # A user's file for one of our models starts as ours does, without having to say so.
+            config = self._by_hydra(config_name, [*lines, f"init={model.default_start}"])
             choices = config.hydra.runtime.choices
         with open_dict(config):
             self._drop_presets_values(config_name, lines, config)
-            for group in OPTIONS:
+            for group in GROUPS:
                 _fill_in(config, group, choices[group])
         values = OmegaConf.to_container(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
         assert isinstance(values, dict)
@@ -100,14 +102,14 @@ class Loader(ConfigLoaderImpl):
             raise GdsweepError(f"Unknown {what} '{option}'.{did_you_mean(option, options)}{known}") from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             key = re.match(r"Could not override '(?!hydra\b)([^']*)'", str(error))
-            if key and key[1] not in OPTIONS:
+            if key and key[1] not in GROUPS:
                 raise unknown_key(key[1]) from None
             raise GdsweepError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
 
     def _drop_presets_values(self, config_name: str | None, lines: list[str], config: DictConfig) -> None:
         choices = config.hydra.runtime.choices
         # A preset that sweeps a group means its values for every option.
-        typed = [g for g in OPTIONS if _without(lines, [g]) != lines and g not in (config.hydra.sweeper.params or {})]
+        typed = [g for g in GROUPS if _without(lines, [g]) != lines and g not in (config.hydra.sweeper.params or {})]
         if not (typed and choices.get("experiment")):
             return
         presets = self._choices(config_name, _without(lines, typed))

@@ -8,13 +8,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
-from pipeline.jobs.schema import KEYS, OPTIONS
+from pipeline.jobs.keys import GROUPS
+from pipeline.jobs.schema import KEYS
 from pipeline.support.errors import GdsweepError
+from pipeline.support.kinds import ListOf, Text
 
-_WHOLE_TEXT = ("tracking.uri", "tracking.artifacts", "cluster.address", "data.separator", "data.decimal")
-_TEXT = ("tracking.experiment", "data.path", "data.target", "data.sheet", "data.encoding")
-_NAME_LISTS = ("data.features", "data.classes")
-_LISTS = (*_NAME_LISTS, "init.theta", "tracking.series")
+LONGEST_FILE_NAME = 255
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
@@ -23,20 +22,19 @@ def in_hydras_grammar(argument: str) -> str:
     key = prefixed.lstrip("+")
     if not equals and not argument.startswith("~"):
         raise GdsweepError(f"'{argument}' is no override. Write KEY=VALUE, and quote it if it holds spaces.")
-    if key in OPTIONS or key == "experiment":
+    if key in GROUPS or key == "experiment":
         return f"{key}={value}"  # Hydra users type +experiment=NAME by habit
-    items = _items(value)
-    if key in _LISTS and len(items) > 1 and not all(item.startswith("[") for item in items):
+    items, kind = _items(value), KEYS[key].bare_kind if key in KEYS else None
+    if isinstance(kind, ListOf) and len(items) > 1 and not all(item.startswith("[") for item in items):
         raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")
     if value == "null" or value.startswith("choice("):
         return argument
     if key == "tracking.uri" and "${" in value[1:] and "${oc." not in value and not _QUOTED.fullmatch(value):
         value = literal(value)  # part of a password
-    elif key in _WHOLE_TEXT or (key == "data.path" and len(value) < 255 and Path(value).expanduser().exists()):
-        value = _quote(value)
-    elif key in _TEXT:
-        value = ",".join(map(_quote, items))
-    elif key in _NAME_LISTS:
+    elif isinstance(kind, Text):
+        is_file = key == "data.path" and len(value) < LONGEST_FILE_NAME and Path(value).expanduser().exists()
+        value = _quote(value) if kind.may_hold_commas or is_file else ",".join(map(_quote, items))
+    elif isinstance(kind, ListOf) and isinstance(kind.item, Text):
         value = ",".join(map(_quote_names, items))
     return prefixed + equals + value
 

@@ -3,6 +3,8 @@
 import itertools
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +12,21 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.jobs.axes import Axis
 from pipeline.jobs.folder import packaged
-from pipeline.jobs.job import Job, flat, nested, settle
+from pipeline.jobs.job import Job
+from pipeline.jobs.keys import GROUPS, JOB_GROUPS, flat, group_of, nested
 from pipeline.jobs.loader import Loader
+from pipeline.jobs.options import Cluster, Switches, Tracking
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
-from pipeline.jobs.schema import JOB_GROUPS, KEYS, LAUNCH_KEYS, OPTIONS, Settings, checked, unknown_key, unused_key
-from pipeline.jobs.search import SEARCHES, Point, check_metric
+from pipeline.jobs.schema import KEYS, OPTIONS, is_shared, job_of, part_of, unknown_key, unused_key
+from pipeline.jobs.search import Search, Trial
+from pipeline.jobs.sweeps import axis_of
 from pipeline.support.errors import GdsweepError
+from pipeline.support.parts import Settings
+from pipeline.support.plugin import FindPlugin, Plugin
 from pipeline.support.words import as_text, short_names
+
+VALUES_CHECKED_AHEAD = 1000  # of each axis
 
 # Yields jobs, and is sent how bad each turned out.
 Rounds = Generator[list[Job], list[float], None]
@@ -30,13 +38,14 @@ class Plan:
         self.context, self.config, self._loader = context, config, context.config_loader
         self.preset: str | None = config.hydra.runtime.choices.get("experiment")
         self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
+        self.find_plugin: FindPlugin = cache(partial(Plugin.find, folders=self.folders))
         typed = _by_key(arguments)
         preset = _by_key(in_hydras_grammar(f"{key}={as_text(value)}") for key, value in (preset_sweep or {}).items())
         lines = preset | typed
         self._typed = typed
         # What a preset sweeps for one option may be moot for the one that the user chose.
-        self._asked = {key for key in lines if key in typed or key not in KEYS or _group(key) not in typed}
-        self._axes = [Axis.of(parse(line), self._loader) for line in lines.values() if parse(line).is_sweep_override()]
+        self._asked = {key for key in lines if key in typed or key not in KEYS or group_of(key) not in typed}
+        self._axes = [axis_of(parse(line), self._loader) for line in lines.values() if parse(line).is_sweep_override()]
         fixed = {key: line for key, line in lines.items() if not parse(line).is_sweep_override()}
         self._structure = [line for line in fixed.values() if not is_plain(parse(line))]
         self._plain = {key: parse(line).value() for key, line in fixed.items() if is_plain(parse(line))}
@@ -44,76 +53,78 @@ class Plan:
         self._used: set[str] = set()
         self._from_files: set[str] = set()
         for axis in self._axes:
-            if axis.key in LAUNCH_KEYS or axis.key == "search":
+            if axis.key == "search" or (axis.key in KEYS and group_of(axis.key) not in JOB_GROUPS):
                 raise GdsweepError(
                     f"{axis.key} takes one value a launch, so it cannot be swept. Quote a value that holds commas."
                 )
         self._labels = list(short_names([axis.key for axis in self._axes]).values())
         self._first = [axis.listed(2)[0] for axis in self._axes]
-        self.options = self._launch_options(self._values(self._first, None))
+        values = self._values(self._first, None)
+        self.search: Search = part_of("search", values, self.find_plugin)
+        self.tracking, self.cluster = Tracking.of("", values), Cluster.of("", values)
+        self.switches = Switches.of("", values)
+        for part in (self.search, self.tracking, self.cluster, self.switches):
+            self._used.update(map(part.full_name, part.declared_keys()))
 
     def rounds(self, recorded: Settings | None = None) -> Rounds:
         """The first round is checked at once. `recorded` takes the place of conf/."""
-        name = self.options["search"]
-        sampled = name in ("random", "tpe")
-        if sampled and not self._axes:
-            raise GdsweepError(
-                f"search={name} needs something to search, such as 'optimizer.lr=tag(log,interval(1e-4,1))'."
-            )
-        if sampled:  # check the values that chance might only reach later
+        if self.search.samples and not self._axes:
+            example = "'optimizer.lr=tag(log,interval(1e-4,1))'"
+            raise GdsweepError(f"search={self.search.name} needs something to search, such as {example}.")
+        if self.search.samples:  # check the values that chance might only reach later
             for at, axis in enumerate(self._axes):
-                for value in itertools.islice(axis.listed(2), 1000):
+                for value in itertools.islice(axis.listed(2), VALUES_CHECKED_AHEAD):
                     self._job([*self._first[:at], value, *self._first[at + 1 :]], recorded)
-        search = SEARCHES[name](self._axes, self.options)
-        first = [self._job(point, recorded) for point in next(search)]
+        trials = self.search.rounds(self._axes)
+        first = [self._job(trial, recorded) for trial in next(trials)]
         self._refuse_unused()
-        for job in first if name == "tpe" else ():
-            check_metric(self.options["search.metric"], job.settings)
 
         def all_rounds(jobs: list[Job]) -> Rounds:
-            with closing(search), suppress(StopIteration):
+            with closing(trials), suppress(StopIteration):
                 while True:
-                    jobs = [self._job(point, recorded) for point in search.send((yield jobs))]
+                    jobs = [self._job(trial, recorded) for trial in trials.send((yield jobs))]
 
         return all_rounds(first)
 
     def job_at_first(self, recorded: Settings) -> Job:
         return self._job(self._first, recorded)
 
-    def _job(self, point: Point, recorded: Settings | None) -> Job:
-        values = self._values(point, recorded)
-        settings = settle({key: value for key, value in values.items() if _group(key) in JOB_GROUPS})
+    def _job(self, trial: Trial, recorded: Settings | None) -> Job:
+        values = self._values(trial, recorded)
+        job = job_of(values, self.find_plugin)
+        self.search.check(job)
+        settings = job.settings
         self._used.update(settings, (key for key, value in values.items() if value is None))
         named = [
             (label, value if axis.prefix else settings.get(axis.key))
-            for label, axis, value in zip(self._labels, self._axes, point, strict=True)
+            for label, axis, value in zip(self._labels, self._axes, trial, strict=True)
             if axis.prefix or axis.key in settings
         ]
         if not self._axes:
             named = [(key.rpartition(".")[2], settings[key]) for key in self._typed if key in settings]
         name = " ".join(f"{label}={as_text(value)}" for label, value in named)
-        return Job(name or f"model={settings['model']} optimizer={settings['optimizer']}", settings)
+        return replace(job, name=name or f"model={job.model.name} optimizer={job.optimizer.name}")
 
-    def _values(self, point: Point, recorded: Settings | None) -> dict[str, Any]:
+    def _values(self, trial: Trial, recorded: Settings | None) -> dict[str, Any]:
         structure, plain = list(self._structure), dict(self._plain)
-        for axis, value in zip(self._axes, point, strict=True):
+        for axis, value in zip(self._axes, trial, strict=True):
             if axis.prefix:
                 structure.append(f"{axis.prefix}={value}")
             else:
                 plain[axis.key] = value
         base, interpolated = self._base(tuple(structure))
         chosen = {parse(line).key_or_group for line in structure} if recorded else set()
-        kept = {key: value for key, value in (recorded or {}).items() if _group(key) not in chosen}
+        kept = {key: value for key, value in (recorded or {}).items() if group_of(key) not in chosen}
         # A plug-in's own key is only set where its file declares it.
         for key in [key for key in plain if key not in base and key not in kept]:
-            if key not in KEYS or (KEYS[key].options and f"{_group(key)}._target_" in base):
+            if key not in KEYS or (f"{group_of(key)}._target_" in base and not is_shared(key)):
                 del plain[key]
         values = base | plain
         if interpolated or "${" in str(plain):
             values = _resolved(values)
         if kept:
             defaults = flat({group: _defaults(group, kept[group]) for group in JOB_GROUPS if group in kept})
-            others = {key: value for key, value in values.items() if _group(key) not in kept or key in plain}
+            others = {key: value for key, value in values.items() if group_of(key) not in kept or key in plain}
             values = defaults | kept | others
         return values
 
@@ -122,25 +133,17 @@ class Plan:
             config = self._loader.base(self.config.hydra.job.config_name, structure)
             values, text = flat(config), f"{config} {self._plain}"
             for key in values:
-                group = _group(key)
+                group = group_of(key)
                 # A key of the user's own is fine where an interpolation reads it.
                 if key not in KEYS and group not in JOB_GROUPS and key != "search" and "${" + key not in text:
                     raise unknown_key(key)
                 # Set by a user's file, and not made moot by what was typed for its group.
-                if key in KEYS and group in OPTIONS and group not in map(_group, self._typed):
+                if key in KEYS and group in GROUPS and group not in map(group_of, self._typed):
                     defaults = flat({group: _defaults(group, values[group])})
                     if key not in defaults or defaults[key] != values[key]:
                         self._from_files.add(key)
             self._bases[structure] = values, "${" in str(config)
         return self._bases[structure]
-
-    def _launch_options(self, values: Settings) -> dict[str, Any]:
-        search = values["search"]
-        if search not in SEARCHES:
-            raise GdsweepError(f"search={search} is none of {', '.join(SEARCHES)}.")
-        keys = [key for key, spec in LAUNCH_KEYS.items() if search in (spec.options or [search])]
-        self._used.update(keys)
-        return {"search": search} | {key: checked(key, values.get(key)) for key in keys}
 
     def _refuse_unused(self) -> None:
         plain = {*self._plain, *(axis.key for axis in self._axes if not axis.prefix)}
@@ -161,10 +164,6 @@ def _by_key(lines: Iterable[str]) -> dict[str, str]:
             raise GdsweepError(f"{key} is given twice, as {found[key]} and {line}. {fix}")
         found[key] = line
     return found
-
-
-def _group(key: str) -> str:
-    return key.partition(".")[0]
 
 
 def _defaults(group: str, option: str) -> dict[str, Any]:

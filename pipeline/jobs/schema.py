@@ -1,148 +1,88 @@
-"""Every key: the values it takes and the jobs it applies to. The defaults are in conf/."""
+"""Every option and key, read from what the parts declare, and jobs checked against them. The defaults are in conf/."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-from pipeline.jobs.kinds import (
-    FLAG,
-    FRACTION,
-    INNER_FRACTION,
-    NOT_NEGATIVE,
-    POSITIVE,
-    SEED,
-    Choice,
-    Kind,
-    ListOf,
-    Number,
-    Or,
-    Text,
-    whole,
-)
+from pipeline.data.sources import SOURCES, PluginSource
+from pipeline.descent.rules import RULES
+from pipeline.descent.starts import STARTS
+from pipeline.jobs.automatic import rule_for, schedule_for
+from pipeline.jobs.job import Job
+from pipeline.jobs.keys import GROUPS, JOB_GROUPS, group_of
+from pipeline.jobs.options import LAUNCH_PARTS
+from pipeline.jobs.search import SEARCHES
+from pipeline.optimizers.plugin import PluginOptimizer
+from pipeline.optimizers.registry import OPTIMIZERS
+from pipeline.problems.plugin import PluginLoss
+from pipeline.problems.registry import MODELS
 from pipeline.support.errors import GdsweepError, did_you_mean
+from pipeline.support.parts import AUTO, Key, Part, Settings
+from pipeline.support.plugin import FindPlugin
+from pipeline.support.words import either
 
-Settings = Mapping[str, Any]  # flat, under the names typed on the command line
-
-MAX_JOBS = 200_000
-MAX_STEPS = 10_000_000
-
-GENERATED = ("regression", "origin_line", "classification", "conditioned", "curve")
-SHIPPED = ("iris", "diabetes", "breast_cancer")
-LINE_SEARCHES = ("backtracking", "barzilai_borwein")
-OPTIONS = {
-    "data": (*GENERATED, *SHIPPED, "table"),
-    "model": ("linear", "logistic", "adaline", "huber", "svm", "softmax", "mlp"),
-    "optimizer": ("gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam", *LINE_SEARCHES),
-    "init": ("zeros", "ones", "uniform", "normal", "given"),
-    "stop": ("relative", "gradient", "loss_change", "iterations"),
-    "search": ("grid", "zip", "random", "tpe"),
+OPTIONS: dict[str, Mapping[str, type[Part]]] = {
+    "data": SOURCES,
+    "model": MODELS,
+    "optimizer": OPTIMIZERS,
+    "init": STARTS,
+    "stop": RULES,
+    "search": SEARCHES,
 }
-JOB_GROUPS = ("data", "model", "optimizer", "init", "stop")
-PLUGIN_GROUPS = ("data", "model", "optimizer")
-SERIES = ("loss", "gap", "grad_norm", "theta")
+PLUGIN_PARTS: dict[str, type[Part]] = {"data": PluginSource, "model": PluginLoss, "optimizer": PluginOptimizer}
+_PARTS: list[type[Part]] = [*(part for parts in OPTIONS.values() for part in parts.values()), *LAUNCH_PARTS]
+KEYS: dict[str, Key] = {part.full_name(name): key for part in _PARTS for name, key in part.declared_keys().items()}
 
 
-@dataclass(frozen=True)
-class Key:
-    kind: Kind
-    options: tuple[str, ...] = ()  # of its group; none means all, plug-ins too
-    needs: str = ""  # in words, what `applies` asks for
-    applies: Callable[[Settings], bool] | None = None  # sees the keys that stand before this one
-
-    @property
-    def bare_kind(self) -> Kind:
-        return self.kind.kind if isinstance(self.kind, Or) else self.kind
-
-
-def _schedule_in(*schedules: str) -> dict[str, Any]:
-    needs = "optimizer.schedule=" + " or ".join(schedules)
-    return {"needs": needs, "applies": lambda job: job.get("optimizer.schedule") in schedules}
-
-
-_TABLE = ("table",)
-_NAMES = Or(ListOf(Text(), "a list of names, such as [a,b]"), None)
-JOB_KEYS = {
-    "data.n_samples": Key(whole(2, 100_000_000), GENERATED),
-    "data.n_features": Key(whole(1, 20_000), ("regression", "classification", "conditioned")),
-    "data.n_classes": Key(whole(2, 100), ("classification",)),
-    "data.noise": Key(NOT_NEGATIVE, ("regression", "origin_line", "conditioned", "curve")),
-    "data.condition": Key(Number("a number from 1 to 1e24", 1, 1e24), ("conditioned",)),
-    "data.path": Key(Text("the path of a file"), _TABLE),
-    "data.target": Key(Or(Text("a column's name"), None), (*SHIPPED, "table")),
-    "data.features": Key(_NAMES, (*SHIPPED, "table")),
-    "data.classes": Key(_NAMES, ("iris",)),
-    "data.separator": Key(Or(Text("a character, tab or space"), None), _TABLE),
-    "data.decimal": Key(Or(Choice((".", ",")), None), _TABLE),
-    "data.header": Key(Or(FLAG, None), _TABLE),
-    "data.encoding": Key(Or(Text("an encoding, such as cp1252"), None), _TABLE),
-    "data.sheet": Key(Or(Text("a sheet's name or number"), None), _TABLE),
-    "data.standardize": Key(FLAG),
-    "data.degree": Key(whole(1, 30)),
-    "data.test_fraction": Key(FRACTION),
-    "data.seed": Key(
-        SEED,
-        needs="generated data, or a data.test_fraction above 0",
-        applies=lambda job: job["data"] in GENERATED or "data._target_" in job or job["data.test_fraction"] > 0,
-    ),
-    "model.intercept": Key(FLAG),
-    "model.l2": Key(NOT_NEGATIVE),
-    "model.delta": Key(Or(POSITIVE, "auto"), ("huber",)),
-    "model.hidden": Key(whole(1, 4096), ("mlp",)),
-    "model.task": Key(Choice(("auto", "regression", "classification")), ("mlp",)),
-    "optimizer.lr": Key(Or(POSITIVE, "auto")),
-    "optimizer.momentum": Key(FRACTION, ("momentum", "nesterov")),
-    "optimizer.rho": Key(FRACTION, ("rmsprop",)),
-    "optimizer.beta1": Key(FRACTION, ("adam",)),
-    "optimizer.beta2": Key(FRACTION, ("adam",)),
-    "optimizer.eps": Key(POSITIVE, ("adagrad", "rmsprop", "adam")),
-    "optimizer.armijo": Key(INNER_FRACTION, LINE_SEARCHES),
-    "optimizer.shrink": Key(Number("a number from 0.01 to 0.9", 0.01, 0.9), LINE_SEARCHES),
-    "optimizer.batch_size": Key(Or(whole(1, 100_000_000), None)),
-    "optimizer.seed": Key(SEED, needs="optimizer.batch_size", applies=lambda job: "optimizer.batch_size" in job),
-    "optimizer.schedule": Key(
-        Choice(("auto", "constant", "step", "inverse_time", "cosine")),
-        needs="an optimizer without a line search",
-        applies=lambda job: job["optimizer"] not in LINE_SEARCHES,
-    ),
-    "optimizer.decay": Key(Number("a number above 0 and at most 1", 0, 1, open_below=True), **_schedule_in("step")),
-    "optimizer.decay_steps": Key(Or(whole(1, MAX_STEPS), "auto"), **_schedule_in("step", "inverse_time")),
-    "init.seed": Key(SEED, ("uniform", "normal")),
-    "init.theta": Key(ListOf(Number("a number", -1e100, 1e100), "a list of numbers, such as [0,1]"), ("given",)),
-    "stop.tol": Key(Or(NOT_NEGATIVE, "auto"), ("relative", "gradient", "loss_change")),
-    "stop.max_iter": Key(whole(1, MAX_STEPS)),
-}
-LAUNCH_KEYS = {
-    "search.points": Key(whole(1, MAX_JOBS), ("grid", "zip")),
-    "search.trials": Key(whole(1, MAX_JOBS), ("random", "tpe")),
-    "search.seed": Key(SEED, ("random", "tpe")),
-    "search.metric": Key(
-        Choice(("speed", "final_loss", "final_gap", "iterations", "r2", "accuracy", "test_r2", "test_accuracy")),
-        ("tpe",),
-    ),
-    "tracking.uri": Key(Or(Text("a URI"), None)),
-    "tracking.experiment": Key(Or(Text("a name"), None)),
-    "tracking.series": Key(ListOf(Choice(SERIES), f"a list from {', '.join(SERIES)}, such as [loss,gap]", True)),
-    "tracking.keep_data": Key(FLAG),
-    "tracking.artifacts": Key(Or(Text("a folder or URI"), None)),
-    "cluster.address": Key(Or(Text("local, or a Dask scheduler's address"), None)),
-    "force": Key(FLAG),
-    "dry_run": Key(FLAG),
-}
-KEYS = JOB_KEYS | LAUNCH_KEYS
+def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
+    """Checks a job's values. Those of other groups than its five, and those that do not apply, are passed over."""
+    automatic = [key for key, value in values.items() if value == AUTO and key in KEYS]
+    for key in values:
+        group = group_of(key)
+        if group in JOB_GROUPS and key != group and key not in KEYS and f"{group}._target_" not in values:
+            raise unknown_key(key)
+    values = {**values, "optimizer.schedule": schedule_for(_class_of("optimizer", values), values)}
+    job = Job(*(part_of(group, values, find_plugin) for group in JOB_GROUPS))
+    if job.optimizer.finds_its_rate and job.optimizer.batch_size:
+        others = ", ".join(name for name, other in OPTIMIZERS.items() if not other.finds_its_rate)
+        raise GdsweepError(
+            f"optimizer={job.optimizer.name} tests each step on all rows, so it takes no optimizer.batch_size. "
+            f"These do: {others}."
+        )
+    return replace(job, stop=rule_for(job), automatic=tuple(key for key in automatic if key in job.settings))
 
 
-def checked(key: str, value: Any) -> Any:
-    kind = KEYS[key].kind
-    try:
-        return kind(value)
-    except (ValueError, TypeError, OverflowError):
-        found = "it is not set" if value is None else f"got {value!r:.80}"
-        hint = " A sweep's values go without brackets: a,b." * isinstance(value, list) * ("list" not in kind.wants)
-        raise GdsweepError(f"{key} must be {kind.wants}; {found}.{hint}") from None
+def part_of(group: str, values: Settings, find_plugin: FindPlugin) -> Any:
+    part, name = _class_of(group, values), str(values.get(group))
+    if f"{group}._target_" not in values:
+        return part.of(name, values)
+    own = {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{group}.")}
+    plugin = find_plugin(str(own.pop("_target_")), group)
+    arguments = json.dumps({key: value for key, value in own.items() if key not in part.declared_keys()})
+    # Renamed, so that no record takes it for ours.
+    return part.of(f"own_{name}" if name in OPTIONS[group] else name, values, replace(plugin, arguments_json=arguments))
+
+
+def is_shared(key: str) -> bool:
+    """Whether a plug-in of its group has it too."""
+    group, _, name = key.partition(".")
+    return group in PLUGIN_PARTS and name in PLUGIN_PARTS[group].declared_keys()
+
+
+def _class_of(group: str, values: Settings) -> Any:
+    if f"{group}._target_" in values:
+        if group not in PLUGIN_PARTS:
+            raise GdsweepError(f"{group} takes no _target_. A plug-in is a {either(list(PLUGIN_PARTS))}.")
+        return PLUGIN_PARTS[group]
+    if (name := str(values.get(group))) not in OPTIONS[group]:
+        hint = did_you_mean(name, OPTIONS[group]) or f" Its name must be one of {', '.join(OPTIONS[group])}."
+        raise GdsweepError(f"{group}={name} is none of gdsweep's, and has no _target_.{hint}")
+    return OPTIONS[group][name]
 
 
 def unknown_key(key: str, also: Settings | None = None) -> GdsweepError:
-    known = [*KEYS, *OPTIONS, "experiment", *(also or {})]
+    known = [*KEYS, *GROUPS, "experiment", *(also or {})]
     group, _, last = key.rpartition(".")
     alias = {"learning_rate": "lr", "alpha": "lr", "iterations": "max_iter", "epochs": "max_iter"}.get(last, last)
     elsewhere = [name for name in KEYS if name.endswith(f".{alias}")]
@@ -153,7 +93,6 @@ def unknown_key(key: str, also: Settings | None = None) -> GdsweepError:
 
 
 def unused_key(key: str) -> GdsweepError:
-    spec, group = KEYS[key], key.partition(".")[0]
-    return GdsweepError(
-        f"{key} applies to no job here: it needs {spec.needs or f'{group}=' + ' or '.join(spec.options)}."
-    )
+    group, _, name = key.partition(".")
+    owners = [option for option, part in OPTIONS[group].items() if name in part.declared_keys()]
+    return GdsweepError(f"{key} applies to no job here: it needs {KEYS[key].needs or f'{group}={either(owners)}'}.")

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.descent.result import Result
-from pipeline.descent.rows import Array
-from pipeline.engine.provenance import NUMERIC_FACTS
-from pipeline.engine.solve import Solved
-from pipeline.record.reading import Recorded
-from pipeline.record.writing import metrics_of, params_of, series_of, theta_metrics
+from pipeline.record.display import metrics_of, params_of, series_of
+from pipeline.record.files import theta_metrics
+from pipeline.record.provenance import NUMERIC_FACTS
+from pipeline.record.record import Record
+from pipeline.support.arrays import Array
 from pipeline.tracking.store import SERIES_TAG, Store
 
 TOLERANCE = 1e-9  # of the loss at each step
@@ -25,7 +25,7 @@ class Check:
     detail: str = ""
 
 
-def check(store: Store, recorded: Recorded, again: Solved) -> Check:
+def check(store: Store, recorded: Record, again: Record) -> Check:
     run, was, now = recorded.run, recorded.result, again.result
     changes = [
         f"{fact} {recorded.environment.get(fact)} -> {again.environment[fact]}"
@@ -34,10 +34,11 @@ def check(store: Store, recorded: Recorded, again: Solved) -> Check:
     ]
     code = [
         f"the plug-in {plugin.file} has changed"
-        for group, plugin in again.task.plugins.items()
-        if plugin.digest != recorded.plugins.get(group, {}).get("digest")
+        for group, plugin in again.plugins.items()
+        if group not in recorded.plugins or plugin.digest != recorded.plugins[group].digest
     ]
-    data = ["the generated data differs"] * (again.data.get("digest") != recorded.data.get("digest"))
+    same_data = again.data and recorded.data and again.data.digest == recorded.data.digest
+    data = [] if same_data else ["the generated data differs"]
     exact, own = next(_differences(was, now, 0, 0), None), next(_contradictions(store, recorded), None)
     if not exact and not own:
         return Check(run.id, run.name, "identical", "; ".join(code))
@@ -52,7 +53,7 @@ def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: fl
     if now.status == "failed":
         yield f"it now fails: {now.reason}"
         return
-    old, new = was.history["loss"], now.history["loss"]
+    old, new = was.history.loss, now.history.loss
     steps = min(len(old), len(new))
     # Near an exact fit, the loss is rounding and has no digits of its own.
     allowed = tolerance * (np.abs(old[:steps]) + 1e-6 * abs(old[0]))
@@ -76,20 +77,20 @@ def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: fl
         if (again := {**now.metrics, "the optimum": now.optimum}.get(name)) != value:
             yield f"{name} differs: {value} recorded, {again} now"
     for name in ("theta", "gradient", "grad_norm", "gap"):
-        old, new = was.history.get(name, np.empty(0)), now.history.get(name, np.empty(0))
+        old, new = (result.history.arrays().get(name, np.empty(0)) for result in (was, now))
         if not np.array_equal(old, new):
             at = _first((old != new).reshape(len(old), -1).any(axis=1)) if old.shape == new.shape else 0
-            yield f"{name} first differs at step {now.history['step'][at] if old.ndim > 1 else at}"
+            yield f"{name} first differs at step {now.history.step[at] if old.ndim > 1 else at}"
 
 
-def _contradictions(store: Store, recorded: Recorded) -> Iterator[str]:
+def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
     """Between what MLflow shows and the record's own files. No change of environment explains these."""
     run, result = recorded.run, recorded.result
-    loss, names = result.history["loss"], run.tags.get(SERIES_TAG, "").split(",")
+    loss, names = result.history.loss, run.tags.get(SERIES_TAG, "").split(",")
     curves = {key: (np.arange(len(loss)), values) for key, values in series_of(result, set(names) - {"theta"}).items()}
     if "theta" in names:
-        path = zip(theta_metrics(result), result.history["theta"].T, strict=False)
-        curves |= {key: (result.history["step"], values) for key, values in path}
+        path = zip(theta_metrics(result), result.history.theta.T, strict=False)
+        curves |= {key: (result.history.step, values) for key, values in path}
     for key, (steps, values) in curves.items():
         logged = store.series(run, key)
         padded = np.append(logged, np.full(len(loss), np.nan))

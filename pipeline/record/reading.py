@@ -5,20 +5,22 @@ import json
 import math
 import zipfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import yaml
 
-from pipeline.descent.result import Result
-from pipeline.descent.rows import Array
-from pipeline.jobs.job import flat, settle
-from pipeline.jobs.schema import Settings
-from pipeline.record import CONFIG, FORMAT, HISTORY, RESULT
+from pipeline.data.dataset import TableFile
+from pipeline.descent.result import NO_HISTORY, History, Result
+from pipeline.jobs.keys import flat
+from pipeline.record.files import CONFIG, HISTORY, RESULT
+from pipeline.record.record import FORMAT, DataFacts, PluginFacts, Record
+from pipeline.record.upgrades import UPGRADES, Content
+from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
+from pipeline.support.parts import Settings
 from pipeline.tracking.store import FORMAT_TAG, Store, StoredRun
 
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, EOFError, OSError, zipfile.BadZipFile, yaml.YAMLError)
 
 
@@ -28,43 +30,50 @@ class DamagedRecordError(GdsweepError):
         self.run = run
 
 
-@dataclass(frozen=True)
-class Recorded:
-    run: StoredRun
-    settings: Settings
-    result: Result
-    data: dict[str, Any]
-    plugins: dict[str, dict[str, str]]
-    environment: dict[str, str]
-
-
-def read_records(store: Store, runs: Sequence[StoredRun]) -> Iterator[Recorded]:
-    for run, config, text, history in zip(
-        runs, store.artifacts(runs, CONFIG), store.artifacts(runs, RESULT), read_histories(store, runs), strict=True
-    ):
+def read_records(store: Store, runs: Sequence[StoredRun]) -> Iterator[Record]:
+    files = store.artifacts(runs, CONFIG), store.artifacts(runs, RESULT), read_histories(store, runs)
+    for run, config, text, arrays in zip(runs, *files, strict=True):
         try:
+            settings = flat(yaml.load(_present(run, CONFIG, config), _YAML_LOADER))
             content = json.loads(_present(run, RESULT, text))
-            settings = settle(
-                flat(yaml.load(_present(run, CONFIG, config), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
-            )
-            theta = {name: math.nan if value is None else float(value) for name, value in content["theta"].items()}
-            optimum = content["optimum"] and list(content["optimum"].values())
-            whole = history["theta"] if history and len(history["step"]) == len(history["loss"]) else None
-            metrics = {**content["metrics"], "iterations": content["iterations"]} if history else {}
-            result = Result(content["status"], content["status_reason"], theta, optimum, metrics, history, whole)
-            provenance = content["provenance"]
-            recorded = Recorded(
-                run, settings, result, content["data"], provenance["plugins"], provenance["environment"]
-            )
+            for version in range(content["format"], FORMAT):
+                content = UPGRADES[version](content, settings, run)
+            record = _record(run, settings, content, History(**arrays) if arrays else NO_HISTORY)
         except _DAMAGE as error:
             raise _damaged(run, error) from None
-        yield recorded
+        yield record
+
+
+def _record(run: StoredRun, settings: Settings, content: Content, history: History) -> Record:
+    data, provenance = content["data"], content["provenance"]
+    result = Result(
+        content["status"],
+        content["status_reason"],
+        {name: math.nan if value is None else float(value) for name, value in content["theta"].items()},
+        content["optimum"] and list(content["optimum"].values()),
+        {**content["metrics"], "iterations": content["iterations"]} if content["theta"] else {},
+        history,
+        whole_path=history.theta if len(history.step) == len(history.loss) else None,
+    )
+    return Record(
+        content["job_id"],
+        run.name,
+        run.tags.get("rerun_of"),
+        content["problem"],
+        settings,
+        content["automatic"],
+        result,
+        data and DataFacts(**data | {"file": data["file"] and TableFile(**data["file"])}),
+        {group: PluginFacts(**facts) for group, facts in provenance["plugins"].items()},
+        provenance["environment"],
+        run,
+    )
 
 
 def read_histories(store: Store, runs: Sequence[StoredRun], names: Sequence[str] = ()) -> Iterator[dict[str, Array]]:
     """Empty for a failed run."""
     for run, content in zip(runs, store.artifacts(runs, HISTORY), strict=True):
-        if run.tags[FORMAT_TAG] != str(FORMAT):
+        if run.tags[FORMAT_TAG] not in map(str, [*UPGRADES, FORMAT]):
             raise GdsweepError(
                 f"Run {run.id[:8]} has record format {run.tags[FORMAT_TAG]}. Upgrade gdsweep to read it."
             )

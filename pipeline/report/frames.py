@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.jobs.kinds import Number
-from pipeline.jobs.schema import JOB_GROUPS, KEYS
-from pipeline.record import PROBLEM_TAG, REACHED_TAG, VERSIONS_TAG
+from pipeline.jobs.keys import JOB_GROUPS, group_of
+from pipeline.jobs.schema import KEYS
 from pipeline.record.reading import read_histories, read_records
-from pipeline.tracking.store import Store, StoredRun
+from pipeline.support.kinds import Number
+from pipeline.tracking.store import PROBLEM_TAG, REACHED_TAG, VERSIONS_TAG, Store, StoredRun
 
 CURVES = ("loss", "gap", "grad_norm")
 _KEY_ORDER = {key: place for place, key in enumerate([*JOB_GROUPS, *KEYS])}
@@ -31,10 +31,12 @@ def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     }
     params = pd.DataFrame([{**run.params, **json.loads(run.tags.get(VERSIONS_TAG, "{}"))} for run in runs])
     # Others may log params and metrics to our runs; ours are the ones that do not take a name of the frame's own.
-    keys = sorted((key for key in params if _group(key) in JOB_GROUPS), key=_place)
+    keys = sorted((key for key in params if group_of(str(key)) in JOB_GROUPS), key=_place)
     settings = pd.DataFrame({key: _typed(str(key), params[key]) for key in keys})
     metrics = pd.DataFrame([run.metrics for run in runs], index=params.index, dtype=float)
-    names = [name for name in metrics if name not in (*head, *tail, "loss", "gap") and _group(name) not in JOB_GROUPS]
+    names = [
+        name for name in metrics if name not in (*head, *tail, "loss", "gap") and group_of(str(name)) not in JOB_GROUPS
+    ]
     names.sort(key=lambda name: (str(name).startswith("theta/"), name != "theta/intercept", name))
     return pd.concat([pd.DataFrame(head), settings, metrics[names], pd.DataFrame(tail)], axis=1)
 
@@ -56,19 +58,15 @@ def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool) -> pd.
     if theta:
         for start, recorded in zip(np.cumsum([0, *lengths]), read_records(store, runs), strict=False):
             history = recorded.result.history
-            for name, values in zip(recorded.result.theta, history["theta"].T, strict=True):
+            for name, values in zip(recorded.result.theta, history.theta.T, strict=True):
                 if f"theta/{name}" not in columns:
                     columns[f"theta/{name}"] = np.full(sum(lengths), np.nan)
-                columns[f"theta/{name}"][start + history["step"]] = values
+                columns[f"theta/{name}"][start + history.step] = values
     return pd.DataFrame(columns, copy=False)
 
 
-def _group(key: Any) -> str:
-    return str(key).partition(".")[0]
-
-
 def _place(key: Any) -> tuple[int, int, str]:
-    return JOB_GROUPS.index(_group(key)), _KEY_ORDER.get(key, len(_KEY_ORDER)), key
+    return JOB_GROUPS.index(group_of(key)), _KEY_ORDER.get(key, len(_KEY_ORDER)), key
 
 
 def _typed(key: str, texts: "pd.Series[str]") -> "pd.Series[Any]":

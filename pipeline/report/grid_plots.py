@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
+from pipeline.jobs.keys import is_of_problem
 from pipeline.report.ranking import STATUSES, Ranking
-from pipeline.report.settings import differing, is_of_problem, label, setting_text
+from pipeline.report.settings import differing, label, setting_text
 from pipeline.report.style import BLUE, COLOURS, STATUS_COLOURS, Array, legend, logarithmic, plain
 
 MAX_CELLS_A_SIDE = 30

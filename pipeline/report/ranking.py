@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.report.settings import SEEDS, differing, is_of_problem, label, setting_keys, value_text
+from pipeline.jobs.keys import is_of_problem
+from pipeline.report.settings import SEEDS, differing, label, setting_keys, value_text
 
 STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
 PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}

@@ -1,6 +1,6 @@
 """The plots of one run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from pipeline.descent.result import History
 from pipeline.report.style import (
     BLUE,
     COLOURS,
@@ -33,12 +34,12 @@ from pipeline.support.words import counted
 class Path:
     status: str
     names: Sequence[str]
-    history: Mapping[str, Array]
+    history: History
     optimum: Array | None
 
     @property
     def last_step(self) -> int:
-        return len(self.history["loss"]) - 1
+        return len(self.history.loss) - 1
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def draw_run(path: Path, scene: Scene | None) -> dict[str, Picture]:
     if scene is not None:
         if scene.classes:
             plots["fit"] = partial(_boundary, path, scene)
-        elif np.isnan(scene.predict(path.history["theta"][:1], scene.x[:1])).all():
+        elif np.isnan(scene.predict(path.history.theta[:1], scene.x[:1])).all():
             pass  # a plug-in without predict()
         else:
             plots["fit"] = partial(
@@ -83,12 +84,12 @@ def _by_step(axes: Axes, steps: Array, values: Array, title: str, name: str, log
 
 
 def _loss(path: Path, axes: Axes) -> None:
-    loss = path.history["loss"]
+    loss = path.history.loss
     title = f"Loss: {path.status} after {counted(path.last_step, 'step')}"
     line = _by_step(axes, np.arange(len(loss)), loss, title, "loss", log=True)
-    if "gap" in path.history:
-        closest = np.argmin(path.history["gap"])
-        best = loss[closest] - path.history["gap"][closest]
+    if path.history.gap is not None:
+        closest = np.argmin(path.history.gap)
+        best = loss[closest] - path.history.gap[closest]
         if best > 1e-9 * loss[closest]:  # else it is lost in rounding, or zero
             floor = axes.axhline(best, color=GREEN, linestyle="--", linewidth=1.5)
             legend(axes, [(line, f"last {loss[-1]:.6g}"), (floor, f"optimum {best:.6g}")])
@@ -97,15 +98,15 @@ def _loss(path: Path, axes: Axes) -> None:
 def _gradient(path: Path, axes: Axes) -> None:
     if len(path.names) == 1:
         axes.axhline(0, color=GREY, linewidth=1)
-        _by_step(axes, path.history["step"], path.history["gradient"][:, 0], "Gradient", "gradient", log=False)
+        _by_step(axes, path.history.step, path.history.gradient[:, 0], "Gradient", "gradient", log=False)
     else:
-        norms = path.history["grad_norm"]
+        norms = path.history.grad_norm
         _by_step(axes, np.arange(len(norms)), norms, "Gradient", "length of the gradient", log=True)
 
 
 def _milestones(path: Path, count: int) -> Array:
     """Places in the kept history that are evenly spread along theta's way, without the last."""
-    theta = path.history["theta"]
+    theta = path.history.theta
     if path.status == "diverged":
         return np.arange(min(count, len(theta) - 1))
     way = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(theta, axis=0), axis=1))])
@@ -129,10 +130,10 @@ def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
     low, high = axes.get_ylim()  # the data sets the scale, however far off a line is
     axes.set_ylim(low, high + 0.2 * (high - low))  # with room for the legend
     grid, places = np.linspace(scene.x.min(), scene.x.max(), 200), _milestones(path, 5)
-    lines = scene.predict(path.history["theta"][[*places, -1]], grid[:, None]).clip(-1e150, 1e150)
+    lines = scene.predict(path.history.theta[[*places, -1]], grid[:, None]).clip(-1e150, 1e150)
     for place, values, shade in zip(places, lines, np.linspace(0.35, 0.75, len(places)), strict=False):
         (line,) = axes.plot(grid, values, color=colormaps["Blues"](shade), linewidth=1.3)
-        entries.append((line, f"step {path.history['step'][place]:,}"))
+        entries.append((line, f"step {path.history.step[place]:,}"))
     (line,) = axes.plot(grid, lines[-1], color="#08306b", linewidth=3.5)
     legend(
         axes,
@@ -145,7 +146,7 @@ def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
 
 
 def _predicted_against_actual(path: Path, scene: Scene, axes: Axes) -> None:
-    entries = _scatter(axes, scene, scene.y, scene.predict(path.history["theta"][-1:], scene.x)[0].clip(-1e150, 1e150))
+    entries = _scatter(axes, scene, scene.y, scene.predict(path.history.theta[-1:], scene.x)[0].clip(-1e150, 1e150))
     ends = [scene.y.min(), scene.y.max()]
     legend(axes, [*entries, (axes.plot(ends, ends, color=BLUE)[0], "a perfect fit")])
     name = plain(scene.target, 30)
@@ -181,7 +182,7 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
     across, up = np.meshgrid(np.linspace(*axes.get_xlim(), side), np.linspace(*axes.get_ylim(), side))
     plane = np.column_stack([across.ravel(), up.ravel()])
     parts = np.array_split(plane, max(count * side**2 // 10**6, 1))
-    regions = np.concatenate([scene.predict(path.history["theta"][-1:], centre + part @ basis)[0] for part in parts])
+    regions = np.concatenate([scene.predict(path.history.theta[-1:], centre + part @ basis)[0] for part in parts])
     regions, extent = regions.reshape(across.shape), (*axes.get_xlim(), *axes.get_ylim())
     shades: Any = {"cmap": ListedColormap(colours), "vmin": -0.5, "vmax": len(colours) - 0.5, "alpha": 0.14}
     axes.imshow(regions, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **shades)
@@ -201,11 +202,11 @@ def _principal_directions(x: Array) -> Array:
 
 
 def _contours(path: Path, scene: Scene, axes: Axes) -> None:
-    theta, title = path.history["theta"], "Theta's path over the loss"
+    theta, title = path.history.theta, "Theta's path over the loss"
     if path.status == "diverged":  # the first steps show why; the last would show nothing else
-        loss = path.history["loss"][path.history["step"]]
+        loss = path.history.loss[path.history.step]
         theta = theta[: max(int(np.argmax(np.append(loss > 30 * abs(loss[0]), True))), 2)]
-        title += f", up to step {path.history['step'][len(theta) - 1]:,}"
+        title += f", up to step {path.history.step[len(theta) - 1]:,}"
     known = theta if path.optimum is None else np.vstack([theta, path.optimum])
     low, high = known.min(axis=0), known.max(axis=0)
     margin = np.maximum(0.25 * (high - low), 0.2 * np.abs(known).max(axis=0))

@@ -5,18 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from pipeline.jobs.keys import JOB_GROUPS
 from pipeline.support.words import short_names
 
-GROUPS = ("data", "model", "optimizer", "init", "stop")
 SEEDS = ("data.seed", "init.seed", "optimizer.seed")
 
 
 def setting_keys(runs: pd.DataFrame) -> list[str]:
-    return [key for key in runs.columns if key.partition(".")[0] in GROUPS]
-
-
-def is_of_problem(key: str) -> bool:
-    return key.startswith(("data", "model"))
+    return [key for key in runs.columns if key.partition(".")[0] in JOB_GROUPS]
 
 
 def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
@@ -25,13 +21,13 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     varying = [key for key in keys if codes[key].nunique() > 1]
     if "init" in varying and "model" in varying and codes["init"].groupby(codes["model"]).nunique().max() == 1:
         varying.remove("init")  # the network's own start
-    causes = {key: codes[key] for key in varying if key in GROUPS}
+    causes = {key: codes[key] for key in varying if key in JOB_GROUPS}
     if "optimizer.batch_size" in varying:
         causes["mini-batches"] = codes["optimizer.batch_size"] >= 0
     shown = []
     for key in varying:
         implied = bool(causes) and codes[key].groupby(list(causes.values())).nunique().max() == 1
-        if key in (*GROUPS, "optimizer.lr", "optimizer.batch_size") or not implied:
+        if key in (*JOB_GROUPS, "optimizer.lr", "optimizer.batch_size") or not implied:
             shown.append(key)
             if key in ("optimizer.schedule", "data.path", "data.target", "data.features"):
                 causes[key] = codes[key]
@@ -52,4 +48,4 @@ def label(values: Mapping[Any, Any], keys: Sequence[str]) -> str:
     """Such as 'momentum lr=0.1'."""
     texts = {key: setting_text(key, values[key]) for key in keys}
     words = short_names(keys)
-    return " ".join(text if key in GROUPS else f"{words[key]}={text}" for key, text in texts.items() if text)
+    return " ".join(text if key in JOB_GROUPS else f"{words[key]}={text}" for key, text in texts.items() if text)

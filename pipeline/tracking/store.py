@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 
 FORMAT_TAG = "gdsweep.format"  # only our runs have it
 SERIES_TAG = "gdsweep.series"
+PROBLEM_TAG = "gdsweep.problem"
+VERSIONS_TAG = "gdsweep.versions"
+REACHED_TAG = "gdsweep.reached"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.benchmarks.measure import FIXED, report, stopwatch
 from tests.benchmarks.sweeps import THIRTY_TWO
-from tests.helpers import solved, tasks_of, with_ones
+from tests.helpers import admitted, solved, with_ones
 
 
 def with_jax(x, y, starts, rates, steps, squared):
@@ -35,14 +35,14 @@ def with_jax(x, y, starts, rates, steps, squared):
 
 def beside_jax(work, overrides, steps, target):
     """Ours includes standing the data in blocks, the optimum and the verdicts. JAX's leaves out compiling."""
-    tasks, maker = tasks_of(*FIXED, *THIRTY_TWO, *overrides, f"stop.max_iter={steps}")
-    data = maker.dataset(tasks[0].settings, {})
+    listed, preflight = admitted(*FIXED, *THIRTY_TWO, *overrides, f"stop.max_iter={steps}")
+    data = preflight.data(listed[0].data)
     assert data.digest
-    mine, results = stopwatch(lambda: list(solved(tasks, maker).values()))
-    starts = np.array([result.history["theta"][0] for result in results])
+    mine, results = stopwatch(lambda: list(solved(listed, preflight).values()))
+    starts = np.array([result.history.theta[0] for result in results])
     rates = np.array([result.metrics["lr"] for result in results])
     theirs, losses = with_jax(with_ones(data.x), data.y, starts, rates, steps, "model=logistic" not in overrides)
-    np.testing.assert_allclose([result.history["loss"][:-1] for result in results], losses, rtol=1e-9)
+    np.testing.assert_allclose([result.history.loss[:-1] for result in results], losses, rtol=1e-9)
     report(work, f"{mine:.2f} s", f"{theirs:.2f} s", f"{theirs / mine:.1f}x", target)
 
 

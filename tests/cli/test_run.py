@@ -89,7 +89,7 @@ def test_the_showcase_and_its_record(cli, client):
     assert colours[0] == colours[1] != colours[2]
     folder = artifacts_of(run.info.run_id)
     result = json.loads((folder / "result.json").read_text())
-    assert tuple(result["theta"].values()) == thetas(run) and result["format"] == 1
+    assert tuple(result["theta"].values()) == thetas(run) and result["format"] == 2
     assert result["provenance"]["seeds"] == {"data.seed": 0, "init.seed": 2}
     assert (
         result["provenance"]["environment"]["numpy"] == np.__version__ and result["provenance"]["environment"]["blas"]

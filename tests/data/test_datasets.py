@@ -5,10 +5,9 @@ import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
 from pipeline.data import table
-from pipeline.data.features import held_out, polynomial, polynomial_names
-from pipeline.engine import fit
+from pipeline.data.features import held_out, held_out_of, polynomial, polynomial_names
 from pipeline.support.errors import GdsweepError
-from tests.helpers import dataset, result, results, tasks_of, theta, write_table
+from tests.helpers import admitted, dataset, result, results, theta, write_table
 
 
 @pytest.mark.parametrize(("rows", "features", "noise"), [(100, 1, 35), (57, 7, 0), (3000, 40, 2)])
@@ -64,8 +63,8 @@ def test_without_an_intercept_nothing_is_centred():
 
 def test_a_given_start_is_in_the_users_units():
     outcome = result(*write_table("t.csv", [[10], [20], [40]], [1, 2, 5]), "init=given", "init.theta=[1,0.5]")
-    assert outcome.history["theta"][0] == pytest.approx([1, 0.5])
-    assert outcome.history["loss"][0] == pytest.approx((5**2 + 9**2 + 16**2) / 6)
+    assert outcome.history.theta[0] == pytest.approx([1, 0.5])
+    assert outcome.history.loss[0] == pytest.approx((5**2 + 9**2 + 16**2) / 6)
 
 
 def test_a_sweep_reads_its_file_once(monkeypatch):
@@ -78,9 +77,9 @@ def test_a_sweep_reads_its_file_once(monkeypatch):
 
 def test_features_with_different_gaps_are_tested_on_the_same_rows():
     Path("t.csv").write_text("a,b,y\n" + "".join(f"{row / 2},{row % 7 or ''},{row + 0.5}\n" for row in range(70)))
-    tasks, maker = tasks_of("data=table", "data.path=t.csv", "data.features=[a],[a,b]", "data.test_fraction=0.3")
-    sets = [(task.settings, maker.dataset(task.settings, {})) for task in tasks]
-    whole, gapped = (set(data.y[fit.tested_rows(settings, data, ())]) for settings, data in sets)
+    listed, preflight = admitted("data=table", "data.path=t.csv", "data.features=[a],[a,b]", "data.test_fraction=0.3")
+    sets = [preflight.data(job.data) for job in listed]
+    whole, gapped = (set(data.y[held_out_of(data, 0.3, 0)]) for data in sets)
     assert len(whole) == 21 and gapped == {y for y in whole if int(y) % 7}
 
 

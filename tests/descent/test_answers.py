@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from scipy import optimize, special
 from sklearn import datasets, linear_model, svm
 
-from pipeline.descent.design import Design
-from pipeline.descent.models import MODELS
-from pipeline.descent.optimizers import OPTIMIZERS
-from pipeline.descent.problem import Problem
-from pipeline.engine.fit import Fit
-from pipeline.jobs.schema import OPTIONS
-from tests.helpers import dataset, result, results, solved, tasks_of, theta, with_ones
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset, numbered
+from pipeline.problems.fit import Fit
+from pipeline.problems.penalty import Penalty
+from pipeline.problems.registry import MODELS
+from pipeline.problems.sample import Sample
+from tests.helpers import admitted, dataset, problem_of, result, results, solved, theta, with_ones
 
 CLASSES = ("data=classification", "data.n_features=3")
 PROBLEMS = {
@@ -65,27 +65,35 @@ def independent_optimum(model, x, y, l2):
     return np.column_stack([np.atleast_1d(fitted.intercept_), np.atleast_2d(fitted.coef_)]).ravel()
 
 
-def test_the_suite_covers_every_option():
-    assert set(PROBLEMS) == set(MODELS) == set(OPTIONS["model"])
-    assert set(OPTIMIZERS) == set(OPTIONS["optimizer"])
+def fit_of(model, x, y, intercept=False, standardize=False):
+    data = Dataset("", x, y, numbered(x.shape[1]), "y")
+    source = Source(standardize=standardize, degree=1)
+    return Fit(Sample.of(MODELS[model](intercept=intercept), source, data), Penalty())
+
+
+def test_the_suite_covers_every_model():
+    assert set(PROBLEMS) == set(MODELS)
 
 
 @pytest.mark.parametrize("intercept", ["true", "false"])
 @pytest.mark.parametrize(("model", "data"), [*PROBLEMS.items(), ("mlp", ("data=curve",))])
 def test_gradient_matches_finite_differences(model, data, intercept):
-    (task,), maker = tasks_of(f"model={model}", *data, "model.l2=0.3", f"model.intercept={intercept}")
-    problem = Fit.of(task.settings, maker.dataset(task.settings, {}), {}).problem(task.settings)
-    point = np.random.default_rng(1).normal(size=problem.size)
+    problem = problem_of(f"model={model}", *data, "model.l2=0.3", f"model.intercept={intercept}")
+    point = problem.at(np.random.default_rng(1).normal(size=problem.size))
+    # A central difference is off by rounding / step and by step^2 times the third derivative; this step evens them.
+    rounding = 8 * np.finfo(float).eps * max(abs(point.loss), 1)
+    step = np.cbrt(rounding)
     slopes = [
-        (problem.at(point + step).loss - problem.at(point - step).loss) / 2e-6 for step in 1e-6 * np.eye(len(point))
+        (problem.at(point.theta + move).loss - problem.at(point.theta - move).loss) / (2 * step)
+        for move in step * np.eye(problem.size)
     ]
-    np.testing.assert_allclose(problem.at(point).gradient, slopes, rtol=1e-6, atol=1e-7)
+    np.testing.assert_allclose(point.gradient, slopes, rtol=0, atol=10 * rounding / step)
 
 
 @pytest.mark.parametrize("model", sorted(set(PROBLEMS) - {"mlp"}))
 def test_every_optimizer_reaches_the_independent_optimum(model):
     overrides = f"model={model}", *PROBLEMS[model], "model.l2=0.05"
-    data = dataset(*overrides)
+    data, problem = dataset(*overrides), problem_of(*overrides)
     expected = independent_optimum(model, data.x, data.y, 0.05)
     for name, outcome in results(*overrides, "optimizer=glob(*)").items():
         assert outcome.status == "converged", (name, outcome.reason)
@@ -94,16 +102,17 @@ def test_every_optimizer_reaches_the_independent_optimum(model):
             found[::4] -= found[::4].mean()
         np.testing.assert_allclose(found, expected, rtol=1e-5, err_msg=name)
         np.testing.assert_allclose(outcome.optimum, expected, rtol=1e-5)
-        assert (outcome.history["gap"] > 0).all()
+        truth = outcome.history.loss - problem.at(expected).loss
+        np.testing.assert_allclose(outcome.history.gap, truth, rtol=1e-9, atol=1e-9 * outcome.history.loss[0])
 
 
 def test_every_optimizer_finds_a_minimum_of_the_network():
-    tasks, maker = tasks_of("model=mlp", *PROBLEMS["mlp"], "model.l2=0.05", "optimizer=glob(*)")
-    problem = Fit.of(tasks[0].settings, maker.dataset(tasks[0].settings, {}), {}).problem(tasks[0].settings)
-    for name, outcome in solved(tasks, maker).items():
+    listed, preflight = admitted("model=mlp", *PROBLEMS["mlp"], "model.l2=0.05", "optimizer=glob(*)")
+    problem = problem_of("model=mlp", *PROBLEMS["mlp"], "model.l2=0.05")
+    for name, outcome in solved(listed, preflight).items():
         assert outcome.status == "converged", (name, outcome.reason)
         assert "no optimum is known" in outcome.reason
-        assert "gap" not in outcome.history
+        assert outcome.history.gap is None
         polished = optimize.minimize(lambda point: problem.at(point).loss, theta(outcome) + 1e-3, tol=1e-10)
         assert (
             outcome.metrics["final_loss"] == pytest.approx(polished.fun, abs=1e-8) and polished.fun < np.log(2) - 0.05
@@ -121,7 +130,7 @@ def test_mini_batches_reach_the_optimum_with_defaults(model):
 @pytest.mark.parametrize("optimizer", PYTORCH)
 def test_trajectory_matches_pytorch(optimizer):
     fixed = "data.n_features=2", "optimizer.lr=0.05", "init=ones", "stop=iterations", "stop.max_iter=200"
-    path = result(f"optimizer={optimizer}", *fixed).history["theta"]
+    path = result(f"optimizer={optimizer}", *fixed).history.theta
     for step, expected in PYTORCH[optimizer].items():
         np.testing.assert_allclose(path[step], expected, rtol=1e-10)
 
@@ -139,12 +148,12 @@ def test_batched_loop_agrees_with_a_plain_loop(model, rows):
     )
     data = dataset(*problem)
     x, y = with_ones(data.x), data.y
-    tasks, _ = tasks_of(
+    listed, _ = admitted(
         *(sweep := (*problem, "optimizer=momentum", "optimizer.lr=0.01,0.2", "model.l2=0,0.1", "init.seed=1,2"))
     )
-    for task, outcome in zip(tasks, results(*sweep).values(), strict=True):
-        lr, l2 = task.settings["optimizer.lr"], task.settings["model.l2"] * np.array([0, 1, 1, 1])
-        point, velocity, losses = np.random.default_rng(task.settings["init.seed"]).random(4), 0, []
+    for job, outcome in zip(listed, results(*sweep).values(), strict=True):
+        lr, l2 = job.settings["optimizer.lr"], job.settings["model.l2"] * np.array([0, 1, 1, 1])
+        point, velocity, losses = np.random.default_rng(job.settings["init.seed"]).random(4), 0, []
         for _ in range(61):
             z, last = x @ point, point
             residual = z - (2 * y - 1) if model == "adaline" else special.expit(z) - y
@@ -152,7 +161,7 @@ def test_batched_loop_agrees_with_a_plain_loop(model, rows):
             losses.append(loss.mean() + l2 @ point**2 / 2)
             velocity = 0.9 * velocity + residual @ x / rows + l2 * point
             point = point - lr * velocity
-        np.testing.assert_allclose(outcome.history["loss"], losses, rtol=1e-11)
+        np.testing.assert_allclose(outcome.history.loss, losses, rtol=1e-11)
         np.testing.assert_allclose(theta(outcome), last, rtol=1e-9)
 
 
@@ -217,7 +226,7 @@ def test_the_reduction_keeps_the_loss_of_a_near_exact_fit():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(30_000, 5)) + 10
     y = x @ np.arange(5.0) * 100 + 1e-6 * rng.normal(size=len(x))
-    problem = Problem(Design(x, y, False, False), MODELS["linear"](False))
+    problem = fit_of("linear", x, y)
     assert problem.at(np.arange(5.0) * 100).loss == pytest.approx(
         np.mean((x @ (np.arange(5.0) * 100) - y) ** 2) / 2, rel=1e-4
     )
@@ -225,7 +234,7 @@ def test_the_reduction_keeps_the_loss_of_a_near_exact_fit():
 
 def test_logistic_loss_is_exact_at_any_margin():
     x, y = np.array([[1.0], [1.0], [1e-3]]), np.array([1.0, -1.0, 1.0])
-    problem = Problem(Design(x, y, False, False), MODELS["logistic"](False, 2))
+    problem = fit_of("logistic", x, y)
     for weight in (1e-9, 40, 800, -5e4):
         assert problem.at(np.array([weight])).loss == pytest.approx(
             np.logaddexp(0, -y * x[:, 0] * weight).mean(), rel=1e-14
@@ -236,7 +245,7 @@ def test_logistic_loss_is_exact_at_any_margin():
 def test_user_units_give_the_same_predictions(seed, intercept, exponent):
     rng = np.random.default_rng(seed)
     x = (rng.normal(size=(20, 3)) + 5) * 10.0**exponent
-    problem = Problem(Design(x, rng.normal(size=20), intercept, True), MODELS["linear"](intercept))
+    problem = fit_of("linear", x, rng.normal(size=20), intercept, standardize=True)
     inner = rng.normal(size=problem.size)
     outer = problem.to_user(inner)
     np.testing.assert_allclose((with_ones(x) if intercept else x) @ outer, problem.design.x @ inner, atol=1e-11)

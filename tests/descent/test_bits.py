@@ -8,21 +8,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.descent import loop, rows
+from pipeline.descent import loop
 from pipeline.descent.history import path_steps
 from pipeline.engine import batches
+from pipeline.problems import rows
 from tests.descent.test_answers import PROBLEMS
-from tests.helpers import bits, result, results, solved, tasks_of
+from tests.helpers import admitted, bits, result, results, solved
 
 SWEEP = "init=normal", "init.seed=range(3)", "model.l2=0,0.1", "stop.max_iter=25"
 
 
 def assert_alone_as_together(*overrides):
-    tasks, maker = tasks_of(*overrides)
-    together = solved(tasks, maker)
+    listed, preflight = admitted(*overrides)
+    together = solved(listed, preflight)
     assert "failed" not in {outcome.status for outcome in together.values()}
-    shuffled = random.Random(0).sample(tasks, len(tasks))
-    for other in (solved(shuffled, maker, parts=3), solved(shuffled, maker, parts=len(tasks))):
+    shuffled = random.Random(0).sample(listed, len(listed))
+    for other in (solved(shuffled, preflight, parts=3), solved(shuffled, preflight, parts=len(listed))):
         for name, outcome in together.items():
             assert bits(other[name]) == bits(outcome), name
 
@@ -62,7 +63,7 @@ def test_any_number_of_cores_window_and_memory_budget(model, monkeypatch):
     for cores, window, budget in ((1, 1, 1), (5, 7, 2 * 10**6)):
         with ThreadPoolExecutor(cores) as threads:
             monkeypatch.setattr(rows, "_threads", lambda threads=threads: threads)
-            monkeypatch.setattr(loop, "_window_length", lambda *arguments, window=window: window)
+            monkeypatch.setattr(loop.Descent, "_window_length", lambda *arguments, window=window: window)
             monkeypatch.setattr(batches, "MAX_BYTES", budget)
             assert list(map(bits, results(*sweep).values())) == list(map(bits, expected.values()))
 
@@ -93,12 +94,12 @@ def test_thinning_keeps_both_ends_and_little_else(last, parameters):
 
 def test_a_long_run_keeps_every_loss_and_the_right_thetas():
     outcome = result("optimizer.lr=1e-4", "stop=iterations", "stop.max_iter=20001")
-    assert len(outcome.history["loss"]) == 20002 > len(outcome.history["step"])
-    step = outcome.history["step"][-2]
+    assert len(outcome.history.loss) == 20002 > len(outcome.history.step)
+    step = outcome.history.step[-2]
     shorter = result("optimizer.lr=1e-4", "stop=iterations", f"stop.max_iter={step}")
-    assert list(outcome.history["theta"][-2]) == list(shorter.theta.values())
+    assert list(outcome.history.theta[-2]) == list(shorter.theta.values())
 
 
 def test_batches_are_bounded_whatever_the_budget_of_steps():
-    tasks, maker = tasks_of("init=normal", "init.seed=range(40)", "stop.max_iter=1000000")
-    assert max(len(batch.tasks) for batch in batches.batches(tasks, maker)) * 8 * 5 * 10**6 <= batches.MAX_BYTES
+    listed, preflight = admitted("init=normal", "init.seed=range(40)", "stop.max_iter=1000000")
+    assert max(len(batch.jobs) for batch in batches.batches(listed, preflight)) * 8 * 5 * 10**6 <= batches.MAX_BYTES

@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import PoissonRegressor
 
 import pipeline
-from tests.helpers import ROOT, bits, result, results, solved, sql, tasks_of, theta
+from tests.helpers import ROOT, admitted, bits, result, results, solved, sql, theta
 
 POISSON = "data=counts", "model=poisson"
 SQUARES = """
@@ -54,13 +54,13 @@ def plug_in(group, source, keys=""):
 
 def test_poisson_regression_agrees_with_scikit_learn(mine):
     sweep = *POISSON, "model.l2=0.1", "optimizer=gd,adam,averaged,barzilai_borwein", "optimizer.memory=0.2,0.6"
-    tasks, maker = tasks_of(*sweep, config_dir=mine)
-    data = maker.dataset(tasks[0].settings, tasks[0].plugins)
+    listed, preflight = admitted(*sweep, config_dir=mine)
+    data = preflight.data(listed[0].data)
     fitted = PoissonRegressor(alpha=0.1, tol=1e-12, solver="newton-cholesky").fit(data.x, data.y)
-    outcomes = solved(tasks, maker)
+    outcomes = solved(listed, preflight)
     assert len(outcomes) == 5
     for outcome in outcomes.values():
-        assert outcome.status == "converged" and "gap" in outcome.history
+        assert outcome.status == "converged" and outcome.history.gap is not None
         np.testing.assert_allclose(theta(outcome), [fitted.intercept_, *fitted.coef_], rtol=1e-7)
 
 
@@ -84,10 +84,10 @@ def test_a_plug_in_does_as_ours_does_alone_or_in_a_batch(mine, group, source, ou
         "stop.max_iter=5,20,30",
         f"optimizer.batch_size={batch_size}",
     )
-    tasks, maker = tasks_of(f"{group}=thing", *sweep, config_dir=mine)
-    together, alone = solved(tasks, maker), solved(tasks, maker, len(tasks))
+    listed, preflight = admitted(f"{group}=thing", *sweep, config_dir=mine)
+    together, alone = solved(listed, preflight), solved(listed, preflight, len(listed))
     for name, expected in results(f"{group}={ours}", *sweep).items():
-        np.testing.assert_allclose(together[name].history["loss"], expected.history["loss"], rtol=1e-10)
+        np.testing.assert_allclose(together[name].history.loss, expected.history.loss, rtol=1e-10)
         assert bits(together[name]) == bits(alone[name])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.data import library
+from pipeline.data import files
 from pipeline.jobs import app
 from tests.helpers import artifacts_of, edit_result, sql, write_table
 
@@ -59,8 +59,8 @@ def test_mlflow_finds_the_artifacts_of_a_moved_store(cli, run_id):
 
     shutil.move("runs", "moved é")
     cli("run", "tracking.uri=moved é", "optimizer.lr=0.1,0.3", "tracking.experiment=another")
-    files = MlflowClient(f"sqlite:///{Path('moved é/mlflow.db').absolute()}").list_artifacts(run_id)
-    assert "result.json" in {file.path for file in files}
+    listed = MlflowClient(f"sqlite:///{Path('moved é/mlflow.db').absolute()}").list_artifacts(run_id)
+    assert "result.json" in {file.path for file in listed}
 
 
 @pytest.mark.parametrize("moved", [False, True])
@@ -113,7 +113,7 @@ def test_overrides_make_a_new_linked_run(cli, store):
 @pytest.mark.parametrize("why", ["too large", "turned off"])
 def test_a_table_that_is_not_kept_must_be_unchanged(cli, store, monkeypatch, why):
     if why == "too large":
-        monkeypatch.setattr(library, "MAX_KEPT_BYTES", 100)
+        monkeypatch.setattr(files, "MAX_KEPT_BYTES", 100)
     options = ["tracking.keep_data=false"] * (why == "turned off")
     run_id = pipeline.run(*write_table("t.csv", X, Y), "optimizer.lr=0.1,0.2", *options).runs["run_id"][0]
     cli("rerun", run_id)
@@ -149,8 +149,8 @@ def test_damaged_or_missing_files_are_named(cli, run_id, name):
 
 
 def test_a_newer_format_is_refused(cli, run_id):
-    assert json.loads((artifacts_of(run_id) / "result.json").read_text())["format"] == 1
-    sql("UPDATE tags SET value = '2' WHERE key = 'gdsweep.format'")
+    assert json.loads((artifacts_of(run_id) / "result.json").read_text())["format"] == 2
+    sql("UPDATE tags SET value = '3' WHERE key = 'gdsweep.format'")
     assert "Upgrade gdsweep" in cli("show", run_id, code=2).text
 
 

@@ -9,12 +9,12 @@ from omegaconf import OmegaConf
 
 from pipeline.jobs.app import launch
 from pipeline.jobs.folder import PACKAGED
-from pipeline.jobs.job import flat, settle
+from pipeline.jobs.keys import flat
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar, parse
-from pipeline.jobs.schema import JOB_GROUPS, OPTIONS
+from pipeline.jobs.schema import OPTIONS, job_of
 from pipeline.support.errors import GdsweepError
-from tests.helpers import jobs, tasks_of
+from tests.helpers import admitted, jobs
 
 
 def values(key, *overrides, **options):
@@ -44,7 +44,7 @@ def test_jobs_equal_hydras_own_composition(axes):
         for job, point in zip(ours, itertools.product(*axes.values()), strict=True):
             config = compose("config", [f"{key}={value}" for key, value in zip(axes, point, strict=True)])
             config = OmegaConf.to_container(config, resolve=True)
-            assert job.settings == settle(flat({group: config[group] for group in JOB_GROUPS}))
+            assert job.settings == job_of(flat(config), None).settings
 
 
 def test_a_combination_of_groups_is_composed_once(monkeypatch):
@@ -60,15 +60,15 @@ def test_the_schema_knows_every_packaged_option():
 
 
 def test_a_key_is_left_out_where_it_does_not_apply():
-    tasks, _ = tasks_of("optimizer=gd,momentum", "optimizer.momentum=0.5,0.9")
-    assert [task.settings.get("optimizer.momentum") for task in tasks] == [None, None, 0.5, 0.9]
-    assert len({task.id for task in tasks}) == 3
-    assert tasks[0].name == "optimizer=gd" and tasks[3].name == "optimizer=momentum momentum=0.9"
+    listed, _ = admitted("optimizer=gd,momentum", "optimizer.momentum=0.5,0.9")
+    assert [job.settings.get("optimizer.momentum") for job in listed] == [None, None, 0.5, 0.9]
+    assert len({job.id for job in listed}) == 3
+    assert listed[0].name == "optimizer=gd" and listed[3].name == "optimizer=momentum momentum=0.9"
 
 
 def test_job_ids_ignore_spelling_and_tracking():
     def identity(*overrides):
-        return tasks_of(*overrides)[0][0].id
+        return admitted(*overrides)[0][0].id
 
     assert identity("optimizer.lr=1") == identity("optimizer.lr=1.0", "stop.max_iter=2e4", "tracking.series=[loss]")
     assert identity("optimizer.lr=1") != identity("optimizer.lr=1.0000000001")

@@ -1,0 +1,40 @@
+"""What a source of data declares."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pipeline.data.dataset import Dataset
+from pipeline.data.files import Files
+from pipeline.support.kinds import FLAG, FRACTION, SEED, whole
+from pipeline.support.parts import Part, key
+
+
+@dataclass(frozen=True)
+class Source(Part):
+    group = "data"
+
+    standardize: bool = key(FLAG, "Scale each column to size 1, after centring it if the model has an intercept")
+    degree: int = key(whole(1, 30), "Use all products of up to this many columns")
+    test_fraction: float = key(FRACTION, "The share of the rows that is held out at random")
+    seed: int = key(
+        SEED,
+        "For generated data, and for choosing the held-out rows",
+        applies=lambda source: source.is_random or source.test_fraction > 0,
+        needs="generated data, or a data.test_fraction above 0",
+    )
+
+    is_random = False  # its numbers depend on the seed
+    follows_from_keys = False  # its keys say all, so a job's id and record need nothing of its numbers
+
+    def load(self, files: Files) -> Dataset:
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        """The default name of its experiment."""
+        return self.name
+
+    @property
+    def unprepared(self) -> Self:
+        """Without the keys that only say how its numbers are used, and so equal where those numbers are."""
+        return replace(self, standardize=False, degree=1, test_fraction=0.0, seed=self.seed if self.is_random else 0)

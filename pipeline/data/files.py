@@ -1,0 +1,45 @@
+"""The users' files of one launch. Each is read once."""
+
+import hashlib
+import re
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pipeline.data.dataset import TableFile
+from pipeline.support.errors import GdsweepError, did_you_mean
+
+T = TypeVar("T")
+
+MAX_KEPT_BYTES = 100_000_000
+
+
+class Files:
+    def __init__(self, stand_ins: Mapping[str, Path] | None = None) -> None:
+        self.stand_ins = dict(stand_ins or {})  # the file to read in place of a data.path
+        self.read: dict[str, TableFile] = {}  # by data.path
+        self._contents: dict[Hashable, Any] = {}
+
+    def content(self, typed: str, form: Hashable, read: Callable[[Path], T]) -> T:
+        """What `read` makes of a file. `form` tells its ways of reading apart."""
+        if (typed, form) not in self._contents:
+            path = self.stand_ins.get(typed) or Path(typed).expanduser().absolute()
+            try:
+                if not path.exists():
+                    others = [file.name for file in path.parent.glob("*")]
+                    raise GdsweepError(f"data.path: there is no file {path}.{did_you_mean(path.name, others)}")
+                self._contents[typed, form] = read(path)
+                self.read[typed] = _described(path)
+            except OSError as error:
+                raise GdsweepError(f"data.path: cannot read {typed}: {error.strerror or error}.") from None
+        return self._contents[typed, form]
+
+
+def _described(path: Path) -> TableFile:
+    size = path.stat().st_size
+    if size > MAX_KEPT_BYTES:
+        return TableFile(str(path), size, None)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    suffix = path.suffix.lower() if re.fullmatch(r"\.[A-Za-z]{1,8}", path.suffix) else ""
+    return TableFile(str(path), size, digest + suffix)

@@ -1,0 +1,97 @@
+"""Users' own data, and the registry of all sources."""
+
+import inspect
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset, check_size, numbered
+from pipeline.data.files import Files
+from pipeline.data.generators import Classification, Conditioned, Curve, OriginLine, Regression
+from pipeline.data.shipped import BreastCancer, Diabetes, Iris
+from pipeline.support.arrays import checked_array
+from pipeline.support.errors import GdsweepError
+from pipeline.support.kinds import FLAG, NAMES, Kind, Or, Text
+from pipeline.support.parts import key
+
+if TYPE_CHECKING:
+    from pipeline.data.table import Sheet
+
+
+def _reading_key(kind: Kind, meaning: str) -> Any:
+    """Null means that it is worked out from the file."""
+    return key(Or(kind, None), meaning, in_job_id=False)
+
+
+@dataclass(frozen=True)
+class Table(Source):
+    """A file, or data from Python."""
+
+    path: str = key(Text("the path of a file"), "The file", in_job_id=False)
+    target: str | None = _reading_key(Text("a column's name"), "The column to predict")
+    features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from", in_job_id=False)
+    separator: str | None = _reading_key(Text("a character, tab or space", True), "What stands between cells")
+    decimal: str | None = _reading_key(Text("'.' or ','", True), "The decimal mark")
+    header: bool | None = _reading_key(FLAG, "Whether the first row names the columns")
+    encoding: str | None = _reading_key(Text("an encoding, such as cp1252"), "How the file's text is stored")
+    sheet: str | None = _reading_key(Text("a sheet's name or number"), "Which sheet of a workbook")
+
+    @property
+    def title(self) -> str:
+        return Path(self.path).name.lstrip(".").partition(".")[0]
+
+    def load(self, files: Files) -> Dataset:
+        from pipeline.data.table import select
+
+        dataset = select(self.read(files), self.target, self.features)
+        return replace(dataset, file=files.read[self.path])
+
+    def read(self, files: Files) -> "Sheet":
+        from pipeline.data.table import Dialect, read_sheet
+
+        dialect = Dialect(**{field.name: getattr(self, field.name) for field in fields(Dialect)})
+        return files.content(self.path, dialect, lambda path: read_sheet(path, dialect, self.path))
+
+
+class PluginSource(Source):
+    """A user's function that gives (x, y). It gets the seed if it takes one."""
+
+    is_random = True
+
+    def load(self, files: Files) -> Dataset:
+        origin, arguments = self.code.origin, self.code.arguments
+        generator = self.code.factory(self.declared_keys().keys() - {"seed"})
+        signature = inspect.signature(generator)
+        if any(name == "seed" or one.kind == one.VAR_KEYWORD for name, one in signature.parameters.items()):
+            arguments["seed"] = self.seed
+        try:
+            signature.bind(**arguments)
+        except TypeError as error:
+            raise GdsweepError(f"{origin} does not take the keys of its YAML file: {error}.") from None
+        pair = generator(**arguments)
+        if not isinstance(pair, tuple) or len(pair) != 2 or np.ndim(pair[0]) != 2 or min(np.shape(pair[0])) < 1:
+            raise GdsweepError(f"{origin} must return the pair (x, y), with x of shape (rows, features).")
+        rows, count = np.shape(pair[0])
+        check_size(rows, count, origin)
+        x = checked_array(pair[0], (rows, count), f"{origin}, for x,")
+        y = checked_array(pair[1], (rows,), f"{origin}, for y,")
+        if not (np.isfinite(x).all() and np.isfinite(y).all()):
+            raise GdsweepError(f"{origin} returned NaN or infinite values.")
+        names = tuple(map(str, getattr(pair[0], "columns", ()))) or numbered(count)
+        return Dataset(self.code.target.rpartition(".")[2], np.ascontiguousarray(x), y, names, "y")
+
+
+SOURCES: dict[str, type[Source]] = {
+    "regression": Regression,
+    "origin_line": OriginLine,
+    "classification": Classification,
+    "conditioned": Conditioned,
+    "curve": Curve,
+    "iris": Iris,
+    "diabetes": Diabetes,
+    "breast_cancer": BreastCancer,
+    "table": Table,
+}

@@ -1,0 +1,64 @@
+"""Where a descent begins."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.problems.problem import Problem
+from pipeline.support.arrays import Array
+from pipeline.support.errors import GdsweepError
+from pipeline.support.kinds import SEED, ListOf, Number
+from pipeline.support.parts import Part, key
+
+
+class Start(Part):
+    group = "init"
+
+    def theta_for(self, problem: Problem) -> Array:
+        """In the coordinates of the descent."""
+        raise NotImplementedError
+
+    def check(self, parameters: int, intercept: bool) -> None:
+        """Refuses a model that it does not suit."""
+
+
+class Zeros(Start):
+    def theta_for(self, problem: Problem) -> Array:
+        return np.zeros(problem.size)
+
+
+class Ones(Start):
+    def theta_for(self, problem: Problem) -> Array:
+        return np.ones(problem.size)
+
+
+@dataclass(frozen=True)
+class Uniform(Start):
+    seed: int = key(SEED, "Draws the start")
+
+    def theta_for(self, problem: Problem) -> Array:
+        return np.random.default_rng(self.seed).random(problem.size)
+
+
+class Normal(Uniform):
+    def theta_for(self, problem: Problem) -> Array:
+        return np.random.default_rng(self.seed).standard_normal(problem.size)
+
+
+@dataclass(frozen=True)
+class Given(Start):
+    theta: tuple[float, ...] = key(
+        ListOf(Number("a number", -1e100, 1e100), "a list of numbers, such as [0,1]"),
+        "The start, in the data's units, intercept first",
+    )
+
+    def theta_for(self, problem: Problem) -> Array:
+        return problem.from_user(np.array(self.theta))
+
+    def check(self, parameters: int, intercept: bool) -> None:
+        if len(self.theta) != parameters:
+            order = "the intercept, then one a feature" if intercept else "one a feature"
+            raise GdsweepError(f"init.theta has {len(self.theta)} values, but this model takes {parameters}: {order}.")
+
+
+STARTS: dict[str, type[Start]] = {"zeros": Zeros, "ones": Ones, "uniform": Uniform, "normal": Normal, "given": Given}

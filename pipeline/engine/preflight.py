@@ -1,0 +1,126 @@
+"""Jobs held against their data and plug-ins, before anything runs or is stored."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset
+from pipeline.data.features import expanded_count
+from pipeline.data.library import Library
+from pipeline.jobs.job import Job
+from pipeline.problems.loss import Loss
+from pipeline.problems.rows import one_blas_thread
+from pipeline.problems.sample import Sample, held_out_rows
+from pipeline.problems.targets import classes_for
+from pipeline.support.errors import GdsweepError
+from pipeline.support.plugin import Plugin, describe
+
+MAX_PARAMETERS = 200_000
+MAX_PATH_VALUES = 50_000_000
+LARGEST_EXPONENT = 100
+TRIAL_ROWS = 200  # on which a user's loss is checked
+
+
+class Size(NamedTuple):
+    rows: int = 0
+    columns: int = 0
+    parameters: int = 0
+
+
+class Preflight:
+    """Admits the jobs of one launch, and checks each distinct part of them once."""
+
+    def __init__(self, library: Library, whole_path: bool = False) -> None:
+        self.library, self.whole_path = library, whole_path
+        self.summaries: dict[str, None] = {}  # what was read
+        self.sizes: dict[str, Size] = {}  # by job id
+        self._sizes: dict[tuple[Source, Loss], Size] = {}
+        self._failures: dict[Source, str] = {}
+        self._optimizers: set[Plugin | None] = set()
+
+    def admit(self, jobs: Iterable[Job]) -> list[Job]:
+        """Gives them with their ids."""
+        with one_blas_thread(), np.errstate(all="ignore"):
+            return [self._admitted(job) for job in jobs]
+
+    def data(self, source: Source) -> Dataset | str:
+        """Or what a user's generator raised, which fails its own jobs and no others."""
+        if source not in self._failures:
+            try:
+                with one_blas_thread():
+                    return self.library.load(source)
+            except Exception as error:
+                if isinstance(error, GdsweepError) or not source.plugin:
+                    raise
+                self._failures[source] = describe(error, [source.plugin])
+        return self._failures[source]
+
+    def _admitted(self, job: Job) -> Job:
+        # Where data follows from its keys, a finished sweep is known without making it all again.
+        data = None if job.data.follows_from_keys else self.data(job.data)
+        job = job.identified(data.digest if isinstance(data, Dataset) else None)
+        if isinstance(data, str):
+            self.sizes[job.id] = Size()
+            return job
+        key = job.data if data else replace(job.data, seed=0), job.model.unpenalized
+        if key not in self._sizes:
+            self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
+        size = self.sizes[job.id] = self._sizes[key]
+        job.init.check(size.parameters, job.model.intercept)
+        if self.whole_path and (values := job.stop.max_iter * size.parameters) > MAX_PATH_VALUES:
+            raise GdsweepError(
+                f"theta in tracking.series could come to {values:,} values a run; the limit is {MAX_PATH_VALUES:,}. "
+                "Lower stop.max_iter, or leave it out."
+            )
+        if job.optimizer.plugin not in self._optimizers:
+            self._optimizers.add(job.optimizer.plugin)
+            with _only_refusals():
+                job.optimizer.check(size.parameters)
+        return job
+
+    def _checked_size(self, source: Source, loss: Loss) -> Size:
+        dataset = self.library.load(source)
+        if dataset.summary:
+            self.summaries[dataset.summary] = None
+        columns = expanded_count(len(dataset.y), len(dataset.features), source.degree) + loss.intercept
+        _check_magnitudes(dataset, source.degree)
+        classes = classes_for(loss, dataset)
+        held_out_rows(source, dataset, classes)
+        if (parameters := len(replace(loss, classes=len(classes)).is_weight(columns))) > MAX_PARAMETERS:
+            raise GdsweepError(
+                f"model={loss.name} has {parameters:,} parameters here; the limit is {MAX_PARAMETERS:,}."
+            )
+        if loss.is_foreign:
+            few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
+            with _only_refusals():
+                sample = Sample.of(loss, replace(source, test_fraction=0.0), few)
+                sample.loss.check(sample.design)
+        return Size(len(dataset.y), columns, parameters)
+
+
+@contextmanager
+def _only_refusals() -> Iterator[None]:
+    """Whatever else a plug-in raises is left to fail its own jobs, and no others."""
+    try:
+        yield
+    except GdsweepError:
+        raise
+    except Exception:
+        return
+
+
+def _check_magnitudes(dataset: Dataset, degree: int) -> None:
+    """Past these bounds, squares overflow or vanish."""
+    sizes = [*np.maximum(dataset.x.max(axis=0), -dataset.x.min(axis=0)), np.abs(dataset.y).max()]
+    powers = [degree] * len(dataset.features) + [1]
+    for name, size, power in zip([*dataset.features, dataset.target], sizes, powers, strict=True):
+        if size and abs(np.log10(size)) * power > LARGEST_EXPONENT:
+            raised = f" to the power data.degree={power}" if power > 1 else ""
+            raise GdsweepError(
+                f"Column '{name}' has values of size {size:.3g}{raised}; "
+                f"the limits are 1e-{LARGEST_EXPONENT} and 1e{LARGEST_EXPONENT}. Change its unit."
+            )

@@ -1,0 +1,55 @@
+"""The one place where `auto` becomes a value. What it comes to is declared by the parts."""
+
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset
+from pipeline.descent.rules import StopRule
+from pipeline.descent.run import Run
+from pipeline.jobs.job import Job
+from pipeline.optimizers.base import Optimizer, Outset
+from pipeline.problems.loss import Loss
+from pipeline.problems.problem import Problem
+from pipeline.problems.sample import Sample
+from pipeline.support.errors import GdsweepError
+from pipeline.support.parts import AUTO, Part, Settings
+
+P = TypeVar("P", bound=Part)
+
+
+def schedule_for(optimizer: type[Optimizer], values: Settings) -> Any:
+    """A rate that the user chose stays as it is."""
+    if values.get("optimizer.schedule") != AUTO:
+        return values.get("optimizer.schedule")
+    jitters = optimizer.jitters or values.get("optimizer.batch_size") is not None
+    return "step" if jitters and values.get("optimizer.lr") == AUTO else "constant"
+
+
+def rule_for(job: Job) -> StopRule:
+    if job.stop.tol != AUTO:
+        return job.stop
+    if not job.stop.is_relative:
+        raise GdsweepError(f"stop={job.stop.name} needs a number for stop.tol; auto is for stop=relative.")
+    return replace(
+        job.stop, tol=job.optimizer.mini_batch_tolerance if job.optimizer.batch_size else job.model.tolerance
+    )
+
+
+def sample_for(model: Loss, source: Source, dataset: Dataset) -> Sample:
+    sample = Sample.of(model, source, dataset)
+    return replace(sample, loss=_resolved(sample.loss, sample.design))
+
+
+def run_for(job: Job, problem: Problem, whole_path: bool = False) -> Run:
+    start = job.init.theta_for(problem)
+    return Run(
+        problem, start, _resolved(job.optimizer, Outset(problem, start, job.stop.max_iter)), job.stop, whole_path
+    )
+
+
+def _resolved(part: P, facts: Any) -> P:
+    for name, key in part.declared_keys().items():
+        if key.automatic and getattr(part, name) == AUTO:
+            part = key.automatic(part, facts)
+    return part

@@ -1,0 +1,63 @@
+"""What a swept override stands for."""
+
+import math
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Override, RangeSweep
+
+from pipeline.jobs.axes import MAX_JOBS, Axis, Interval, too_many
+from pipeline.jobs.keys import GROUPS
+from pipeline.jobs.overrides import is_plain
+from pipeline.jobs.schema import KEYS
+from pipeline.support.errors import GdsweepError
+
+
+def axis_of(override: Override, loader: ConfigLoader) -> Axis:
+    key, sweep, line = override.key_or_group, override.value(), override.input_line
+    prefix = None if is_plain(override) else override.get_key_element()
+    values: Sequence[Any]
+    if isinstance(sweep, IntervalSweep):
+        return Axis(key, _interval(override, sweep), prefix)
+    if "log" in getattr(sweep, "tags", ()):
+        raise GdsweepError(f"{line}: the log tag needs an interval, as in tag(log,interval(1e-4,1)).")
+    if isinstance(sweep, RangeSweep):
+        values = _range(override, sweep)
+    elif isinstance(sweep, ChoiceSweep):
+        convert = Override._get_value_element_as_str if prefix else Override._convert_value
+        values = [convert(value) for value in sweep.list]
+    elif isinstance(sweep, Glob) and key in GROUPS:
+        values = sweep.filter(loader.get_group_options(key))
+    else:
+        raise GdsweepError(f"{line}: glob chooses among a group's options, and {key} is no group.")
+    if not values:
+        hint = f"The options are {', '.join(loader.get_group_options(key))}." if key in GROUPS else "Check its bounds."
+        raise GdsweepError(f"{line} gives no values, so the sweep is empty. {hint}")
+    return Axis(key, values, prefix)
+
+
+def _interval(override: Override, sweep: IntervalSweep) -> Interval:
+    assert sweep.start is not None and sweep.end is not None
+    key, log = override.key_or_group, "log" in sweep.tags
+    if not -1e300 < sweep.start < sweep.end < 1e300 or (log and sweep.start <= 0):
+        wanted = "finite, rising and above 0" if log else "finite and rising"
+        raise GdsweepError(f"{override.input_line}: the bounds must be {wanted}.")
+    whole = isinstance(sweep.start, int) or (key in KEYS and getattr(KEYS[key].bare_kind, "whole", False))
+    if whole and math.ceil(sweep.start) > sweep.end:
+        raise GdsweepError(f"{override.input_line} holds no whole number, which {key} must be.")
+    return Interval(sweep.start, sweep.end, log, whole)
+
+
+def _range(override: Override, sweep: RangeSweep) -> Sequence[float]:
+    # In decimal, so that range(0.1,0.4,0.1) ends on 0.3 and not on 0.30000000000000004.
+    bounds = sweep.start, sweep.stop, sweep.step
+    start, stop, step = (Decimal(repr(bound)) for bound in bounds)
+    if not (step and (start + stop + step).is_finite()):
+        raise GdsweepError(f"{override.input_line}: a range needs finite bounds and a step other than 0.")
+    count = math.ceil((stop - start) / step)
+    if count > MAX_JOBS:
+        raise too_many(count, str(override.input_line))
+    number = int if all(isinstance(bound, int) for bound in bounds) else float
+    return [number(start + index * step) for index in range(count)]

@@ -1,0 +1,1 @@
+"""The optimizers, a family a file. Each steps many runs at once."""

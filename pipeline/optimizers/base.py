@@ -1,0 +1,116 @@
+"""What an optimizer declares."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+from pipeline.optimizers.oracle import Oracle
+from pipeline.optimizers.schedules import SCHEDULES, Pace, decay_period
+from pipeline.optimizers.theory import Recurrence
+from pipeline.problems.problem import Point, Problem
+from pipeline.support.arrays import Array
+from pipeline.support.kinds import MAX_STEPS, POSITIVE, SEED, Choice, Kind, Number, Or, whole
+from pipeline.support.parts import AUTO, Part, key
+from pipeline.support.words import either
+
+
+class Outset(NamedTuple):
+    """What automatic keys are worked out from."""
+
+    problem: Problem
+    start: Array
+    max_iter: int
+
+
+class NoState(NamedTuple):
+    pass
+
+
+def _schedule_key(name: str, kind: Kind, meaning: str, **facts: Any) -> Any:
+    readers = [option for option, schedule in SCHEDULES.items() if name in schedule.keys]
+    needs = f"optimizer.schedule={either(readers)}"
+    return key(kind, meaning, applies=lambda optimizer: optimizer.schedule in readers, needs=needs, **facts)
+
+
+def _with_decay_period(optimizer: "Optimizer", outset: Outset) -> "Optimizer":
+    return replace(optimizer, decay_steps=decay_period(outset.problem, optimizer.batch_size, outset.max_iter))
+
+
+@dataclass(frozen=True)
+class Optimizer(Part):
+    """Most need only give `init` and `update`.
+
+    Those two and `step` serve several runs at once: each key that is a number is then a column with a row for each
+    run. The state is a NamedTuple of arrays with the runs first, and is replaced rather than changed.
+    """
+
+    group = "optimizer"
+
+    lr: float = key(
+        Or(POSITIVE, AUTO), "The learning rate", automatic=lambda optimizer, outset: optimizer.at_safe_rate(outset)
+    )
+    batch_size: int | None = key(
+        Or(whole(1, 100_000_000), None), "The rows of a mini-batch; null is all rows", same_in_batch=True
+    )
+    seed: int = key(
+        SEED,
+        "Shuffles the mini-batches",
+        applies=lambda optimizer: optimizer.batch_size is not None,
+        needs="optimizer.batch_size",
+    )
+    schedule: str = key(Choice((AUTO, *SCHEDULES)), "How the rate changes from step to step")
+    decay: float = _schedule_key(
+        "decay", Number("a number above 0 and at most 1", 0, 1, open_below=True), "What each decay leaves of the rate"
+    )
+    decay_steps: int = _schedule_key(
+        "decay_steps", Or(whole(1, MAX_STEPS), AUTO), "The steps between decays", automatic=_with_decay_period
+    )
+
+    finds_its_rate = False  # by trying lengths on all rows, so it takes no mini-batches
+    normalizes = False  # its steps are about lr long, whatever the gradient's size
+    jitters = False  # at a constant rate it never comes to rest, even on all rows
+    is_foreign = False  # its code may raise
+    mini_batch_tolerance = 1e-5  # for stop.tol=auto
+
+    def init(self, point: Point) -> Any:
+        return NoState()
+
+    def update(self, theta: Array, gradient: Array, state: Any, lr: Array) -> tuple[Array, Any]:
+        """The next theta and state."""
+        raise NotImplementedError
+
+    def step(self, oracle: Oracle, point: Point, state: Any, lr: Array) -> tuple[Point, Any]:
+        """The next point and state: after one update, or an epoch of them."""
+        if self.batch_size is None:
+            theta, state = self.update(point.theta, point.gradient, state, lr)
+            return oracle.at(theta), state
+        theta = point.theta
+        for gradient_at in oracle.epoch(self.batch_size):
+            theta, state = self.update(theta, gradient_at(theta), state, lr)
+        return oracle.for_the_log(theta), state
+
+    def check(self, parameters: int) -> None:
+        """Refuses an optimizer that is wrongly written."""
+
+    def rates(self, steps: Array, max_iter: Array) -> Array:
+        """For the update from each of these steps."""
+        return self.lr * SCHEDULES[self.schedule].share(steps, Pace(self.decay, self.decay_steps, max_iter))
+
+    def at_safe_rate(self, outset: Outset) -> Self:
+        """For lr=auto: one over the largest curvature."""
+        curvature = outset.problem.curvature(outset.start) * outset.problem.batch_steepness(self.batch_size)
+        return replace(self, lr=float(self.noise_damping / curvature))
+
+    @property
+    def noise_damping(self) -> float:
+        """The share of the safe rate that is left, for an optimizer that adds up the noise of mini-batches."""
+        return 1.0
+
+    @property
+    def recurrence(self) -> Recurrence | None:
+        """Its theory, where it has one."""
+        return None
+
+    def metrics(self) -> dict[str, float]:
+        """The numbers that its automatic keys came to."""
+        values = {name: getattr(self, name) for name, spec in self.declared_keys().items() if spec.automatic}
+        return {name: value for name, value in values.items() if value is not None}

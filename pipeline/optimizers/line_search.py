@@ -1,0 +1,85 @@
+"""Steps whose length is tried on the full loss. `lr` is the first length tried."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.oracle import Oracle
+from pipeline.problems.problem import Point
+from pipeline.support.arrays import Array
+from pipeline.support.kinds import INNER_FRACTION, Number
+from pipeline.support.parts import key
+
+MAX_TRIALS = 200  # at the usual shrink, they span sixty powers of ten
+ROUNDING = 1e-14  # of a loss, as a share of its size
+LONGEST = 1e300  # a length that can still be doubled
+
+
+class Search(NamedTuple):
+    length: Array  # to try first
+    first_loss: Array
+    recent: Array  # the last few losses; a step need only get below the highest
+
+
+@dataclass(frozen=True)
+class LineSearch(Optimizer):
+    armijo: float = key(INNER_FRACTION, "The share of the promised fall in the loss that a step must achieve")
+    shrink: float = key(Number("a number from 0.01 to 0.9", 0.01, 0.9), "What a failed trial leaves of the length")
+    schedule: str = "constant"  # and so no key
+
+    finds_its_rate = True
+    memory = 1
+
+    def next_length(self, length: Array, point: Point, found: Point) -> Array:
+        """Where the next search begins."""
+        raise NotImplementedError
+
+    def init(self, point: Point) -> Search:
+        return Search(np.ravel(self.lr), np.abs(point.loss), np.repeat(point.loss[:, None], self.memory, axis=1))
+
+    def step(self, oracle: Oracle, point: Point, state: Search, lr: Array) -> tuple[Point, Search]:
+        """Shrink the length t until loss(theta - t g) <= ceiling - armijo t |g|^2."""
+        lengths, slope = state.length.copy(), np.vecdot(point.gradient, point.gradient)
+        armijo, shrink, ceiling = np.ravel(self.armijo), np.ravel(self.shrink), state.recent.max(axis=1)
+        noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
+        found, runs = Point(*(values.copy() for values in point)), np.arange(len(lengths))
+        oracle.charge(runs)
+        for _ in range(MAX_TRIALS):
+            trial = oracle.trial(point.theta[runs] - lengths[runs, None] * point.gradient[runs], runs)
+            # Where the loss is too flat to tell, the slope can: the same test, for a quadratic (Hager and Zhang).
+            flat = np.abs(trial.loss - ceiling[runs]) <= noise[runs]
+            accepted = np.where(
+                flat,
+                np.vecdot(trial.gradient, point.gradient[runs]) >= (2 * armijo[runs] - 1) * slope[runs],
+                trial.loss <= (ceiling - armijo * lengths * slope)[runs],
+            )
+            oracle.charge(runs[flat & ~accepted])
+            for values, tried in zip(found, trial, strict=True):
+                values[runs[accepted]] = tried[accepted]
+            runs = runs[~accepted]
+            if not len(runs):
+                break
+            lengths[runs] *= shrink[runs]
+        recent = np.concatenate([state.recent[:, 1:], found.loss[:, None]], axis=1)
+        return found, Search(self.next_length(lengths, point, found), state.first_loss, recent)
+
+
+class Backtracking(LineSearch):
+    """Armijo's rule. Each search begins one notch above the last length, so the length can grow too."""
+
+    def next_length(self, length: Array, point: Point, found: Point) -> Array:
+        return np.minimum(length / np.ravel(self.shrink), LONGEST)
+
+
+class BarzilaiBorwein(LineSearch):
+    """t = s.s / s.y for the last changes s in theta and y in g, under a non-monotone Armijo rule (Raydan)."""
+
+    memory = 50
+
+    def next_length(self, length: Array, point: Point, found: Point) -> Array:
+        moved = found.theta - point.theta
+        secant = np.vecdot(moved, moved) / np.vecdot(moved, found.gradient - point.gradient)
+        # Where the loss is straight or bends down, the formula says nothing: go further.
+        return np.where((secant > 0) & (secant < np.inf), secant, np.minimum(2 * length, LONGEST))

@@ -1,0 +1,50 @@
+"""An optimizer's one way to its problem. It counts what is asked of it, so that costs are fair."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.problems.problem import Objective, Point
+from pipeline.support.arrays import Array
+
+
+class Cost(NamedTuple):
+    """Of each run so far."""
+
+    gradient_evals: Array
+    loss_evals: Array
+
+
+class Oracle:
+    def __init__(self, objective: Objective, shufflers: Sequence[np.random.Generator], cost: Cost) -> None:
+        self._objective, self._shufflers = objective, shufflers
+        self._gradient_evals, self._loss_evals = cost
+
+    @property
+    def cost(self) -> Cost:
+        return Cost(self._gradient_evals, self._loss_evals)
+
+    def at(self, theta: Array) -> Point:
+        """The loss and gradient of every run, for one gradient each."""
+        self._gradient_evals = self._gradient_evals + 1
+        return self._objective.at(theta)
+
+    def trial(self, theta: Array, runs: Array) -> Point:
+        """The same for some of the runs, for one loss each. Using a trial's gradient must be charged."""
+        self._loss_evals = self._loss_evals.copy()
+        self._loss_evals[runs] += 1
+        return (self._objective if len(runs) == len(self._loss_evals) else self._objective.take(runs)).at(theta)
+
+    def charge(self, runs: Array) -> None:
+        self._gradient_evals = self._gradient_evals.copy()
+        self._gradient_evals[runs] += 1
+
+    def epoch(self, batch_size: int) -> Iterator[Callable[[Array], Array]]:
+        """The gradient on each mini-batch of a shuffled pass over the rows, which costs one gradient in all."""
+        self._gradient_evals = self._gradient_evals + 1
+        return self._objective.epoch(self._shufflers, batch_size)
+
+    def for_the_log(self, theta: Array) -> Point:
+        """Free of charge, so the optimizer may not steer by it."""
+        return self._objective.at(theta)

@@ -1,0 +1,17 @@
+"""The optimizers, by the names that configs and records use."""
+
+from pipeline.optimizers.adaptive import Adagrad, Adam, RmsProp
+from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.line_search import Backtracking, BarzilaiBorwein
+from pipeline.optimizers.momentum import GradientDescent, Momentum, Nesterov
+
+OPTIMIZERS: dict[str, type[Optimizer]] = {
+    "gd": GradientDescent,
+    "momentum": Momentum,
+    "nesterov": Nesterov,
+    "adagrad": Adagrad,
+    "rmsprop": RmsProp,
+    "adam": Adam,
+    "backtracking": Backtracking,
+    "barzilai_borwein": BarzilaiBorwein,
+}

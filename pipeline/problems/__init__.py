@@ -1,0 +1,1 @@
+"""What is minimized: losses on rows of data, their penalty, and their optima."""

@@ -1,0 +1,99 @@
+"""What a loss on rows of data declares."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pipeline.problems.design import Design
+from pipeline.problems.penalty import Penalty
+from pipeline.problems.problem import TIGHT, Optimum, Problem
+from pipeline.problems.rows import Rows
+from pipeline.support.arrays import Array
+from pipeline.support.kinds import FLAG, NOT_NEGATIVE
+from pipeline.support.parts import Part, key
+
+NO_CLASSES, TWO_CLASSES, MANY_CLASSES = range(0), range(2, 3), range(2, 101)
+
+
+@dataclass(frozen=True)
+class Loss(Part):
+    """Theta begins with `units` rows of weights on the data's columns, each with its intercept first.
+
+    A convex loss of one score a row need only give `evaluate` and its `curvature`.
+    """
+
+    group = "model"
+
+    intercept: bool = key(FLAG, "Whether the model has a constant term")
+    l2: float = key(NOT_NEGATIVE, "Adds l2 / 2 times the squared weights to the loss, never an intercept")
+    classes: int = 0  # how many the data has, once it is known; none for regression
+
+    # The targets that it takes.
+    takes_values = True
+    takes_labels_as_values = False
+    class_counts = NO_CLASSES
+
+    convex = True
+    quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
+    curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
+    is_foreign = False  # its code may raise, and cannot take a set of rows for each run
+    default_start = "zeros"
+    tolerance = TIGHT  # for stop.tol=auto
+
+    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
+        """The loss and its gradient for each run, summed over the rows."""
+        raise NotImplementedError
+
+    @property
+    def penalty(self) -> Penalty:
+        return Penalty(self.l2)
+
+    @cached_property
+    def unpenalized(self) -> Self:
+        return replace(self, l2=0.0)
+
+    @property
+    def units(self) -> int:
+        return 1
+
+    def first_layer(self, theta: Array, columns: int) -> Array:
+        """(..., units, columns)"""
+        return theta[..., : self.units * columns].reshape(*theta.shape[:-1], -1, columns)
+
+    def is_weight(self, columns: int) -> Array:
+        """1 for each weight and 0 for each intercept."""
+        return np.tile(np.arange(columns) >= self.intercept, self.units).astype(float)
+
+    def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
+        return list(columns)
+
+    def encode(self, y: Array) -> Array:
+        """The target as the loss wants it, from values or from class numbers."""
+        return 2 * y - 1 if self.classes else y
+
+    def predict(self, theta: Array, rows: Rows) -> Array:
+        """(runs, rows), encoded like the target. NaN where it makes no predictions."""
+        scores = rows.forward(theta)
+        return np.where(scores >= 0, 1.0, -1.0) if self.classes else scores
+
+    def probabilities(self, theta: Array, rows: Rows) -> Array | None:
+        """(runs, classes, rows), where the model has them."""
+        return None
+
+    def check(self, sample: Design) -> None:
+        """Refuses a loss that is wrongly written, given a few rows."""
+
+    def largest_curvature(self, of_scores: float, design: Design, start: Array) -> float:
+        """Given that of a linear model with this loss."""
+        return of_scores
+
+    def irregular_optimum(self, problem: Problem, design: Design, lowest: Array) -> Optimum | None:
+        """Where the unpenalized loss has no single finite optimum. `lowest` is as near optimal as can be had."""
+        return None
+
+    def dead_end(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> str:
+        """Why no descent can get from here to a minimum, and the remedy, where that is so."""
+        return ""

@@ -1,0 +1,95 @@
+"""A network with one hidden layer of tanh units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pipeline.problems.classification import SEPARABLE, cross_entropy, softmax
+from pipeline.problems.design import Design
+from pipeline.problems.loss import MANY_CLASSES, NO_CLASSES, Loss
+from pipeline.problems.penalty import Penalty
+from pipeline.problems.regression import squared_error
+from pipeline.problems.rows import Rows
+from pipeline.support.arrays import Array
+from pipeline.support.kinds import Choice, whole
+from pipeline.support.parts import key
+
+
+@dataclass(frozen=True)
+class Mlp(Loss):
+    """Squared error on values, cross-entropy on classes. Theta is the hidden rows, then the output rows."""
+
+    hidden: int = key(whole(1, 4096), "How many tanh units")
+    task: str = key(Choice(("auto", "regression", "classification")), "Whether the target is values or classes")
+
+    convex = False
+    default_start = "normal"  # zero is a saddle
+    tolerance = 1e-6
+
+    @cached_property
+    def takes_values(self) -> bool:  # type: ignore[override]
+        return self.task != "classification"
+
+    @cached_property
+    def class_counts(self) -> range:  # type: ignore[override]
+        return NO_CLASSES if self.task == "regression" else MANY_CLASSES
+
+    @property
+    def units(self) -> int:
+        return self.hidden
+
+    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
+        activations, outer, scores = self._forward(theta, rows)
+        if self.classes:
+            loss, slopes = cross_entropy(scores, rows.y)
+        else:
+            loss, slopes = squared_error(scores[:, 0], rows.y)
+            slopes = slopes[:, None]
+        units = slice(int(self.intercept), None)
+        inner_slopes = (outer.mT @ slopes)[:, units] * (1 - np.square(activations[:, units]))
+        layers = rows.backward(inner_slopes), slopes @ activations.mT
+        return loss, np.concatenate([layer.reshape(len(theta), -1) for layer in layers], axis=1)
+
+    def encode(self, y: Array) -> Array:
+        return y
+
+    def predict(self, theta: Array, rows: Rows) -> Array:
+        scores = self._forward(theta, rows)[2]
+        return scores.argmax(axis=1) if self.classes else scores[:, 0]
+
+    def probabilities(self, theta: Array, rows: Rows) -> Array | None:
+        return softmax(self._forward(theta, rows)[2]) if self.classes else None
+
+    def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
+        units = [f"hidden{number}" for number in range(1, self.hidden + 1)]
+        outputs = [f"output {label}" for label in classes] or ["output"]
+        inputs = ["intercept", *units] if self.intercept else units
+        inner = [f"{unit}/{column}" for unit in units for column in columns]
+        return inner + [f"{output}/{unit}" for output in outputs for unit in inputs]
+
+    def is_weight(self, columns: int) -> Array:
+        outer = np.arange(self.hidden + self.intercept) >= self.intercept
+        return np.concatenate([super().is_weight(columns), np.tile(outer, self.classes or 1)])
+
+    def largest_curvature(self, of_scores: float, design: Design, start: Array) -> float:
+        """It grows with the output weights, which end up about as large as the target."""
+        outer = start[self.hidden * design.p :]
+        return self.hidden + 1 + of_scores * max(float(outer @ outer), 1.0 if self.classes else 4 * design.y_size**2)
+
+    def dead_end(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> str:
+        if self.classes and not penalty and loss * design.n < np.log(2):  # one wrong row would cost that
+            return SEPARABLE
+        layer = self.first_layer(theta, design.p)
+        if not layer.any() or (len(layer) > 1 and np.allclose(layer, layer[0], rtol=1e-9, atol=0)):
+            return "all hidden units are alike, which is a saddle; start at random with init=normal"
+        return ""
+
+    def _forward(self, theta: Array, rows: Rows) -> tuple[Array, Array, Array]:
+        runs, (p, n) = len(theta), rows.columns.shape[-2:]
+        inner = theta[:, : self.hidden * p].reshape(runs, self.hidden, p)
+        outer = np.ascontiguousarray(theta[:, self.hidden * p :]).reshape(runs, self.classes or 1, -1)
+        activations = np.ones((runs, self.hidden + self.intercept, n))
+        activations[:, int(self.intercept) :] = np.tanh(rows.forward(inner))
+        return activations, outer, outer @ activations

@@ -1,0 +1,80 @@
+"""A dataset as one loss sees it: split, expanded, standardized, and with names for theta."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset
+from pipeline.data.features import held_out_of, polynomial, polynomial_names
+from pipeline.problems.design import Design
+from pipeline.problems.loss import Loss
+from pipeline.problems.objective import blocks_for
+from pipeline.problems.rows import Rows, total
+from pipeline.problems.targets import class_numbers, classes_for
+from pipeline.support.arrays import Array
+from pipeline.support.errors import GdsweepError
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """It has no penalty, so that runs with any can share it."""
+
+    loss: Loss
+    classes: tuple[str, ...]
+    names: list[str]  # of theta
+    design: Design  # the training rows
+    test: list[Rows]
+
+    @classmethod
+    def of(cls, loss: Loss, source: Source, dataset: Dataset) -> "Sample":
+        classes = classes_for(loss, dataset)
+        loss, test = replace(loss.unpenalized, classes=len(classes)), held_out_rows(source, dataset, classes)
+        x, y = polynomial(dataset.x, source.degree), loss.encode(class_numbers(dataset, classes))
+        train = ~test if test.any() else slice(None)
+        design = Design(x[train], y[train], loss.intercept, source.standardize)
+        held = design.scaling.blocks(x[test], y[test]) if test.any() else []
+        return cls(loss, classes, _names(loss, dataset, source.degree, classes), design, held)
+
+    def scores(self, theta: Array) -> dict[str, Array]:
+        """Accuracy or R squared of each theta, on the training rows and on any held-out ones."""
+        name, design = "accuracy" if self.classes else "r2", self.design
+        found = {name: self._score(theta, design.blocks if self.classes else blocks_for(self.loss, design), design.y)}
+        if self.test:
+            found[f"test_{name}"] = self._score(theta, self.test, np.concatenate([rows.y for rows in self.test]))
+        return found
+
+    def _score(self, theta: Array, blocks: list[Rows], y: Array) -> Array:
+        def misfit(theta: Array, rows: Rows) -> tuple[Array]:
+            errors = self.loss.predict(theta, rows) - rows.y
+            return (np.count_nonzero(errors, axis=-1) if self.classes else np.vecdot(errors, errors),)
+
+        (misfits,) = total(misfit, theta, blocks)
+        if self.classes:
+            return (len(y) - misfits) / len(y)
+        return 1 - misfits / (len(y) * y.var() if y.min() < y.max() else np.nan)
+
+
+def held_out_rows(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Array:
+    test = held_out_of(dataset, source.test_fraction, source.seed)
+    if classes and test.any() and len(np.unique(dataset.y[~test])) < len(classes):
+        raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
+    return test
+
+
+def _names(loss: Loss, dataset: Dataset, degree: int, classes: tuple[str, ...]) -> list[str]:
+    """Distinct. Where a name of ours meets one of the data's, ours gives way."""
+    ours = ["intercept"] if loss.intercept else []
+    columns = _distinct(
+        ours + polynomial_names(dataset.features, degree), range(len(ours), len(ours) + len(dataset.features))
+    )
+    return _distinct(loss.parameter_names(columns, classes), range(0))
+
+
+def _distinct(names: list[str], first: range) -> list[str]:
+    taken: set[str] = set()
+    for at in [*first, *(at for at in range(len(names)) if at not in first)]:
+        while names[at] in taken:
+            names[at] = f"({names[at]})"
+        taken.add(names[at])
+    return names

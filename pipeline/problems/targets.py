@@ -1,0 +1,46 @@
+"""Whether a dataset's target is values or classes to a loss."""
+
+import numpy as np
+
+from pipeline.data.dataset import Dataset
+from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
+from pipeline.problems.registry import MODELS
+from pipeline.support.arrays import Array
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import either
+
+FEW_VALUES = 20  # a target of no more whole numbers than this is likely to be labels
+
+
+def classes_for(loss: Loss, dataset: Dataset) -> tuple[str, ...]:
+    """The labels that the loss tells apart, or none for regression. Refuses a loss that does not suit them."""
+    if not loss.class_counts:
+        if dataset.classes and not loss.takes_labels_as_values:
+            raise _unsuited(loss, dataset, len(dataset.classes), "fits numbers")
+        return ()
+    values = np.unique(dataset.y)
+    if loss.takes_values and not (dataset.classes or dataset.has_class_numbers or len(values) == 2):
+        return ()
+    if len(values) not in loss.class_counts or (len(values) > 2 and np.any(values % 1)):
+        wanted = "two" if loss.class_counts == TWO_CLASSES else f"2 to {loss.class_counts[-1]}"
+        raise _unsuited(loss, dataset, len(values), f"needs {wanted} classes")
+    return dataset.classes or tuple(np.format_float_positional(value, trim="-") for value in values)
+
+
+def class_numbers(dataset: Dataset, classes: tuple[str, ...]) -> Array:
+    """The target as it is, where there are no classes."""
+    return np.unique(dataset.y, return_inverse=True)[1].astype(float) if classes and not dataset.classes else dataset.y
+
+
+def _unsuited(loss: Loss, dataset: Dataset, count: int, wants: str) -> GdsweepError:
+    labels = bool(dataset.classes) or (count <= FEW_VALUES and not np.any(dataset.y % 1))
+    if count == 1 or (labels and count not in MANY_CLASSES):
+        remedy = "Choose another data.target."
+    else:
+        others = {name: model() for name, model in MODELS.items()}
+        suited = [
+            name for name, other in others.items() if (count in other.class_counts if labels else other.takes_values)
+        ]
+        remedy = f"Use model={either(suited)}, or another data.target."
+    kind = "distinct values" if not labels else "class" if count == 1 else "classes"
+    return GdsweepError(f"model={loss.name} {wants}, but the target '{dataset.target}' has {count:,} {kind}. {remedy}")

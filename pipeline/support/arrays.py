@@ -1,0 +1,25 @@
+"""NumPy arrays, as every folder names them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.support.errors import GdsweepError
+
+Array = NDArray[Any]
+
+
+def norms(vectors: Array) -> Array:
+    """The length of each vector along the last axis."""
+    return np.sqrt(np.vecdot(vectors, vectors))
+
+
+def checked_array(result: Any, shape: tuple[int, ...], caller: str) -> Array:
+    """What a user's function returned, as floats of the expected shape."""
+    array = np.asarray(result)
+    if array.dtype.kind not in "fiub":
+        raise GdsweepError(f"{caller} returned {type(result).__name__}, where numbers were expected.")
+    if array.shape != shape:
+        raise GdsweepError(f"{caller} returned shape {array.shape}, where {shape} was expected.")
+    return array.astype(float)

@@ -1,0 +1,115 @@
+"""Users' own code. Its source travels with the job, so what runs is exactly what was hashed."""
+
+import hashlib
+import importlib.util
+import inspect
+import json
+import sys
+import traceback
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from pipeline.support.errors import GdsweepError
+
+
+@dataclass(frozen=True)
+class Plugin:
+    target: str  # module.Name
+    group: str
+    file: str
+    source: bytes = field(repr=False)
+    arguments_json: str = "{}"  # the other keys of its YAML file, as text so that a plug-in can be hashed
+
+    @classmethod
+    def read(cls, target: str, group: str, file: Path) -> "Plugin":
+        return cls(target, group, str(file.absolute()), file.read_bytes().replace(b"\r\n", b"\n"))
+
+    @classmethod
+    def find(cls, target: Any, group: str, folders: Sequence[Path]) -> "Plugin":
+        """Beside its YAML file, in the config folder, in the working directory, or else installed."""
+        module = module_of(target)
+        name = module.replace(".", "/") + ".py"
+        for folder in [*(folder / group for folder in folders), *folders, Path.cwd()]:
+            if (folder / name).is_file():
+                return cls.read(target, group, folder / name)
+        try:
+            spec = importlib.util.find_spec(module)
+        except ImportError:
+            spec = None
+        if spec is None or not (spec.origin or "").endswith(".py"):
+            raise GdsweepError(
+                f"{group}._target_={target}: found no {name} in the config folder or the working directory."
+            )
+        return cls.read(target, group, Path(str(spec.origin)))
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.source).hexdigest()[:32]
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return json.loads(self.arguments_json)
+
+    @property
+    def origin(self) -> str:
+        return f"{self.target} in {self.file}"
+
+    def _load(self) -> Any:
+        module, _, attribute = self.target.rpartition(".")
+        package = module.rpartition(".")[0]
+        unique = f"_gdsweep_{hashlib.sha256(self.file.encode() + self.source).hexdigest()}"
+        name = f"{package}.{unique}" if package else unique
+        if name not in sys.modules:
+            loaded = sys.modules[name] = ModuleType(name)
+            loaded.__file__, loaded.__package__ = self.file, package
+            try:
+                exec(compile(self.source, self.file, "exec"), vars(loaded))
+            except (Exception, SystemExit) as error:
+                del sys.modules[name]
+                raise GdsweepError(f"Cannot import {self.file}: {describe(error, [self])}") from None
+        if not callable(found := getattr(sys.modules[name], attribute, None)):
+            raise GdsweepError(f"{self.file} defines no class or function {attribute}.")
+        return found
+
+    def factory(self, reserved: Collection[str]) -> Any:
+        """The class or function. It may take no argument that is named like a key of its whole group."""
+        factory = self._load()
+        for name in inspect.signature(factory).parameters:
+            if name in reserved:
+                raise GdsweepError(
+                    f"{self.origin} takes '{name}', but {self.group}.{name} is gdsweep's own key. Rename yours."
+                )
+        return factory
+
+    def instance(self, reserved: Collection[str], methods: Sequence[str]) -> Any:
+        """A new object of the class, which must have these methods."""
+        factory = self.factory(reserved)
+        try:
+            instance = factory(**self.arguments)
+        except Exception as error:
+            raise GdsweepError(f"Cannot make {self.origin} from {self.arguments}: {describe(error, [self])}") from None
+        if missing := [method for method in methods if not hasattr(instance, method)]:
+            raise GdsweepError(f"{self.origin} has no method {missing[0]}().")
+        return instance
+
+
+FindPlugin = Callable[[str, str], Plugin]  # from its target and its group
+
+
+def module_of(target: Any) -> str:
+    parts = str(target).split(".")
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        raise GdsweepError(f"_target_ must be MODULE.NAME, such as poisson.Poisson for poisson.py; got {target!r}.")
+    return ".".join(parts[:-1])
+
+
+def describe(error: BaseException, plugins: Iterable[Plugin]) -> str:
+    """One line, which names the place in a plug-in where there is one."""
+    files = {plugin.file for plugin in plugins}
+    places = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename in files]
+    text = str(error) if isinstance(error, GdsweepError) else f"{type(error).__name__}: {error}"
+    return " ".join(text.split())[:1000] + (f" ({places[-1].filename}, line {places[-1].lineno})" if places else "")
