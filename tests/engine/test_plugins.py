@@ -173,3 +173,24 @@ class Thing:
     pairs = "data.classes=[setosa,virginica],[versicolor,virginica]"
     apart, mixed = results("data=iris", pairs, "model=thing", "optimizer=barzilai_borwein", config_dir=mine).values()
     assert (apart.status, mixed.status) == ("stalled", "converged") and "no finite optimum" in apart.reason
+
+
+@pytest.mark.parametrize("runs", [2, 3])
+def test_a_vectorized_state_is_never_sliced_by_its_shape(mine, runs):
+    plug_in(
+        "optimizer",
+        """
+import numpy as np
+class Thing:
+    vectorized = True
+    def init(self, theta): return {"scales": np.array([1.0, 0.5]), "velocity": 0 * theta}
+    def update(self, theta, gradient, state, lr):
+        state["velocity"] = 0.5 * state["velocity"] + gradient * state["scales"]
+        return theta - lr * state["velocity"], state
+""",
+    )
+    budgets = ",".join(["3", "20", "11"][:runs])
+    listed, preflight = admitted("optimizer=thing", "optimizer.lr=0.1", f"stop.max_iter={budgets}", config_dir=mine)
+    together, alone = solved(listed, preflight), solved(listed, preflight, runs)
+    assert list(map(bits, together.values())) == list(map(bits, alone.values()))
+    assert {outcome.status for outcome in together.values()} == {"max_iter"}
