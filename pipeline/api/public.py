@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
 from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
-from pipeline.api.study import Study, load
+from pipeline.api.study import Study, launched, load
 from pipeline.data.in_memory import Table, as_file
 from pipeline.jobs.overrides import literal
 from pipeline.support.observer import Observer
@@ -32,7 +32,7 @@ def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir:
     with as_file(data) as stand_ins:
         lines += [line for name in stand_ins for line in ("data=table", f"data.path={name}")]
         outcome = launch_sweep([*lines, *overrides], Observer(), config_dir, stand_ins=stand_ins)
-    return Study(outcome.experiment, outcome.address, outcome.runs)
+    return launched(outcome)
 
 
 def rerun(*run_ids: str, experiment: str | None = None, uri: Uri = None, allow: Allowed = ()) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def rerun(*run_ids: str, experiment: str | None = None, uri: Uri = None, allow: 
 def vary(run_id: str, *overrides: str, uri: Uri = None, allow: Allowed = ()) -> Study:
     """Store new runs that differ from a stored one by these overrides, and are linked to it."""
     outcome = vary_runs([run_id], None, overrides, Observer(), uri, allow)
-    return Study(outcome.experiment, outcome.address, outcome.runs)
+    return launched(outcome)
 
 
 def figures(run_id: str, *, uri: Uri = None, allow: Allowed = ()) -> dict[str, "Figure"]:

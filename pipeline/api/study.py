@@ -3,36 +3,49 @@
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from pipeline.engine.lookup import experiment_runs, find_experiment
-from pipeline.record.reading import read_histories
+from pipeline.record.record import Record
+from pipeline.report.contests import HELD_OUT, with_rivals
+from pipeline.report.edges import edges
 from pipeline.report.frames import histories_frame, runs_frame
-from pipeline.report.ranking import HELD_OUT, Ranking, rank
+from pipeline.report.latex import latex
+from pipeline.report.overall import cost_ratios, overall_order
+from pipeline.report.ranking import NO_KEY, Ranking, rank
+from pipeline.report.sheets import Sheet, sheets
 from pipeline.report.spreadsheet import csv_text
 from pipeline.report.where import where as filtered
-from pipeline.report.wording import Cells, cells, tally, troubles, winner
+from pipeline.report.wording import tally, troubles, winner, winner_within
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import StoredRun
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from pipeline.report.sweep_plots import Curves
+    from pipeline.engine.outcome import Outcome
+    from pipeline.report.contours import Surface
+    from pipeline.report.sources import Sources
+    from pipeline.report.style import Picture
 
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """Some runs of one experiment."""
+    """Some runs of one experiment. `where`, `by` and `best_per` each give a new study, and can be chained."""
 
     name: str
     address: Address
     stored: Sequence[StoredRun]
+    earlier: Sequence[StoredRun] = ()  # where these runs are one launch: the experiment's other runs
+    condition: str = ""
+    metric: str | None = None
+    key: str | None = None
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -41,47 +54,70 @@ class Study:
 
     @cached_property
     def ranked(self) -> Ranking:
-        return rank(self._frame)
+        return rank(self._frame, self.metric, self.key)
 
-    def ranking(self) -> pd.DataFrame:
-        """A row a setting, with its seeds aggregated, best first within each problem."""
-        table = self.ranked.table
-        results = ["status", "runs", "converged", "evals", "evals_low", "evals_high", "steps", "gap", "loss"]
-        scores = [name for name in HELD_OUT if table[name].notna().any()]
-        return table[["rank", *self.ranked.keys, *results, *scores, "problem", "run_id", "reason"]].reset_index(
-            drop=True
-        )
-
-    def where(self, condition: str) -> "Study":
+    def where(self, condition: str | None) -> "Study":
         """The runs that pass a filter such as "optimizer = gd and lr < 0.1"."""
         if not condition:
             return self
         kept = set(filtered(self.runs, condition)["run_id"])
-        return Study(self.name, self.address, [run for run in self.stored if run.id in kept])
+        both = f"{self.condition} and {condition}" if self.condition else condition
+        return replace(self, stored=[run for run in self.stored if run.id in kept], earlier=(), condition=both)
+
+    def by(self, metric: str | None) -> "Study":
+        """The same runs in the order of a metric, such as "steps" or "test_r2"."""
+        return replace(self, metric=metric, earlier=()) if metric else self
+
+    def best_per(self, key: str | None) -> "Study":
+        """The same runs, with each value of a key, such as "optimizer", compared at its best setting."""
+        return replace(self, key=key) if key else self
+
+    def ranking(self) -> pd.DataFrame:
+        """A row a setting, with its seeds aggregated, best first within each problem."""
+        ranked = self.ranked
+        table = ranked.table if self._lists_every_setting else ranked.leaders
+        results = ["status", "runs", "converged", "evals", "evals_low", "evals_high", "steps", "gap", "loss"]
+        results += [name for name in (*HELD_OUT, "optimum_score") if table[name].notna().any()]
+        columns = ["rank", *ranked.keys, *results, ranked.measure, "problem", "run_id", "reason"]
+        return table[list(dict.fromkeys(columns))].reset_index(drop=True)
+
+    def overall(self) -> pd.DataFrame:
+        """A row an optimizer, best first over all the problems. Empty unless two of them met two problems."""
+        return overall_order(cost_ratios(self.ranked))
 
     def histories(self, theta: bool = False) -> pd.DataFrame:
         """A row a step of each run: run_id, step, loss, gap and grad_norm, and theta if asked for."""
         with open_store(self.address) as store:
             return histories_frame(store, self.stored, theta)
 
-    def figures(self) -> dict[str, "Figure"]:
-        """Those of the report."""
-        from pipeline.report.page import sweep_figures
+    def plot(self, kind: str = "curves", allow: Sequence[str | Path] = ()) -> "Picture":
+        """One matplotlib figure: curves, rates, map, paths, profile or scores. `allow` names plug-ins, for paths."""
+        from pipeline.report.figures import one_figure
 
-        with self._curves() as curves:
-            return dict(sweep_figures(self.ranked, curves))
+        with self._sources(allow, None) as sources:
+            return one_figure(kind, self.ranked, sources)
 
-    def report(self) -> str:
+    def figures(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> dict[str, "Picture"]:
+        """Those of the report, by name. The observer is told of any that cannot be drawn."""
+        from pipeline.report.figures import all_figures
+
+        with self._sources(allow, observer or Observer()) as sources:
+            return all_figures(self.ranked, sources, self._lists_every_setting)
+
+    def report(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> str:
         """One self-contained HTML page."""
-        from pipeline.report.page import page
+        from pipeline.report.page import MAX_ROWS, page
 
-        best = self.ranked.table.iloc[0]
-        modules = {str(value).rpartition(".")[0] for key, value in best.items() if str(key).endswith("._target_")} - {
-            ""
-        }
+        best = self.ranked.table.iloc[0].dropna()
+        modules = {str(value).rpartition(".")[0] for key, value in best.items() if str(key).endswith("._target_")}
         options = self.address.as_option() + "".join(f" --allow {shlex.quote(module)}" for module in sorted(modules))
-        with self._curves() as curves:
-            return page(self.name, self.ranked, curves, options)
+        findings, figures = [self.winner, *self.edges], self.figures(allow, observer)
+        return page(self.name, self.scope, self.ranked, findings, self.sheets(MAX_ROWS), figures, options)
+
+    def latex(self, top: int = 20) -> str:
+        """The leading tables, with at most `top` rows each, as LaTeX for the booktabs package."""
+        notes = [f"{self.name}: {self.tally}. {self.scope}".rstrip(), self.winner, *self.edges]
+        return latex(sheets(self.ranked, top, every_setting=False), notes)
 
     def csv(self) -> str:
         """Every run, as text that a spreadsheet opens safely."""
@@ -93,13 +129,24 @@ class Study:
         return tally([run.status for run in self.stored])
 
     @property
-    def winner(self) -> str:
-        """A sentence on which setting is best."""
-        return winner(self.ranked)
+    def scope(self) -> str:
+        """How the runs were chosen and ordered, where that is not as usual."""
+        notes = [f"Only the runs where {self.condition}."] if self.condition else []
+        return " ".join([*notes, f"Ordered by {self.ranked.by}."] if self.metric else notes)
 
-    def cells(self, most: int, brief: bool = False) -> Cells:
-        """The best rows of the ranking, as text."""
-        return cells(self.ranked, most, brief)
+    @property
+    def winner(self) -> str:
+        """Which setting is best."""
+        return winner_within(self.ranked, self._whole) if self.earlier else winner(self.ranked)
+
+    @property
+    def edges(self) -> list[str]:
+        """A sentence for each best value that is the smallest or largest tried."""
+        return edges(self._whole if self.earlier else self.ranked)
+
+    def sheets(self, most: int, brief: bool = False) -> list[Sheet]:
+        """The tables of `gdsweep compare`, as text."""
+        return sheets(self.ranked, most, self._lists_every_setting, brief)
 
     def troubles(self, most: int) -> list[tuple[str, str, str]]:
         """The label, status and reason of some settings that did not converge."""
@@ -112,13 +159,38 @@ class Study:
     def _frame(self) -> pd.DataFrame:
         return runs_frame(self.stored)
 
+    @cached_property
+    def _whole(self) -> Ranking:
+        return rank(with_rivals(runs_frame([*self.stored, *self.earlier]), len(self.stored)))
+
+    @property
+    def _lists_every_setting(self) -> bool:
+        return self.key in (None, NO_KEY)
+
     @contextmanager
-    def _curves(self) -> Iterator["Curves"]:
-        by_id = {run.id: run for run in self.stored}
+    def _sources(self, allow: Sequence[str | Path], observer: Observer | None) -> Iterator["Sources"]:
+        """Without an observer, data or a plug-in that cannot be had is an error."""
+        from pipeline.engine.inputs import Inputs
+        from pipeline.engine.pictures import surface_of
+        from pipeline.report.sources import Sources
+
+        def surface(record: Record) -> "Surface | None":
+            try:
+                return surface_of(record, inputs)
+            except GdsweepError as error:
+                if not observer:
+                    raise
+                observer.note(f"The paths are not drawn. {error}")
+                return None
+
         with open_store(self.address) as store:
-            yield lambda ids, name: [
-                history[name] for history in read_histories(store, [by_id[id] for id in ids], [name])
-            ]
+            inputs = Inputs(store, allow)
+            yield Sources(store, self.stored, surface)
+
+
+def launched(outcome: "Outcome") -> Study:
+    """The runs of a launch, which know of their rivals in the rest of the experiment."""
+    return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier)
 
 
 def load(experiment: str | None = None, *, uri: Uri = None) -> Study:

@@ -87,9 +87,18 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
             sub.add_argument("--config-dir", metavar="DIR", help="your own folder of configs and plug-ins")
         return sub
 
-    compare = command("compare", "rank an experiment's runs")
-    compare.add_argument("experiment", **EXPERIMENT)
-    compare.add_argument("--where", metavar="FILTER", help='such as "optimizer = gd and lr < 0.1"')
+    def comparison(name: str, purpose: str, draws: bool = False) -> Parser:
+        sub = command(name, purpose)
+        sub.add_argument("experiment", **EXPERIMENT)
+        sub.add_argument("--where", metavar="FILTER", help='such as "optimizer = gd and lr < 0.1"')
+        sub.add_argument("--best-per", metavar="KEY", help="each value of KEY at its best setting; or none")
+        sub.add_argument("--by", metavar="METRIC", help="another order, such as steps, gap or test_r2")
+        if draws:
+            sub.add_argument("--allow", action="append", default=[], metavar="MODULE", help="a plug-in, for paths")
+        return sub
+
+    compare = comparison("compare", "rank an experiment's runs")
+    compare.add_argument("--latex", metavar="FILE", help="write the table for a paper; - for standard output")
     compare.add_argument("--csv", metavar="FILE", help="export every run; - for standard output")
     compare.add_argument("--top", type=int, default=20, metavar="N", help="rows to show (default 20)")
 
@@ -97,10 +106,12 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     show.add_argument("run_id", metavar="RUN_ID", help="or a unique prefix")
     show.add_argument("--out", metavar="DIR", help="for the plots; default: runs/plots/RUN_ID")
 
-    report = command("report", "write an experiment's report as one HTML page")
-    report.add_argument("experiment", **EXPERIMENT)
-    report.add_argument("--where", metavar="FILTER", help="as for compare")
+    report = comparison("report", "write an experiment's report as one HTML page", draws=True)
     report.add_argument("--out", metavar="FILE", help="default: runs/reports/EXPERIMENT.html")
+
+    plot = comparison("plot", "write one of the report's figures as PDF, SVG or PNG", draws=True)
+    plot.add_argument("--kind", default="curves", help="curves (default), rates, map, paths, profile or scores")
+    plot.add_argument("--out", metavar="FILE", help="default: runs/plots/EXPERIMENT-KIND.pdf")
 
     ui = command("ui", "open MLflow's UI on the comparison")
     ui.add_argument("experiment", **EXPERIMENT)

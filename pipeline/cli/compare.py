@@ -1,70 +1,107 @@
-"""gdsweep compare, and the same table after a sweep."""
+"""gdsweep compare, and the same tables after a sweep."""
 
+import hashlib
+import re
 from argparse import Namespace
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 
-from pipeline.api.study import Cells, Study, load
+from pipeline.api.study import Sheet, Study, load
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
-SETTING_WIDTH = 18
+SETTING_WIDTH, MAX_LABEL, MAX_STEM = 18, 200, 60
 
 
 def compare(options: Namespace) -> int:
     if options.top < 1:
         raise GdsweepError("--top must be 1 or more.")
-    study = load(options.experiment, uri=options.uri).where(options.where or "")
+    if options.csv and options.csv == options.latex:
+        raise GdsweepError("--csv and --latex need a file each.")
+    study, written = chosen_study(options), []
+    if options.latex:
+        save(study.latex(options.top), options.latex)
+        written.append(f"Wrote the table to {options.latex}")
     if options.csv:
         save(study.csv(), options.csv)
-    if options.csv != "-":
+        written.append(f"Wrote {len(study.runs):,} runs to {options.csv}")
+    if "-" not in (options.csv, options.latex):
         print_study(study, options.top)
-        if options.csv:
-            say(f"\nWrote {len(study.runs):,} runs to {options.csv}", wrap=False)
+        if written:
+            say("\n".join(["", *written]), wrap=False)
     return 0
 
 
+def chosen_study(options: Namespace) -> Study:
+    return load(options.experiment, uri=options.uri).where(options.where).by(options.by).best_per(options.best_per)
+
+
+def file_stem(study: Study) -> str:
+    """Two experiments never share one, and nor do the whole of an experiment and a part or another order of it."""
+    choices = {"where": study.condition, "by": study.metric, "best-per": study.key}
+    words = [study.name, *(f"{option} {value}" for option, value in choices.items() if value)]
+    stem = re.sub(r"[^\w+-]+", "_", "-".join(words))[:MAX_STEM]
+    return stem if stem == study.name and len(words) == 1 else f"{stem}-{_digest(words)}"
+
+
 def print_study(study: Study, most: int = 20, note: str = "") -> None:
-    content = study.cells(most)
-    if _width(content.result_headers, [row.results for row in content.rows]) + SETTING_WIDTH > Console().width:
-        content = study.cells(most, brief=True)
-    say(f"{study.name}: {counted(len(study.stored), 'run')}{note}: {study.tally}\n", "bold")
-    say(_table(content))
-    if content.omitted:
-        say(f"... and {content.omitted} See --top and --csv of gdsweep compare.", "dim")
-    say(content.legend, "dim")
+    sheets = study.sheets(most)
+    if max(_width(sheet, settings=False) for sheet in sheets) + SETTING_WIDTH > Console().width:
+        sheets = study.sheets(most, brief=True)
+    say(f"{study.name}: {counted(len(study.stored), 'run')}{note}: {study.tally}", "bold")
+    if study.scope:
+        say(study.scope)
+    for place, sheet in enumerate(sheets):
+        say(f"\n{sheet.title}" if len(sheets) > 1 or study.key else "", "bold")
+        say(_table(sheet))
+        if sheet.omitted:
+            say(f"... and {sheet.omitted} See --top and --csv of gdsweep compare.", "dim")
+        if all(later.legend != sheet.legend for later in sheets[place + 1 :]):
+            say(sheet.legend, "dim")
     say(f"\n{study.winner}", "bold")
+    for edge in study.edges:
+        say(edge)
     if reasons := study.troubles(4):
         grid = Table.grid(padding=(0, 1))
         grid.add_column(no_wrap=True)
         grid.add_column(overflow="fold")
         for label, status, reason in reasons:
-            grid.add_row(text(status, STATUS_STYLES[status]), text(f"{label[:200]}: {reason}"))
+            grid.add_row(text(status, STATUS_STYLES[status]), text(f"{label[:MAX_LABEL]}: {reason}"))
         say()
         say(grid)
 
 
-def _table(content: Cells) -> Table:
+def _table(sheet: Sheet) -> Table:
     """Each setting has a column where they fit, and else they share one."""
-    rows = [[*row.settings, *row.results] for row in content.rows]
-    headers = [*content.setting_headers, *content.result_headers]
-    apart = _width(headers, rows) <= Console().width
+    apart = _width(sheet, settings=True) <= Console().width
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
-    table.add_column("#", justify="right", no_wrap=True)
-    for header in content.setting_headers if apart else ["setting"]:
-        table.add_column(text(header), overflow="fold", min_width=None if apart else SETTING_WIDTH - 2)
-    for header in content.result_headers:
-        table.add_column(header, no_wrap=True, justify="left" if header in ("status", "run") else "right")
-    for row in content.rows:
-        if row.opens_problem:
+    shown = {place: column for place, column in enumerate(sheet.columns) if apart or column.kind != "setting"}
+    for column in shown.values():
+        justify: JustifyMethod = "right" if column.kind in ("rank", "number") else "left"
+        table.add_column(text(column.header), justify=justify, no_wrap=column.kind != "setting", overflow="fold")
+        if column.kind == "rank" and not apart:
+            table.add_column("setting", overflow="fold", min_width=SETTING_WIDTH - 2)
+    for row in sheet.rows:
+        if row.opens_group:
             table.add_section()
-        settings = map(text, row.settings if apart else [row.label[:200]])
-        table.add_row(row.rank, *settings, text(row.results[0], STATUS_STYLES[row.status]), *row.results[1:])
+        rank, *rest = (
+            text(row.cells[place], STATUS_STYLES[row.status] if column.kind == "status" else "")
+            for place, column in shown.items()
+        )
+        table.add_row(rank, *([] if apart else [text(row.label[:MAX_LABEL])]), *rest)
     return table
 
 
-def _width(headers: list[str], rows: list[list[str]]) -> int:
-    return 3 + sum(2 + max(map(len, column)) for column in zip(headers, *rows, strict=True))
+def _width(sheet: Sheet, settings: bool) -> int:
+    return sum(
+        2 + max(len(column.header), *(len(row.cells[place]) for row in sheet.rows))
+        for place, column in enumerate(sheet.columns)
+        if settings or column.kind != "setting"
+    )
+
+
+def _digest(words: list[str]) -> str:
+    return hashlib.sha256("\n".join(words).encode()).hexdigest()[:6]

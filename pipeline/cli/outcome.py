@@ -18,10 +18,10 @@ def print_outcome(outcome: Outcome) -> int:
         print_run(outcome.only_record(), f" in {outcome.experiment}{reused}")
         say(f"\nPlots: gdsweep show {runs[0].id[:8]}{store}", wrap=False)
     else:
-        from pipeline.api.study import Study
+        from pipeline.api.study import launched
         from pipeline.cli.compare import print_study
 
-        print_study(Study(outcome.experiment, outcome.address, runs), note=reused)
+        print_study(launched(outcome), note=reused)
         _print_failures(outcome)
         name = shlex.quote(outcome.experiment)
         say(f"\nNext: gdsweep report {name}{store}\n      gdsweep ui {name}{store}", wrap=False)

@@ -1,21 +1,25 @@
 """gdsweep report."""
 
-import hashlib
-import re
 from argparse import Namespace
 from pathlib import Path
 
-from pipeline.api.study import load
+from pipeline.cli.compare import chosen_study, file_stem
+from pipeline.cli.progress import watching
 from pipeline.cli.terminal import save, say
+from pipeline.support.errors import GdsweepError
 
 
 def report(options: Namespace) -> int:
-    study = load(options.experiment, uri=options.uri).where(options.where or "")
-    stem = re.sub(r"[^\w+-]", "_", study.name)[:60]
-    if stem != study.name:  # so that two experiments never share a file
-        stem += "-" + hashlib.sha256(study.name.encode()).hexdigest()[:6]
-    file = options.out or Path("runs", "reports", f"{stem}.html")
-    save(study.report(), file)
+    if Path(options.out or "").suffix.lower() not in ("", ".html", ".htm"):
+        raise GdsweepError(
+            f"The report is an HTML page, and {options.out} would not be what its name says. End it in .html. "
+            "For a figure as PDF, SVG or PNG, use gdsweep plot; for a table, gdsweep compare --latex or --csv."
+        )
+    study = chosen_study(options)
+    file = options.out or Path("runs", "reports", f"{file_stem(study)}.html")
+    with watching() as observer:
+        page = study.report(options.allow, None if file == "-" else observer)
+    save(page, file)
     if file != "-":
         say(f"Wrote {file}", wrap=False)
     return 0

@@ -26,6 +26,7 @@ class Outcome:
     sizes: Mapping[str, Size]  # by job id
     series: Sequence[str]
     dry_run: bool = False
+    earlier: Sequence[StoredRun] = ()  # the experiment's runs of other jobs
 
     def only_record(self) -> Record:
         with open_store(self.address) as store:

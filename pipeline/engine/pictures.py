@@ -1,4 +1,4 @@
-"""What the plots of one run need, gathered from its settings, result and data."""
+"""What plots need of a run, gathered from its settings, result and data."""
 
 from dataclasses import replace
 from functools import cache
@@ -16,6 +16,7 @@ from pipeline.problems.predictor import Predictor
 from pipeline.problems.sample import held_out_rows
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.record.record import Record
+from pipeline.report.contours import Surface
 from pipeline.report.run_plots import Path, Scene, draw_run
 from pipeline.report.style import Picture
 from pipeline.support.arrays import Array
@@ -30,7 +31,7 @@ def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict
     if record.result.status == "failed":
         return {}
     try:
-        scene = scene_of(inputs.part(record, "model"), inputs.part(record, "data"), inputs.dataset(record))
+        scene = _recorded_scene(record, inputs)
     except GdsweepError as error:
         observer.note(f"Only the curves are drawn. {error}")
         scene = None
@@ -39,8 +40,13 @@ def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict
 
 def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
     """Without a scene, only the curves."""
-    optimum = None if result.optimum is None else np.array(result.optimum, dtype=float)
-    return draw_run(Path(result.status, list(result.theta), result.history, optimum), scene)
+    return draw_run(Path(result.status, list(result.theta), result.history, _optimum(result)), scene)
+
+
+def surface_of(record: Record, inputs: Inputs) -> Surface:
+    """The true loss of a run's problem, for the contours beneath many runs."""
+    scene = _recorded_scene(record, inputs)
+    return Surface(list(record.result.theta), _optimum(record.result), scene.loss, scene.costly)
 
 
 def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
@@ -63,3 +69,11 @@ def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
         loss=loss,
         costly=len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign,
     )
+
+
+def _recorded_scene(record: Record, inputs: Inputs) -> Scene:
+    return scene_of(inputs.part(record, "model"), inputs.part(record, "data"), inputs.dataset(record))
+
+
+def _optimum(result: Result) -> Array | None:
+    return None if result.optimum is None else np.array(result.optimum, dtype=float)

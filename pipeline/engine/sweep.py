@@ -52,7 +52,8 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, stand_ins: Mapping[str
                 except StopIteration:
                     break
             launch.finish()
-    return Outcome(name, address, list(launch.runs.values()), launch.computed, preflight.sizes, tracking.series)
+    finished, earlier = list(launch.runs.values()), launch.other_runs()
+    return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier)
 
 
 def _resumed(jobs: Sequence[Job], earlier: Sequence[StoredRun], force: bool) -> tuple[dict[str, StoredRun], list[Job]]:
@@ -103,6 +104,9 @@ class _Launch:
             raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
         self.runs |= {id: stored.get(id) or self._writer.stored[id] for id in new}
         self.computed += todo
+
+    def other_runs(self) -> list[StoredRun]:
+        return [run for run in self._earlier if run.job_id not in self.runs]
 
     def badness(self, jobs: Sequence[Job]) -> list[float]:
         return [self._plan.search.badness(self.runs[job.id].status, self.runs[job.id].metrics) for job in jobs]

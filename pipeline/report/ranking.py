@@ -1,132 +1,125 @@
-"""Which setting won. Seeds are aggregated, and different problems are never ranked by their training loss."""
+"""Which setting won. docs/comparing.md gives the rules, and contests.py says who may be compared with whom."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
-from pipeline.report.settings import SEEDS, differing, label, setting_keys, value_text
+from pipeline.report.contests import HELD_OUT, grouped
+from pipeline.report.measures import METRICS, NEEDED, aggregated, measured
+from pipeline.report.ordering import best_first, by_problem
+from pipeline.report.settings import differing, full_name, labels, setting_keys
 
-STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
-PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
-HELD_OUT = ("test_accuracy", "test_r2")
+NO_KEY = "none"  # as `best_per`, it leaves out the table of each optimizer's best
 
 
 @dataclass(frozen=True)
 class Ranking:
-    runs: pd.DataFrame  # with each run's `setting`, and its `evals` to the common accuracy
-    table: pd.DataFrame  # a row a setting, indexed by it, and best first within each problem
+    """The order of an experiment's settings, and of their runs."""
+
+    runs: pd.DataFrame  # each with its `setting`, its `evals` to the common accuracy, and its `place` from 1
+    table: pd.DataFrame  # a row a setting, indexed by it and best first, with a `label` and its `rank` in its problem
     keys: list[str]  # the settings that differ
-    score: str | None  # the held-out score that the problems are ordered by
+    by: str | None = None  # the metric that was asked to give the order
+    per: str | None = None  # the key whose values are compared, each at its best setting
 
     @property
     def problem_keys(self) -> list[str]:
         return [key for key in self.keys if is_of_problem(key)]
 
-    @property
+    @cached_property
     def problems(self) -> int:
         return self.table["problem"].nunique()
 
-    def label(self, row: "pd.Series[Any]") -> str:
-        return label(row.to_dict(), self.keys) or str(row["optimizer"])
+    @cached_property
+    def score(self) -> str | None:
+        """The held-out score, where it decides: between problems, or within one that has no known optimum."""
+        contests = self.table.groupby("contest")["problem"]
+        decides = (contests.transform("nunique") > 1) | (~self.table["known"] & (contests.transform("size") > 1))
+        return next((name for name in HELD_OUT if self.table.loc[decides, name].notna().any()), None)
+
+    @property
+    def measure(self) -> str:
+        """The column of `table` and `runs` that decides the order: `by`, `score`, or else as `speed` says."""
+        return self.by or self.score or self.speed
+
+    @property
+    def speed(self) -> str:
+        """What tells optimizers apart on the training rows: evals, gap or loss."""
+        table = self.table
+        converged = table[table["evals"].notna()]
+        if table["known"].any():
+            return "evals" if len(converged) else "gap"
+        one_minimum = len(converged) and converged.groupby("problem")["tier"].nunique().max() == 1
+        return "evals" if one_minimum else "loss"
+
+    @cached_property
+    def leaders(self) -> pd.DataFrame:
+        """The rows of `table` at which each value of `per` does best in each contest; without `per`, all."""
+        if not self.per:
+            return self.table
+        best = self.table.sort_values("broken", kind="stable").drop_duplicates(["contest", self.per])
+        best = self.table[self.table.index.isin(best.index)]
+        return best.assign(rank=_ranks(best, "contest"))
+
+    @property
+    def winners(self) -> pd.DataFrame:
+        """The first row of each contest. One in which every run diverged or failed has none."""
+        return self.table[~self.table["broken"]].drop_duplicates("contest")
+
+    @property
+    def scored_rivals(self) -> pd.DataFrame:
+        """The rows that the held-out score chooses among: each problem's best, or the settings of the only one."""
+        rivals = self.table.drop_duplicates("problem") if self.problems > 1 else self.table
+        return rivals[rivals["score"].notna()]
+
+    def of_problem(self, problem: str) -> "Ranking":
+        table = self.table[self.table["problem"] == problem]
+        keys, runs = differing(table, self.keys), self.runs[self.runs["problem"] == problem]
+        return Ranking(runs, _labelled(table, keys), keys, self.by, self.per if self.per in keys else None)
 
 
-def rank(runs: pd.DataFrame) -> Ranking:
-    needed = ("final_gap", "final_loss", "gradient_evals", "iterations", "lr", *HELD_OUT)
-    runs = runs.reset_index(drop=True).assign(**{name: np.nan for name in needed if name not in runs})
-    keys = [key for key in setting_keys(runs) if key not in SEEDS]
-    if runs["final_gap"].isna().all() and not differing(runs, keys) and "init.seed" in runs:
-        keys.append("init.seed")  # restarts: each may have found a minimum of its own
-    runs["setting"] = runs.groupby(keys, dropna=False, sort=False).ngroup()
-    keys += _part_by_data_seeds(runs)
-    runs["level"], runs["evals"] = _evals_to_common_accuracy(runs)
-    runs["penalty"] = runs["status"].map(PENALTIES)
-    # How far a diverged run got before it was stopped says nothing about it.
-    runs["gap"], runs["loss"] = (runs[name].where(runs["penalty"] < 2) for name in ("final_gap", "final_loss"))
-    # Only where no optimum is known does the loss come before the cost: there, converged runs do not tie.
-    unknown = runs["final_gap"].isna().groupby(runs["problem"]).transform("all")
-    runs["minimum"] = runs["loss"].map(lambda loss: float(f"{loss:.5g}")).where(unknown)
-    table = _aggregated(runs, keys).sort_values(["penalty", "minimum", "evals", "gap", "rate"], kind="stable")
-    table["rank"] = table.groupby("problem").cumcount() + 1
-    shown = differing(runs, keys)
-    score = _comparable_score(runs, shown)
-    best = table[table["rank"] == 1]
-    order = [key for key in shown if is_of_problem(key)]
-    best = best.sort_values(order, key=_sortable) if order else best
-    if score:
-        best = best.sort_values([score, "penalty"], ascending=[False, True], kind="stable")
-    places = {problem: place for place, problem in enumerate(best["problem"])}
-    return Ranking(runs, table.sort_values("problem", key=lambda ids: ids.map(places), kind="stable"), shown, score)
+def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None) -> Ranking:
+    """Rank the runs of `runs_frame`.
+
+    `by` names a metric that gives another order. `best_per` names a key whose values are each taken at their best
+    setting; by default that is the optimizer, where optimizers and their keys are both swept.
+    """
+    by = by and _metric(frame, by)
+    runs, keys = grouped(frame.reset_index(drop=True).assign(**{name: np.nan for name in NEEDED if name not in frame}))
+    runs, shown = best_first(measured(runs), "setting", by), differing(runs, keys)
+    table = by_problem(best_first(aggregated(runs, keys, by), "problem", by), shown, by)
+    table = _labelled(table, shown).assign(rank=_ranks(table, "problem"))
+    rows = runs["setting"].map(pd.Series(range(len(table)), table.index))
+    runs = runs.assign(place=rows.rank(method="first").astype(int)).sort_index()
+    return Ranking(runs, table, shown, by, _compared_key(frame, table, shown, best_per))
 
 
-def _part_by_data_seeds(runs: pd.DataFrame) -> list[str]:
-    """Settings that met different data are no rivals. Gives the key that tells them apart, where one is needed."""
-    if "data.seed" not in runs or runs["data.seed"].nunique() < 2:
-        return []
-    seeds = runs.groupby("setting")["data.seed"].agg(
-        lambda seeds: ",".join(map(value_text, sorted(set(seeds.dropna()))))
-    )
-    if (runs["setting"].map(seeds).groupby(runs["problem"]).nunique() == 1).all() and seeds[seeds != ""].nunique() == 1:
-        return []
-    runs["data.seeds"] = runs["setting"].map(seeds)
-    runs["problem"] += runs["data.seeds"]
-    return ["data.seeds"]
+def _metric(frame: pd.DataFrame, name: str) -> str:
+    short = {metric: short for short, metric in METRICS.items()}
+    metrics = [key for key in frame.select_dtypes("number") if key not in setting_keys(frame)]
+    return full_name(short.get(name, name), ["evals", *(short.get(str(key), str(key)) for key in metrics)], "metric")
 
 
-def _evals_to_common_accuracy(runs: pd.DataFrame) -> tuple["pd.Series[int]", list[float]]:
-    """The accuracy is the tightest power of ten that all of a problem's converged runs reached."""
-    depth, problems = runs["reached"].map(len), runs["problem"]
-    common = depth.where((runs["status"] == "converged") & (depth > 0)).groupby(problems).transform("min")
-    levels = common.fillna(0).astype(int)
-    spent = runs["gradient_evals"].where(runs["status"] == "converged").fillna(np.inf)
-    evals = [
-        reached[level - 1] if 0 < level <= len(reached) else np.inf if level else all_evals
-        for reached, level, all_evals in zip(runs["reached"], levels, spent, strict=True)
-    ]
-    return levels, evals
-
-
-def _aggregated(runs: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    ordered = runs.sort_values(["penalty", "minimum", "evals", "gap"], kind="stable")
-    groups = ordered.groupby("setting")
-    table = groups.head(1).set_index("setting").sort_index()[[*keys, "problem", "level", "run_id"]]
-    # The commonest status speaks for a setting, and a run that ended otherwise than converged says why.
-    counts = pd.crosstab(runs["setting"], runs["status"]).reindex(columns=list(STATUSES), fill_value=0)
-    finite = ordered["evals"].replace(np.inf, np.nan).groupby(ordered["setting"])
-    summary = {
-        "runs": groups.size(),
-        "converged": counts["converged"],
-        "status": counts.iloc[:, ::-1].idxmax(axis=1),
-        "agreeing": counts.max(axis=1),
-        "reason": groups["status_reason"].last(),
-        "worst": groups["status"].last(),
-        "penalty": groups["penalty"].mean(),
-        "minimum": groups["minimum"].median(),
-        "evals": ordered["evals"].clip(upper=1e300).groupby(ordered["setting"]).median().where(lambda n: n < 1e200),
-        "evals_low": finite.min(),
-        "evals_high": finite.max(),
-        "steps": groups["iterations"].median(),
-        "gap": groups["gap"].median(),
-        "loss": groups["loss"].median(),
-        "rate": groups["lr"].median(),
-        **{name: groups[name].median() for name in HELD_OUT},
-        "score_low": groups[list(HELD_OUT)].min().min(axis=1),
-        "score_high": groups[list(HELD_OUT)].max().max(axis=1),
-    }
-    return table.assign(**summary)
-
-
-def _comparable_score(runs: pd.DataFrame, keys: list[str]) -> str | None:
-    """Held-out scores compare models, penalties and features, but not different rows or targets."""
-    fair = ("data.degree", "data.standardize", "data.features")
-    scores = [name for name in HELD_OUT if runs[name].notna().any()]
-    if len(scores) != 1:
+def _compared_key(frame: pd.DataFrame, table: pd.DataFrame, shown: list[str], asked: str | None) -> str | None:
+    if asked == NO_KEY:
         return None
-    scored = runs[runs[scores[0]].notna()]
-    return scores[0] if all(key in fair or not key.startswith("data") for key in differing(scored, keys)) else None
+    if asked:
+        differs = asked in shown or any(key.endswith(f".{asked}") for key in shown)
+        seedless = [key for key in setting_keys(frame) if key in table]
+        return full_name(asked, shown if differs else seedless, "setting")
+    tuned = any(key.startswith("optimizer.") for key in shown) and table.duplicated(["problem", "optimizer"]).any()
+    return "optimizer" if tuned and "optimizer" in shown else None
 
 
-def _sortable(values: "pd.Series[Any]") -> "pd.Series[Any]":
-    return values if pd.api.types.is_numeric_dtype(values) else values.astype(str)
+def _ranks(table: pd.DataFrame, within: str) -> "pd.Series[int]":
+    """From 1. Where every run of the group diverged or failed, none has a rank."""
+    groups = table.groupby(within)
+    return (groups.cumcount() + 1).astype("Int64").mask(groups["broken"].transform("all"))
+
+
+def _labelled(table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    names = labels(table, keys)
+    return table.assign(label=names.where(names != "", table["optimizer"]))

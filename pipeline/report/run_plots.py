@@ -13,20 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.descent.result import History
-from pipeline.report.style import (
-    BLUE,
-    COLOURS,
-    GREEN,
-    GREY,
-    RED,
-    Array,
-    Picture,
-    legend,
-    logarithmic,
-    picture,
-    plain,
-    sampled_steps,
-)
+from pipeline.report.colours import BLUE, GREEN, GREY, PALETTE, RED
+from pipeline.report.contours import Surface, draw_contours
+from pipeline.report.style import Picture, legend, logarithmic, picture, plain, sampled_steps
+from pipeline.support.arrays import Array
 from pipeline.support.words import counted
 
 
@@ -173,7 +163,7 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
             ["first principal component", "second principal component"],
             f"{title}, in a slice of {count} features",
         )
-    colours, entries = [COLOURS[number % len(COLOURS)] for number in range(len(scene.classes))], []
+    colours, entries = [PALETTE[number % len(PALETTE)] for number in range(len(scene.classes))], []
     for number, name in enumerate(scene.classes):
         x, y = points[scene.y == number].T
         entries.append((axes.scatter(x, y, 24, colours[number], edgecolors="white", linewidths=0.4), name))
@@ -188,7 +178,7 @@ def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
     axes.imshow(regions, extent=extent, origin="lower", aspect="auto", interpolation="nearest", **shades)
     for number in np.unique(regions)[1:]:
         axes.contour(across, up, regions == number, [0.5], colors="#08306b", linewidths=2)
-    legend(axes, entries[: len(COLOURS)])
+    legend(axes, entries[: len(PALETTE)])
     axes.set(title=title, xlabel=plain(names[0]), ylabel=plain(names[1]))
     axes.grid(False)
 
@@ -207,20 +197,7 @@ def _contours(path: Path, scene: Scene, axes: Axes) -> None:
         loss = path.history.loss[path.history.step]
         theta = theta[: max(int(np.argmax(np.append(loss > 30 * abs(loss[0]), True))), 2)]
         title += f", up to step {path.history.step[len(theta) - 1]:,}"
-    known = theta if path.optimum is None else np.vstack([theta, path.optimum])
-    low, high = known.min(axis=0), known.max(axis=0)
-    margin = np.maximum(0.25 * (high - low), 0.2 * np.abs(known).max(axis=0))
-    margin[margin == 0] = 1
-    centre, reach = (low + high) / 2, (high - low) / 2 + margin
-    # Widen the flatter direction until the contours close, or they would look like parallel lines.
-    middle, *edges = scene.loss(centre + reach * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]))
-    bends = np.add(edges[:2], edges[2:]) - 2 * middle
-    reach *= np.nan_to_num(0.8 * np.sqrt(bends.max() / bends), nan=1).clip(1, 50)
-    across, up = np.meshgrid(*np.linspace(centre - reach, centre + reach, 24 if scene.costly else 70).T)
-    height = scene.loss(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
-    if (finite := height[np.isfinite(height)]).size and finite.min() < finite.max():
-        levels = np.unique(np.quantile(finite, np.linspace(0.08, 0.97, 11) ** 2))
-        axes.contour(across, up, height, levels, colors=GREY, linewidths=0.8, linestyles="solid")
+    draw_contours(axes, Surface(path.names, path.optimum, scene.loss, scene.costly), theta)
     shown = theta[sampled_steps(len(theta))]
     entries = [
         (axes.plot(*shown.T, color=BLUE, marker="o", markersize=4, linewidth=1.5)[0], "path"),
@@ -229,5 +206,4 @@ def _contours(path: Path, scene: Scene, axes: Axes) -> None:
     if path.optimum is not None:
         entries.append((axes.plot(*path.optimum, "*", color=RED, markersize=15)[0], "optimum"))
     legend(axes, entries)
-    axes.set(title=title, xlabel=plain(path.names[0]), ylabel=plain(path.names[1]))
-    axes.grid(False)
+    axes.set_title(title)

@@ -3,16 +3,29 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from pipeline.jobs.keys import JOB_GROUPS
+from pipeline.jobs.keys import JOB_GROUPS, group_of
+from pipeline.support.errors import GdsweepError, did_you_mean
 from pipeline.support.words import short_names
 
 SEEDS = ("data.seed", "init.seed", "optimizer.seed")
+MAX_LISTED = 40
 
 
 def setting_keys(runs: pd.DataFrame) -> list[str]:
-    return [key for key in runs.columns if key.partition(".")[0] in JOB_GROUPS]
+    return [key for key in runs.columns if group_of(key) in JOB_GROUPS]
+
+
+def full_name(name: str, known: Sequence[str], kind: str) -> str:
+    """The one known name that is `name` or ends in it, as optimizer.lr does in lr."""
+    matches = [name] if name in known else [key for key in known if key.endswith(f".{name}")]
+    if len(matches) == 1:
+        return matches[0]
+    hint = f" Write {' or '.join(matches)}." if matches else did_you_mean(name, known)
+    choices = f" There are {', '.join(known[:MAX_LISTED])}." if known else ""
+    raise GdsweepError(f"'{name}' names no single {kind} of these runs.{hint or choices}")
 
 
 def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
@@ -40,12 +53,29 @@ def value_text(value: Any) -> str:
     return f"{value:.12g}".replace("e-0", "e-") if isinstance(value, float) else str(value)
 
 
-def setting_text(key: str, value: Any) -> str:
-    return value_text(value) or ("all" if key == "optimizer.batch_size" else "")
+def setting_texts(values: "pd.Series[Any]") -> "pd.Series[str]":
+    codes, distinct = pd.factorize(values)
+    texts = [*map(value_text, distinct), "all" if values.name == "optimizer.batch_size" else ""]  # -1 is missing
+    return pd.Series([texts[code] for code in codes], values.index, dtype=str)
 
 
-def label(values: Mapping[Any, Any], keys: Sequence[str]) -> str:
-    """Such as 'momentum lr=0.1'."""
-    texts = {key: setting_text(key, values[key]) for key in keys}
-    words = short_names(keys)
-    return " ".join(text if key in JOB_GROUPS else f"{words[key]}={text}" for key, text in texts.items() if text)
+def labels(settings: pd.DataFrame, keys: Sequence[str], names: Mapping[str, str] | None = None) -> "pd.Series[str]":
+    """Each row's name, such as 'momentum lr=0.1'. `names` gives other words for the keys."""
+    names = names or short_names(keys)
+    words = [
+        [text if key in JOB_GROUPS or not text else f"{names[key]}={text}" for text in setting_texts(settings[key])]
+        for key in keys
+    ]
+    texts = [" ".join(word[row] for word in words if word[row]) for row in range(len(settings))]
+    return pd.Series(texts, settings.index, dtype=str)
+
+
+def in_order(settings: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
+    """Sorted by these keys' values: numbers first and by size, then text."""
+    parts = [part for key in keys for part in (numbers_of(settings[key]), settings[key].map(value_text))]
+    return settings.iloc[np.lexsort(parts[::-1])] if parts else settings
+
+
+def numbers_of(values: "pd.Series[Any]") -> "pd.Series[float]":
+    """NaN where a value is text, as `auto` is."""
+    return pd.to_numeric(values, errors="coerce").astype(float)

@@ -11,24 +11,23 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.figure import Figure
+from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import fontManager
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from numpy.typing import NDArray
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
-Array = NDArray[Any]
+from pipeline.support.arrays import Array
 
-BLUE, ORANGE, GREEN, RED, GREY = "#0072b2", "#e69f00", "#009e73", "#d0402b", "#8a8f98"
-COLOURS = (BLUE, ORANGE, GREEN, "#cc79a7", "#56b4e9", "#7b4fa3", "#8c564b", "#9a9a1f", "#222222", "#17a2a8")
-STATUS_COLOURS = {"converged": GREEN, "max_iter": ORANGE, "stalled": "#cc79a7", "diverged": RED, "failed": "#444444"}
+RUN_FONT, SWEEP_FONT = 13, 10  # in points
+PANEL_WIDTH, PANEL_HEIGHT = 5.0, 3.5  # in inches: a paper's text width, and narrow enough to be read on a phone
+LEGEND_LINE, LEGEND_CHARACTERS = 0.2, 66  # a line's height in inches, and how much text fits across a panel
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # For the scripts that matplotlib's own font lacks, where the machine has one of these.
 _WIDER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
+_COMPACT = {"fontsize": "medium", "columnspacing": 1.2, "handlelength": 1.6, "handletextpad": 0.5, "labelspacing": 0.35}
 _STYLE: Any = {
     "font.family": ["DejaVu Sans", *(name for name in _WIDER_FONTS if name in fontManager.get_font_names())],
-    "font.size": 13,
     "text.usetex": False,
-    "axes.titlesize": 15,
+    "axes.titlesize": "large",
     "axes.titlelocation": "left",
     "axes.titley": 1.02,
     "axes.spines.top": False,
@@ -37,25 +36,63 @@ _STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e8eaed",
     "lines.linewidth": 2,
-    "legend.fontsize": 11,
+    "legend.fontsize": "small",
+    "pdf.fonttype": 42,  # publishers refuse the default, Type 3
+    "svg.hashsalt": "gdsweep",  # the same figure gives the same file
     "legend.edgecolor": "none",
 }
 
 
+Entries = list[tuple[Any, str]]  # of a legend: what was drawn, and its name
+Panel = Callable[[Axes], Entries]
+
+
 class Picture(Figure):
-    def png(self) -> bytes:
-        with _styled():
-            self.savefig(file := io.BytesIO(), format="png", pil_kwargs={"compress_level": 3})
+    """A figure that keeps its look wherever it is saved."""
+
+    font_size = RUN_FONT
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with _styled(self.font_size):
+            super().savefig(*arguments, **options)
+
+    def as_bytes(self, form: str) -> bytes:
+        """The content of a file in one of the forms pdf, svg and png."""
+        options: dict[str, Any] = {
+            "png": {"pil_kwargs": {"compress_level": 3}},
+            "svg": {"metadata": dict.fromkeys(["Date", "Creator", "Format", "Type"])},
+            "pdf": {"metadata": {"CreationDate": None}},
+        }
+        self.savefig(file := io.BytesIO(), format=form, **options[form])
         return file.getvalue()
+
+    def png(self) -> bytes:
+        return self.as_bytes("png")
 
     _repr_png_ = png  # notebooks show it without pyplot
 
 
-def picture(draw: Callable[[Axes], object], wide: bool = False) -> Picture:
-    """A wide one has its legend outside, and is laid out to fit. Fixed margins take half the time."""
-    with _styled():
-        figure = Picture(figsize=(10.5, 5.2) if wide else (8, 5), dpi=130, layout="constrained" if wide else None)
-        draw(figure.add_subplot() if wide else figure.add_axes((0.13, 0.13, 0.83, 0.77)))
+def picture(draw: Callable[[Axes], object]) -> Picture:
+    """One plot of a run. Its margins are fixed, which takes half the time of laying it out."""
+    with _styled(RUN_FONT):
+        figure = Picture(figsize=(8, 5), dpi=130)
+        draw(figure.add_axes((0.13, 0.13, 0.83, 0.77)))
+    return figure
+
+
+def panels(draws: Sequence[Panel]) -> Picture:
+    """Plots of a sweep, two abreast, each with its legend beneath."""
+    columns = min(len(draws), 2)
+    rows, legend_lines = math.ceil(len(draws) / columns), 0
+    with _styled(SWEEP_FONT):
+        figure = Picture(dpi=250, layout="constrained")
+        figure.font_size = SWEEP_FONT
+        for part, draw in zip(figure.subfigures(rows, columns, squeeze=False).flat, draws, strict=False):
+            if entries := draw(part.add_subplot()):
+                across = _legend_columns([name for _, name in entries])
+                legend(part, entries, loc="outside lower center", ncols=across, **_COMPACT)
+                legend_lines = max(legend_lines, math.ceil(len(entries) / across))
+        figure.set_size_inches(columns * PANEL_WIDTH, rows * (PANEL_HEIGHT + legend_lines * LEGEND_LINE))
     return figure
 
 
@@ -65,24 +102,24 @@ def plain(text: str, most: int = 48) -> str:
     return (text if len(text) <= most else text[: most // 2 - 1] + "…" + text[-most // 2 :]).replace("$", r"\$")
 
 
-def legend(axes: Axes, entries: Sequence[tuple[Any, str]], outside: bool = False, **place: Any) -> None:
-    place = {"loc": "upper left", "bbox_to_anchor": (1.01, 1)} if outside else place
-    drawn = axes.legend([handle for handle, _ in entries], ["-"] * len(entries), **place)
+def legend(owner: Axes | SubFigure, entries: Entries, **place: Any) -> None:
+    drawn = owner.legend([handle for handle, _ in entries], ["-"] * len(entries), **place)
     for text, (_, name) in zip(drawn.get_texts(), entries, strict=True):
         text.set_text(plain(name))  # afterwards, as matplotlib hides a label that begins with _
 
 
 def logarithmic(axes: Axes, which: str) -> None:
-    """With ticks in plain text, since typesetting them would take longer than the rest of the figure."""
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
-    axis: Axis = axes.xaxis if which == "x" else axes.yaxis
+    log_ticks(axes.xaxis if which == "x" else axes.yaxis)
+
+
+def log_ticks(axis: Axis, most: int = 8) -> None:
+    """In plain text, since typesetting them would take longer than the rest of the figure."""
     low, high = axis.get_view_interval()
-    if high < 300 * low:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(_tick))
-    axis.set_minor_formatter(NullFormatter())
-    if high > 1e4 * low:
-        axis.set_ticks([], minor=True)
+    between = (1, 2, 5) if 3 * math.log10(high / low) < most - 1 else (1,)
+    axis.set_major_locator(LogLocator(subs=between, numticks=most))
+    axis.set_major_formatter(FuncFormatter(log_tick))
+    axis.set_minor_locator(NullLocator())
 
 
 def sampled_steps(length: int, most: int = 2000) -> Array:
@@ -93,18 +130,32 @@ def sampled_steps(length: int, most: int = 2000) -> Array:
     return np.unique(np.round(spread).astype(int))
 
 
+def _legend_columns(names: Sequence[str]) -> int:
+    """As many as fit. A legend fills one column after the other, and each takes room for its samples too."""
+    for count in (4, 3, 2):
+        columns = np.array_split([len(plain(name)) for name in names], min(count, len(names)))
+        if sum(column.max() + 8 for column in columns) <= LEGEND_CHARACTERS:
+            return len(columns)
+    return 1
+
+
 @contextmanager
-def _styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+def _styled(font_size: int) -> Iterator[None]:
+    with (
+        matplotlib.rc_context({**_STYLE, "font.size": font_size}),
+        warnings.catch_warnings(),
+        np.errstate(all="ignore"),
+    ):
         warnings.simplefilter("ignore")  # of glyphs that the font lacks, mostly
         yield
 
 
-def _tick(value: float, position: Any = None) -> str:
+def log_tick(value: float, position: Any = None) -> str:
     if not 0 < value < math.inf:
         return ""
     exponent = math.floor(math.log10(value) + 1e-9)
     if -3 <= exponent <= 4:
         return f"{value:g}"
     mantissa = f"{value / 10.0**exponent:.3g}"
-    return f"{mantissa}\N{MULTIPLICATION SIGN}" * (mantissa != "1") + "10" + str(exponent).translate(_RAISED)
+    power = "10" + str(exponent).translate(_RAISED)
+    return power if mantissa == "1" else f"{mantissa}\N{MULTIPLICATION SIGN}{power}"

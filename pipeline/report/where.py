@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from pipeline.report.settings import value_text
-from pipeline.support.errors import GdsweepError, did_you_mean
+from pipeline.report.settings import full_name, value_text
+from pipeline.support.errors import GdsweepError
 
 _CLAUSE = re.compile(
     r"""\s*(?:(?:params|metrics|tags|attributes)\.)?(?P<key>`[^`]+`|"[^"]+"|[^\s<>=!]+)
@@ -32,13 +32,9 @@ def where(runs: pd.DataFrame, condition: str) -> pd.DataFrame:
             raise GdsweepError(
                 f"Cannot read the filter at '{condition[at:]}'. Write it as \"optimizer = gd and lr < 0.1\"."
             )
-        key, value, at = clause["key"].strip('`"'), clause["value"], clause.end()
-        key = _HEADERS.get(key, key)
-        keys = [key] if key in runs else [name for name in runs.columns if name.endswith(f".{key}")]
-        if len(keys) != 1:
-            hint = f" Write {' or '.join(keys)}." if keys else did_you_mean(key, runs.columns)
-            raise GdsweepError(f"The filter's '{key}' names no single setting or metric of these runs.{hint}")
-        runs = runs[_holds(runs[keys[0]], clause["test"].lower(), value[1:-1] if value[0] in "'\"" else value)]
+        name, value, at = clause["key"].strip('`"'), clause["value"], clause.end()
+        key = full_name(_HEADERS.get(name, name), list(runs.columns), "setting or metric")
+        runs = runs[_holds(runs[key], clause["test"].lower(), value[1:-1] if value[0] in "'\"" else value)]
     if runs.empty:
         raise GdsweepError(f"None of the {total:,} runs passes the filter {condition}.")
     return runs

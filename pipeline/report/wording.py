@@ -1,34 +1,22 @@
-"""A ranking in words and cells, the same in the terminal and on the page."""
+"""What a ranking says, in sentences that are the same in the terminal, on the page and in MLflow."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from pipeline.report.ranking import HELD_OUT, STATUSES, Ranking
-from pipeline.report.settings import label, setting_text
-from pipeline.support.words import counted, short_names
+from pipeline.report.contests import HELD_OUT
+from pipeline.report.measures import STATUSES
+from pipeline.report.ordering import SAME_LOSS, higher_is_better, lasting_score
+from pipeline.report.overall import cost_ratios, overall_order
+from pipeline.report.ranking import Ranking
 
+Row = Any  # of a ranking's table
 
-@dataclass(frozen=True)
-class Cells:
-    setting_headers: list[str]
-    result_headers: list[str]
-    rows: list["Row"]
-    omitted: str
-    legend: str
-
-
-@dataclass(frozen=True)
-class Row:
-    rank: str
-    label: str
-    settings: list[str]
-    status: str
-    results: list[str]  # the first is the status with its share
-    opens_problem: bool
+MAX_NAMED = 4  # winners of different problems; more are left to the table
+LEVEL_SCORES = 5e-5  # print alike, to four digits
+NOTABLE_SCORE = 0.01  # a smaller difference between a run's score and its optimum's is not worth a sentence
 
 
 def tally(statuses: Sequence[str]) -> str:
@@ -37,82 +25,25 @@ def tally(statuses: Sequence[str]) -> str:
 
 
 def winner(ranking: Ranking) -> str:
-    if not (ranking.runs["penalty"] < 2).any():
+    """Which setting is best, and what qualifies that."""
+    if ranking.winners.empty:
         return f"No run got anywhere: {tally(list(ranking.runs['status']))}."
-    if ranking.problems == 1:
-        return _fastest(ranking)
-    return _best_scored(ranking, ranking.score) if ranking.score else _unranked(ranking)
+    if ranking.table["contest"].nunique() > 1 or (ranking.problems > 1 and ranking.by in ("loss", "gap")):
+        return _unranked(ranking)
+    if ranking.by:
+        return _best_by(ranking.table.iloc[0], ranking.by)
+    if ranking.score:
+        return " ".join([_best_scored(ranking), *_score_caveats(ranking)])
+    return _fastest(ranking)
 
 
-def _fastest(ranking: Ranking) -> str:
-    table = ranking.table
-    best = table.iloc[0]
-    name, measure = (
-        ranking.label(best),
-        f"loss {best['loss']:.5g}" if pd.isna(best["gap"]) else f"gap {best['gap']:.2g}",
-    )
-    if not table["converged"].any():
-        return f"No run converged. The closest is {name}, with {measure}."
-    if not best["converged"]:
-        return f"No setting converged reliably. The safest is {name}, with {measure}."
-    seeds = f" on {best['converged']} of {best['runs']} seeds" if best["runs"] > 1 else ""
-    if pd.isna(best["gap"]):
-        lower = " An unconverged run went lower." * bool(table["loss"].min() < best["loss"] * (1 - 1e-4))
-        return f"{name} is best: it converged{seeds}, to {measure}. No optimum is known.{lower}"
-    cost = "" if pd.isna(best["evals"]) else f", in {counted(best['evals'], 'gradient evaluation')}"
-    if len(table) == 1:
-        return f"{name} converged{seeds}{cost}."
-    second = table.iloc[1]
-    if second["penalty"] == best["penalty"] and second["evals"] == best["evals"]:
-        return f"{name} is best, level with {ranking.label(second)}: it converged{seeds}{cost}."
-    if best["runs"] > 1 and second["penalty"] == best["penalty"] and second["evals_low"] <= best["evals_high"]:
-        cost += f", but its range over seeds overlaps that of {ranking.label(second)}"
-    return f"{name} is best: it converged{seeds}{cost}."
-
-
-def _best_scored(ranking: Ranking, score: str) -> str:
-    leaders = ranking.table[ranking.table["rank"] == 1]
-    best, second = leaders.iloc[0], leaders.iloc[1]
-    sentence = f"{ranking.label(best)} has the best held-out score, {score} {best[score]:.4g}"
-    if ties := int((abs(leaders[score] - best[score]) < 5e-5).sum()) - 1:
-        sentence += f", level with {ranking.label(second)}" + f" and {ties - 1} more" * (ties > 1)
-    elif second["score_high"] >= best["score_low"]:
-        sentence += f", but its range over seeds overlaps that of {ranking.label(second)}"
-    return sentence + ("." if best["status"] == "converged" else f". Its status is {best['status']}.")
-
-
-def _unranked(ranking: Ranking) -> str:
-    sentence = f"These are {ranking.problems:,} different problems, so their losses are not ranked against each other."
-    leaders = ranking.table[(ranking.table["rank"] == 1) & (ranking.table["penalty"] < 2)]
-    if 0 < len(leaders) <= 4 and len(ranking.table) > ranking.problems:
-        sentence += f" The best of each: {'; '.join(ranking.label(row) for _, row in leaders.iterrows())}."
-    same_data = not any(key.startswith("data") for key in set(ranking.keys) - {"data.degree", "data.features"})
-    unsplit = not ranking.runs["data.test_fraction"].any()
-    return sentence + " Set data.test_fraction to compare them on held-out rows." * (same_data and unsplit)
-
-
-def cells(ranking: Ranking, most: int, brief: bool = False) -> Cells:
-    """Brief ones have no range of evals, and no gap or loss where there is a score."""
-    table = ranking.table
-    per_problem = max(most // ranking.problems, 1)
-    shown = table if len(table) <= most else table[table["rank"] <= per_problem].head(most)
-    scores = [name for name in HELD_OUT if table[name].notna().any()]
-    measures = ["gap"] * bool(table["gap"].notna().any())
-    measures += ["loss"] * bool((table["gap"].isna() & table["loss"].notna()).any())
-    measures = [] if brief and scores else measures
-    ranked, rows, previous = len(table) > ranking.problems, [], None
-    for row in shown.to_dict("records"):
-        results = [_status(row), _evals(row, brief)]
-        results += [_number(row[name], ".1e" if name == "gap" else ".5g") for name in measures]
-        results += [*(_number(row[name], ".4g") for name in scores), row["run_id"][:8]]
-        settings = [setting_text(key, row[key]) for key in ranking.keys]
-        opens = ranked and previous not in (None, row["problem"])
-        rows.append(Row(str(row["rank"]) * ranked, label(row, ranking.keys), settings, row["status"], results, opens))
-        previous = row["problem"]
-    rest = table.drop(shown.index)
-    omitted = f"{len(rest):,} more settings: {tally(list(rest['status']))}." if len(rest) else ""
-    headers = ["status", "evals", *measures, *scores, "run"]
-    return Cells(list(short_names(ranking.keys).values()), headers, rows, omitted, _legend(ranking, brief))
+def winner_within(part: Ranking, whole: Ranking) -> str:
+    """The winner of a launch. It is not called best where the rest of its experiment holds a better one."""
+    settings = whole.runs.loc[whole.runs["run_id"].isin(part.winners["run_id"]), "setting"]
+    behind = whole.table.loc[settings[~settings.isin(whole.winners.index)], "label"]
+    if behind.empty:
+        return winner(part)
+    return f"{behind.iloc[0]} leads this launch, but the experiment holds a better setting. {winner(whole)}"
 
 
 def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
@@ -120,34 +51,118 @@ def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
     bad = ranking.table[ranking.table["worst"] != "converged"]
     turns = bad.groupby("worst").cumcount().sort_values(kind="stable")
     chosen = bad[bad.index.isin(turns.index[:most])]
-    return [(ranking.label(row), row["worst"], row["reason"]) for _, row in chosen.iterrows()]
+    return list(zip(chosen["label"], chosen["worst"], chosen["reason"], strict=True))
 
 
-def _legend(ranking: Ranking, brief: bool) -> str:
-    levels = set(ranking.table["level"]) - {0}
-    goal = "to converge"
-    if levels:
-        goal = f"to cut the gap to {f'1e-{min(levels)}' if len(levels) == 1 else 'a common share'} of that at theta = 0"
-    seeds = "; medians over seeds" + ", with the range" * (not brief) if ranking.table["runs"].max() > 1 else ""
-    return f"evals: gradient evaluations {goal}{seeds}."
+def passes(count: float) -> str:
+    return "1 pass over the rows" if count == 1 else f"{count:,.0f} passes over the rows"
 
 
-def _status(row: dict[Any, Any]) -> str:
-    if row["runs"] == 1:
-        return str(row["status"])
-    if row["converged"]:
-        return f"converged {row['converged']}/{row['runs']}"
-    return f"{row['status']} {row['agreeing']}/{row['runs']}"
+def _fastest(ranking: Ranking) -> str:
+    table = ranking.table
+    best = table.iloc[0]
+    name, measure = best["label"], f"gap {best['gap']:.2g}" if best["known"] else f"loss {best['loss']:.5g}"
+    cost = "" if pd.isna(best["evals"]) else f" in {passes(best['evals'])}"
+    if not table["converged"].any():
+        if cost:
+            return f"No run met its stop rule. {name} is the first to reach the optimum{cost}."
+        return f"No run converged. The closest is {name}, with {measure}."
+    if best["status"] != "converged":
+        return f"No setting converged reliably. The safest is {name}, with {measure}."
+    outcome = "converged" if best["runs"] == 1 else f"converged on {best['converged']} of {best['runs']} seeds"
+    outcome += cost if best["known"] else f" to {measure}{cost}"
+    sentence = f"{name} {outcome}." if len(table) == 1 else _against_second(best, table.iloc[1], outcome)
+    if best["known"]:
+        return sentence
+    if table["loss"][table["status"] != "converged"].min() < best["loss"] - SAME_LOSS * abs(best["loss"]):
+        return f"{sentence} No optimum is known, and an unconverged run went lower."
+    return f"{sentence} No optimum is known."
 
 
-def _evals(row: dict[Any, Any], brief: bool) -> str:
-    if pd.isna(row["evals"]):
-        return "-"
-    spread = (
-        "" if brief or row["evals_low"] == row["evals_high"] else f" ({row['evals_low']:.0f}-{row['evals_high']:.0f})"
-    )
-    return f"{row['evals']:.0f}{spread}"
+def _against_second(best: Row, second: Row, outcome: str) -> str:
+    rivals = second["tier"] == best["tier"]
+    if rivals and second["evals"] == best["evals"]:
+        return f"{best['label']} is best, level with {second['label']}: it {outcome}."
+    if rivals and best["runs"] > 1 and second["evals_low"] <= best["evals_high"]:
+        outcome += f", but its range over seeds overlaps that of {second['label']}"
+    return f"{best['label']} is best: it {outcome}."
 
 
-def _number(value: float, form: str) -> str:
-    return "-" if pd.isna(value) else format(value, form)
+def _best_by(best: Row, metric: str) -> str:
+    if pd.isna(best[metric]):
+        return f"No run that got anywhere has a value of {metric}."
+    extreme = "highest" if higher_is_better(metric) else "lowest"
+    return f"{best['label']} is first by {extreme} {metric}, with {best[metric]:.6g}. {_status_note(best)}".rstrip()
+
+
+def _best_scored(ranking: Ranking) -> str:
+    rivals = ranking.scored_rivals
+    best, others = rivals.iloc[0], rivals.iloc[1:]
+    lucky = ranking.problems > 1 and (others["score"] > best["score"] + LEVEL_SCORES).any()
+    sentence = f"{best['label']} has the best held-out score{' that lasts' if lucky else ''}"
+    sentence += f", {ranking.score} {best['score']:.4g}"
+    same_minimum = others["tier"].eq(best["tier"]) if ranking.problems == 1 else False
+    level = others[same_minimum | (abs(others["score"] - best["score"]) < LEVEL_SCORES)]
+    if len(level):
+        sentence += f", level with {level['label'].iloc[0]}" + (f" and {len(level) - 1} more" if len(level) > 1 else "")
+        if ranking.problems == 1 and (best["evals"] < level["evals"].fillna(float("inf"))).all():
+            sentence += f", and is the cheapest of them, at {passes(best['evals'])}"
+    elif len(others) and best["runs"] > 1 and others["score_high"].iloc[0] >= best["score_low"]:
+        sentence += f", but its range over seeds overlaps that of {others['label'].iloc[0]}"
+    return f"{sentence}. {_status_note(best)}".rstrip()
+
+
+def _score_caveats(ranking: Ranking) -> list[str]:
+    """Whether a score is the model's doing or the optimizer's."""
+    rivals = ranking.scored_rivals
+    best, notes = rivals.iloc[0], []
+    unfinished = rivals[rivals["status"] != "converged"]
+    lucky = unfinished[unfinished["score"] - unfinished["optimum_score"] > NOTABLE_SCORE]
+    if len(lucky := lucky[lucky["score"] > best["score"] - NOTABLE_SCORE]):
+        row = lucky.nlargest(1, "score").iloc[0]
+        notes.append(
+            f"{row['label']} scores {row['score']:.4g} only because descent stopped early: "
+            f"its optimum scores {row['optimum_score']:.4g}, so that model overfits."
+        )
+    held_back = unfinished[unfinished["optimum_score"] > lasting_score(rivals).iloc[0] + LEVEL_SCORES]
+    if len(held_back):
+        row = held_back.nlargest(1, "optimum_score").iloc[0]
+        notes.append(
+            f"{row['label']} would score {row['optimum_score']:.4g} at its optimum, which descent did not reach: "
+            "the trouble there is the optimizer's."
+        )
+    own = ranking.table[(ranking.table["problem"] == best["problem"]) & ~ranking.table["known"]]
+    overfit = own[(own["loss"] < best["loss"]) & (own["score"] < best["score"] - NOTABLE_SCORE)]
+    if len(overfit):
+        row = overfit.nsmallest(1, "loss").iloc[0]
+        notes.append(f"{row['label']} has a lower training loss, but overfits: it scores {row['score']:.4g}.")
+    return notes
+
+
+def _status_note(row: Row) -> str:
+    return "" if row["status"] == "converged" else f"Its status is {row['status']}."
+
+
+def _unranked(ranking: Ranking) -> str:
+    table, winners = ranking.table, ranking.winners
+    notes = [f"These are {ranking.problems:,} different problems, so their losses are not ranked against each other."]
+    scored = table[table["score"].notna()]
+    if scored["contest"].nunique() > 1:
+        if scored[list(HELD_OUT)].notna().any().all():
+            notes.append("Nor are their held-out scores, which are of different kinds.")
+        else:
+            notes.append("Nor are held-out scores that come from different rows.")
+            if "data.features" in ranking.keys:
+                notes.append("A row that lacks a feature is left out: fill it in, or remove it from the table.")
+    if len(winners) <= MAX_NAMED and table["contest"].nunique() < len(table):
+        notes.append(f"The best of each: {'; '.join(winners['label'])}.")
+    if len(order := overall_order(cost_ratios(ranking))):
+        first = order.iloc[0]
+        notes.append(
+            f"Overall {first['setting']} comes first: it solved {first['solved']} of {first['problems']}, "
+            f"and was the cheapest on {first['cheapest']}."
+        )
+    same_data = not any(key.startswith("data") for key in set(ranking.keys) - {"data.degree", "data.features"})
+    if same_data and "data.test_fraction" in table and not table["data.test_fraction"].any():
+        notes.append("Set data.test_fraction to compare them on held-out rows.")
+    return " ".join(notes)

@@ -69,7 +69,7 @@ def test_the_report_works_offline(cli, store, page):
     page.on("request", lambda request: requests.append(request.url))
     page.goto(Path("report.html").absolute().as_uri())
     expect(page.locator(".winner")).to_contain_text("gd lr=1 is best")
-    assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") == 3
+    assert page.locator("figure svg").count() == 5
     assert not errors and [url for url in requests if not url.startswith("data:")] == [page.url]
     assert "above the stability limit" in page.content()
     assert cli(*page.locator("pre").inner_text().split()[1:]).out.startswith("identical")

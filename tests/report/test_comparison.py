@@ -1,5 +1,4 @@
 import csv
-import re
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +98,7 @@ def test_names_stay_text(cli):
     cells = [cell for row in csv.reader(Path("all.csv").read_text().splitlines()) for cell in row]
     assert f"'{column}" in cells and not any(cell.startswith(("=", "@")) for cell in cells)
     page = Path(cli("report").out.split()[1]).read_text()
-    assert "<script" not in page and "<b>" not in page and "&lt;script&gt;" in page
+    assert page.count("<script") == 1 and "<b>" not in page and "&lt;script&gt;" in page
     assert "fit.png" in cli("show", study.runs["run_id"][0]).text
 
 
@@ -113,23 +112,26 @@ def test_the_csv_has_every_run_exactly(cli):
 @pytest.mark.parametrize(
     ("overrides", "figures"),
     [
-        ("", ["curves"]),
-        ("experiment=learning_rates", ["curves", "rates", "map"]),
-        ("optimizer.lr=5,50,1e200", ["curves", "rates"]),
-        ("optimizer.lr=auto,0.1 optimizer.batch_size=null,50 stop.max_iter=20", ["curves", "rates", "map"]),
+        ("", ["curves", "paths"]),
+        ("experiment=learning_rates", ["curves", "rates", "map", "paths", "curves: every setting"]),
+        ("optimizer.lr=5,50,1e200", ["curves", "rates", "paths"]),
+        ("optimizer.lr=auto,0.1 optimizer.batch_size=null,50 stop.max_iter=20", ["curves", "rates", "map", "paths"]),
         ("model=mlp init.seed=0,1 stop.max_iter=20", ["curves"]),
-        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["curves", "scores"]),
+        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["scores", "curves"]),
         (
             "search=random search.trials=50 optimizer.lr=interval(0.1,3) model.l2=interval(0,1)",
             ["curves", "rates", "map"],
         ),
-        ("model.l2=0,1 optimizer.lr=0.1,0.2", ["map", "curves: l2=0", "rates: l2=0", "curves: l2=1", "rates: l2=1"]),
+        (
+            "model.l2=0,1 optimizer.lr=0.1,0.2 data.n_features=2",
+            ["profile", "curves: l2=0", "curves: l2=1", "rates: l2=0", "rates: l2=1", "map"],
+        ),
     ],
 )
 def test_the_figures_that_suit_a_sweep(overrides, figures):
     study = pipeline.run(*overrides.split())
     assert list(study.figures()) == figures
-    assert len(re.findall('<img src="data:image/png', study.report())) == len(figures)
+    assert study.report().count("<svg") == len(figures)
 
 
 def test_theory_is_marked_on_the_rates():

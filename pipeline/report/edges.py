@@ -1,0 +1,41 @@
+"""Best values that are the smallest or largest tried, so that a better one may lie beyond."""
+
+import pandas as pd
+
+from pipeline.jobs.keys import is_of_problem
+from pipeline.report.ranking import Ranking
+from pipeline.report.settings import labels, numbers_of, setting_texts
+
+MAX_NOTES = 4
+_TUNED = ("optimizer.", "model.", "data.degree")  # more steps or more rows are no choice to be tuned
+_LOWEST = {"data.degree": 1, "optimizer.batch_size": 1, "model.hidden": 1}  # and 0 for other keys
+
+
+def edges(ranking: Ranking) -> list[str]:
+    """A sentence for each."""
+    keys = [key for key in ranking.keys if key.startswith(_TUNED) and key != ranking.per]
+    notes = [note for key in keys for note in _edges_of(ranking, key)]
+    if len(notes) > MAX_NOTES + 1:
+        return [*notes[:MAX_NOTES], f"{len(notes) - MAX_NOTES:,} more best values lie on the edge of their grids."]
+    return notes
+
+
+def _edges_of(ranking: Ranking, key: str) -> list[str]:
+    table, values = ranking.table, numbers_of(ranking.table[key])
+    rivals = ["contest"] if is_of_problem(key) else ["problem", "optimizer"]
+    grids = values.groupby([table[name] for name in {*rivals, ranking.per or "contest"}], dropna=False)
+    low, high = grids.transform("min"), grids.transform("max")
+    on_edge = (low < high) & ((values == high) | ((values == low) & (low != _LOWEST.get(key, 0))))
+    bests = ranking.leaders[~ranking.leaders["broken"]] if ranking.per else ranking.winners
+    owners, texts, notes = _owners(ranking), setting_texts(table[key]), []
+    for setting in bests.index[on_edge[bests.index]]:
+        end = "largest" if values[setting] == high[setting] else "smallest"
+        whose = f" for {owners[setting]}" if owners[setting] else ""
+        notes.append(f"The best {key}{whose}, {texts[setting]}, is on the edge of its grid: the {end} tried.")
+    return notes
+
+
+def _owners(ranking: Ranking) -> "pd.Series[str]":
+    """What tells one best setting's grid from another's."""
+    problem_keys = ranking.problem_keys if ranking.table["contest"].nunique() > 1 else []
+    return labels(ranking.table, [key for key in ranking.keys if key in (*problem_keys, "optimizer", ranking.per)])

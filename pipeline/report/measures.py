@@ -1,0 +1,76 @@
+"""What is compared of each run, and of each setting over its seeds."""
+
+import numpy as np
+import pandas as pd
+
+from pipeline.report.contests import HELD_OUT
+
+STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
+PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
+DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
+METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names
+_OPTIMUM_SCORES = tuple(f"optimum_{name}" for name in HELD_OUT)
+_MEDIANS = (*HELD_OUT, "gap_scale", "stability_limit", "best_lr")
+NEEDED = (*METRICS.values(), *_MEDIANS, *_OPTIMUM_SCORES, "gradient_evals")
+
+
+def measured(runs: pd.DataFrame) -> pd.DataFrame:
+    """With what is compared of each run. How far a diverged run got before it was stopped says nothing about it."""
+    penalty = runs["status"].map(PENALTIES)
+    sound = penalty < PENALTIES["diverged"]
+    # A run without a gap, among runs with one, has shown that their optimum is none.
+    has_gap = runs["final_gap"].notna()
+    known = runs["problem"].isin(runs["problem"][has_gap]) & ~runs["problem"].isin(runs["problem"][sound & ~has_gap])
+    runs = runs.assign(
+        penalty=penalty,
+        wrecked=~sound,
+        known=known,
+        gap=runs["final_gap"].where(sound & known),
+        loss=runs["final_loss"].where(sound),
+        steps=runs["iterations"],
+        rate=runs["lr"],
+        score=runs[list(HELD_OUT)].max(axis=1),
+        optimum_score=runs[list(_OPTIMUM_SCORES)].max(axis=1),
+    )
+    levels = _common_levels(runs)
+    spent = runs["gradient_evals"].where((runs["status"] == "converged") & (levels == 0))
+    evals = [
+        reached[level - 1] if 0 < level <= len(reached) else all_evals
+        for reached, level, all_evals in zip(runs["reached"], levels, spent, strict=True)
+    ]
+    return runs.assign(level=levels, evals=pd.Series(evals, runs.index, dtype=float))
+
+
+def _common_levels(runs: pd.DataFrame) -> "pd.Series[int]":
+    """The tightest power of ten of the gap that all of a problem's converged runs reached; 0 where there is none."""
+    depth = runs["reached"].map(len).where(runs["known"], 0)
+    counts = ((runs["status"] == "converged") & (depth > 0)) | (depth == DEEPEST_LEVEL)
+    return depth.where(counts).groupby(runs["problem"]).transform("min").fillna(0).astype(int)
+
+
+def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFrame:
+    """A row a setting, from runs that are best first within each."""
+    groups = runs.groupby("setting")
+    columns = dict.fromkeys([*keys, "problem", "contest", "known", "level", "run_id"])
+    table = groups.head(1).set_index("setting").sort_index()[list(columns)]
+    counts = groups["status"].value_counts().unstack(fill_value=0).reindex(columns=list(STATUSES), fill_value=0)
+    medians = dict.fromkeys([*METRICS, *_MEDIANS, "score", "optimum_score", by or "gap"])
+    worst = runs.sort_values("penalty", kind="stable").groupby("setting")[["status", "status_reason"]].last()
+    # A seed that never got there counts as the dearest.
+    evals = runs["evals"].fillna(np.inf).groupby(runs["setting"]).median().replace(np.inf, np.nan)
+    return table.join(groups[list(medians)].median()).assign(
+        runs=groups.size(),
+        converged=counts["converged"],
+        status=counts.iloc[:, ::-1].idxmax(axis=1),  # the commonest, and the worse in a tie
+        agreeing=counts.max(axis=1),
+        worst=worst["status"],
+        reason=worst["status_reason"],
+        penalty=groups["penalty"].mean(),
+        wrecked=groups["wrecked"].mean(),  # the share that diverged or failed
+        broken=groups["wrecked"].all(),
+        evals=evals,
+        evals_low=groups["evals"].min(),
+        evals_high=groups["evals"].max(),
+        score_low=groups["score"].min(),
+        score_high=groups["score"].max(),
+    )

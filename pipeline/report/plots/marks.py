@@ -1,0 +1,120 @@
+"""The marks and axes that the figures of a sweep share."""
+
+import math
+import textwrap
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from pipeline.report.colours import GREY
+from pipeline.report.contests import HELD_OUT
+from pipeline.report.ranking import Ranking
+from pipeline.report.settings import in_order, numbers_of, setting_texts
+from pipeline.report.style import Entries, logarithmic, plain
+
+MARKERS = {"max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
+RUN_MARK = "run-"  # with a run's id, it names what was drawn of that run, so that the page can find it
+MAX_LINES = 8  # that can be told apart where they cross
+MAX_SETTINGS, MAX_SHADES = 14, 8  # in one legend, and of one colour
+TITLE_CHARACTERS, AXIS_CHARACTERS, MAX_NAMES = 48, 40, 14  # what fits above a panel, beneath it, and beside it
+_AXIS_NAMES = {"evals": "passes over the rows", "gap": "final gap", "loss": "final loss"}
+
+
+def measure_name(measure: str) -> str:
+    return plain(_AXIS_NAMES.get(measure, measure), AXIS_CHARACTERS)
+
+
+def measure_title(measure: str) -> str:
+    titles = {"evals": "Cost", "gap": "Final gap", "loss": "Final loss"} | dict.fromkeys(HELD_OUT, "Held-out score")
+    return titles.get(measure) or measure_name(measure)
+
+
+def set_title(axes: Axes, title: str, *remarks: str) -> None:
+    remark = textwrap.wrap(plain("; ".join(filter(None, remarks)), 2 * TITLE_CHARACTERS), TITLE_CHARACTERS)
+    axes.set_title("\n".join([title, *remark]), fontsize="medium")
+
+
+def mark_unconverged(axes: Axes, x: Any, y: Any, statuses: Any, colour: Any, size: float = 6, **style: Any) -> None:
+    points = pd.DataFrame({"x": list(x), "y": list(y), "status": list(statuses)})
+    for status, part in points[points["status"] != "converged"].groupby("status"):
+        axes.plot(part["x"], part["y"], **_status_style(str(status), colour, size), zorder=4, **style)
+
+
+def status_entries(statuses: Any) -> Entries:
+    present = set(statuses)
+    return [(Line2D([], [], **_status_style(status, "#444444", 6)), status) for status in MARKERS if status in present]
+
+
+def mark_best(axes: Axes, x: Any, y: Any) -> tuple[Any, str]:
+    return axes.plot(x, y, "*", color="gold", markeredgecolor="black", markeredgewidth=0.8, ms=13, zorder=6)[0], "best"
+
+
+def guide(dashes: Any, name: str) -> tuple[Any, str]:
+    """A legend's entry for lines of this pattern, whatever their colours."""
+    return Line2D([], [], color=GREY, linestyle=dashes, linewidth=1.3), name
+
+
+def some_settings(table: pd.DataFrame) -> pd.DataFrame:
+    """The best few, then a spread of the rest, so that slow and diverged settings show too."""
+    if len(table) <= MAX_SETTINGS:
+        return table
+    most, best = min(MAX_SETTINGS, MAX_SHADES * table["optimizer"].nunique()), 3
+    return table.iloc[[*range(best), *np.linspace(best, len(table) - 1, most - best).round().astype(int)]]
+
+
+def which_settings(ranking: Ranking, shown: pd.DataFrame) -> str:
+    """A remark for the title, where not all are drawn."""
+    some = f"{len(shown)} of {len(ranking.leaders):,} settings" if len(shown) < len(ranking.leaders) else ""
+    return ", ".join(filter(None, [ranking.per and f"each {ranking.per} at its best", some]))
+
+
+def levels(values: "pd.Series[Any]") -> tuple["pd.Series[int]", list[str]]:
+    """Each value's place among the distinct ones, numbers first and in order, and their names."""
+    texts = setting_texts(values)
+    names = list(texts[in_order(values.to_frame(), [str(values.name)]).index].unique())
+    return texts.map({name: place for place, name in enumerate(names)}), [name or "none" for name in names]
+
+
+def name_ticks(axes: Axes, which: str, names: list[str]) -> None:
+    """They are thinned out and tilted until they fit."""
+    names = [plain(name, 18) for name in names]
+    places = range(0, len(names), math.ceil(len(names) / MAX_NAMES))
+    widest = max((len(names[left] + names[right]) / 2 + 1 for left, right in pairwise(places)), default=0)
+    tilted = which == "x" and widest * len(places) > AXIS_CHARACTERS
+    style: Any = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if tilted else {}
+    (axes.xaxis if which == "x" else axes.yaxis).set_ticks(places, [names[place] for place in places], **style)
+
+
+def along(axes: Axes, which: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """Where a key's values lie on an axis. Call `fit_scale` once they are drawn."""
+    if _is_continuous(values):
+        return numbers_of(values)
+    places, names = levels(values)
+    name_ticks(axes, which, names)
+    return places
+
+
+def fit_scale(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
+    if not _is_continuous(values):
+        return
+    numbers = numbers_of(values)
+    if 0 < numbers.min() <= numbers.median() < numbers.max() / 5:
+        axes.set(**{f"{which}scale": "log"})
+        logarithmic(axes, which)
+    else:
+        (axes.xaxis if which == "x" else axes.yaxis).set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+
+
+def _is_continuous(values: "pd.Series[Any]") -> bool:
+    """A few values stand evenly apart: those of l2 start at 0, which no log axis has, and pile up on a linear one."""
+    return bool(numbers_of(values).notna().all() and values.nunique() > MAX_NAMES)
+
+
+def _status_style(status: str, colour: Any, size: float) -> dict[str, Any]:
+    edge = {"markeredgecolor": colour, "markeredgewidth": size / 5, "markerfacecolor": "white"}
+    return {"marker": MARKERS[status], "linestyle": "none", "markersize": size, **edge}

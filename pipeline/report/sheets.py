@@ -1,0 +1,147 @@
+"""A ranking as tables of text, the same in the terminal, on the page and in LaTeX."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from pipeline.report.contests import HELD_OUT
+from pipeline.report.ordering import SCORE_DECIMALS
+from pipeline.report.overall import cost_ratios, overall_order
+from pipeline.report.ranking import Ranking
+from pipeline.report.settings import setting_texts
+from pipeline.report.wording import tally
+from pipeline.support.words import short_names
+
+_FORMATS = {"gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".0f"}
+
+
+@dataclass(frozen=True)
+class Column:
+    header: str
+    kind: Literal["rank", "setting", "status", "number", "run"]
+    deciding: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: list[str]
+    label: str  # its settings in one cell, for where there is no room for more
+    status: str = ""
+    run_id: str = ""
+    opens_group: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    columns: list[Column]
+    rows: list[Row]
+    legend: str
+    omitted: str = ""
+
+
+def sheets(ranking: Ranking, most: int, every_setting: bool = True, brief: bool = False) -> list[Sheet]:
+    """Each value of `ranking.per` at its best, the order over all problems, and every setting; those that apply.
+
+    Each has at most `most` rows. Brief ones have no range of evals, and no gap or loss beside a score.
+    """
+    found = []
+    if ranking.per:
+        found.append(_settings(ranking, ranking.leaders, f"Each {ranking.per} at its best", "contest", most, brief))
+    if not (ratios := cost_ratios(ranking)).empty:
+        found.append(_overall(overall_order(ratios), most))
+    if not ranking.per:
+        found.insert(0, _settings(ranking, ranking.table, "Ranking", "problem", most, brief))
+    elif every_setting:
+        found.append(_settings(ranking, ranking.table, "Every setting", "problem", most, brief))
+    return found
+
+
+def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, most: int, brief: bool) -> Sheet:
+    """Rows are numbered within their group, or within their contest where each group has one row."""
+    if table[group].is_unique:
+        group = "contest"
+        table = table.assign(rank=table.groupby(group).cumcount() + 1)
+    share = max(most // table[group].nunique(), 1)
+    shown = table if len(table) <= most else table[table.groupby(group).cumcount() < share].head(most)
+    numbered = not table[group].is_unique
+    firsts = ~shown[group].duplicated()
+    texts = [setting_texts(ranking.table[key])[shown.index].tolist() for key in ranking.keys]
+    measures, rows = _measures(ranking, brief), []
+    for place, (row, first) in enumerate(zip(shown.to_dict("records"), firsts, strict=True)):
+        rank = "-" if row["broken"] else str(row["rank"])
+        results = [_status(row), _evals(row, brief), *(_number(row[name], name) for name in measures.values())]
+        cells = [rank if numbered else "", *(text[place] for text in texts), *results, row["run_id"][:8]]
+        rows.append(Row(cells, row["label"], row["status"], row["run_id"], numbered and first and place > 0))
+    columns = [
+        Column("#", "rank"),
+        *(Column(name, "setting") for name in short_names(ranking.keys).values()),
+        Column("status", "status"),
+        *(Column(name, "number", name == ranking.measure) for name in ["evals", *measures]),
+        Column("run", "run"),
+    ]
+    rest = table.drop(shown.index)
+    omitted = f"{len(rest):,} more settings: {tally(list(rest['status']))}." if len(rest) else ""
+    return Sheet(title, columns, rows, _legend(ranking, "optimum's" in measures, brief), omitted)
+
+
+def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
+    """The columns of the ranking's table that follow evals, by their headers."""
+    table = ranking.table
+    scores = [name for name in HELD_OUT if table[name].notna().any()]
+    training = {"gap": table["gap"].notna(), "loss": table["gap"].isna() & table["loss"].notna()}
+    names = [] if brief and scores else [name for name, present in training.items() if present.any()]
+    measures = {name: name for name in [*names, *scores, ranking.measure] if name != "evals"}
+    unfinished = table[table["status"] != "converged"]
+    if (unfinished["score"] - unfinished["optimum_score"]).round(SCORE_DECIMALS).abs().sum():
+        measures["optimum's"] = "optimum_score"
+    return measures
+
+
+def _overall(order: pd.DataFrame, most: int) -> Sheet:
+    columns = [Column("#", "rank"), Column("setting", "setting")]
+    columns += [Column("solved", "number"), Column("cheapest on", "number"), Column("cost ratio", "number", True)]
+    rows = []
+    for place, row in enumerate(order.head(most).to_dict("records"), 1):
+        results = f"{row['solved']}/{row['problems']}", str(row["cheapest"]), _number(row["cost_ratio"], "cost_ratio")
+        rows.append(Row([str(place) if row["solved"] else "-", row["setting"], *results], row["setting"]))
+    legend = "cost ratio: evals as a multiple of the lowest on each problem; the geometric mean over those it solved."
+    omitted = f"{len(order) - most:,} more settings." if len(order) > most else ""
+    return Sheet(f"Over {order['problems'].iloc[0]:,} problems", columns, rows, legend, omitted)
+
+
+def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
+    table = ranking.table
+    levels, goal = set(table["level"]) - {0}, "to converge"
+    if levels:
+        share = f"1e-{min(levels)}" if len(levels) == 1 else "a common share"
+        # Record format 1 has no gap_scale.
+        whole = "what the features explain" if table["gap_scale"].notna().any() else "that at theta = 0"
+        goal = f"to cut the gap to {share} of {whole}"
+    notes = [f"evals: passes over the rows {goal}"]
+    if optimum_scores:
+        notes.append("optimum's: the held-out score of the exact solution")
+    if table["runs"].max() > 1:
+        notes.append("medians over seeds" if brief else "medians over seeds, with the range")
+    return f"{'; '.join(notes)}."
+
+
+def _status(row: dict[Any, Any]) -> str:
+    if row["runs"] == 1:
+        return str(row["status"])
+    if row["converged"]:
+        return f"converged {row['converged']}/{row['runs']}"
+    return f"{row['status']} {row['agreeing']}/{row['runs']}"
+
+
+def _evals(row: dict[Any, Any], brief: bool) -> str:
+    if pd.isna(row["evals"]):
+        return "-"
+    if brief or row["evals_low"] == row["evals_high"]:
+        return f"{row['evals']:.0f}"
+    return f"{row['evals']:.0f} ({row['evals_low']:.0f}-{row['evals_high']:.0f})"
+
+
+def _number(value: float, name: str) -> str:
+    return "-" if pd.isna(value) else format(value, _FORMATS.get(name, ".4g"))
