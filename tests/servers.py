@@ -1,12 +1,15 @@
 """Real servers on loopback, started and ended by the tests."""
 
+import http.client
+import http.server
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 import urllib.request
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -14,6 +17,7 @@ import psutil
 from pipeline.tracking.sqlite_file import create_database
 from tests.helpers import free_port, wait_until
 
+PASSWORD = "s3cr3t-word-of-ours"
 QUIET = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
@@ -48,23 +52,16 @@ def answers(url):
 class MlflowServer:
     """`mlflow server` with proxied artifacts."""
 
-    def __init__(self, folder, workers=1):
-        self.workers = str(workers)
+    def __init__(self, folder, workers=1, options=(), settings=None):
+        self.options, self.settings = ["--workers", str(workers), *options], settings or {}
         self.file, self.port = folder.absolute() / "server.db", free_port()
         self.uri = f"http://127.0.0.1:{self.port}"
         create_database(self.file)
 
     def start(self):
         command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(self.port)]
-        command += [
-            "--workers",
-            self.workers,
-            "--backend-store-uri",
-            "sqlite:///server.db",
-            "--artifacts-destination",
-            "files",
-        ]
-        settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true"}
+        command += ["--backend-store-uri", "sqlite:///server.db", "--artifacts-destination", "files", *self.options]
+        settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_DISABLE_TELEMETRY": "true", **self.settings}
         self.process = subprocess.Popen(command, cwd=self.file.parent, env=os.environ | settings, **QUIET)
         wait_until(lambda: answers(f"{self.uri}/health"))
         return self
@@ -76,6 +73,56 @@ class MlflowServer:
         return sum(sum(member.cpu_times()[:2]) for member in family(self.process))
 
     __enter__, __exit__ = start, kill
+
+
+def guarded_server(folder, password):
+    """With MLflow's basic authentication, and the user `admin`. It answers to the name 127.0.0.1 alone."""
+    (folder / "auth.ini").write_text(
+        f"""[mlflow]
+default_permission = READ
+database_uri = sqlite:///auth.db
+admin_username = admin
+admin_password = {password}
+auth_cache_ttl_seconds = 600
+"""
+    )
+    settings = {"MLFLOW_AUTH_CONFIG_PATH": "auth.ini", "MLFLOW_FLASK_SERVER_SECRET_KEY": 4 * password}
+    return MlflowServer(folder, 1, ["--app-name", "basic-auth", "--allowed-hosts", "127.0.0.1:*"], settings)
+
+
+@contextmanager
+def gateway(server, answer):
+    """A proxy before the server. `answer(path, forward)` gives a status of its own, or what `forward()` gives."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+
+            def forward():
+                with closing(http.client.HTTPConnection("127.0.0.1", server.port)) as connection:
+                    connection.request(self.command, self.path, body, dict(self.headers))
+                    response = connection.getresponse()
+                    return response.status, response.getheader("Content-Type"), response.read()
+
+            answered = answer(self.path.partition("?")[0], forward)
+            status, kind, content = (answered, "text/html", b"<p>No.</p>") if isinstance(answered, int) else answered
+            self.send_response(status)
+            self.send_header("Content-Type", kind)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_POST = do_PUT = do_DELETE = relay
+
+        def log_message(self, *arguments):
+            pass
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{proxy.server_port}"
+        finally:
+            proxy.shutdown()
 
 
 def postgres_programs():

@@ -8,6 +8,7 @@ from pipeline.engine.lookup import experiment_runs, find_experiment
 from pipeline.report.view import ALL_RUNS_VIEW, link, view_tags
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address, Uri
+from pipeline.tracking.database import checked_uri
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.server import HOST, serving
 
@@ -16,6 +17,7 @@ def serve_ui(name: str | None, uri: Uri, port: int, show: Callable[[str, str, bo
     """Calls `show` with the links to the comparison and to all runs, and whether the server is ours to stop."""
     address = Address.of(uri)
     with open_store(address) as store:
+        checked_uri(address)  # before anything is written to a store that MLflow may not open
         experiment = find_experiment(store, address, name)
         tags = view_tags(experiment_runs(store, experiment))
         with suppress(GdsweepError):  # a read-only store still has the view of its last sweep

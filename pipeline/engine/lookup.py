@@ -31,7 +31,9 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
             f"The experiment '{name}' is deleted, and MLflow keeps its name. Choose another tracking.experiment, "
             f"or restore it: mlflow experiments restore -x {found.id}"
         )
-    return found or store.create_experiment(name, artifacts)
+    experiment = found or store.create_experiment(name, artifacts)
+    store.check_files(experiment, artifacts)
+    return experiment
 
 
 def experiment_runs(store: Store, experiment: Experiment) -> list[StoredRun]:

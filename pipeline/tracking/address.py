@@ -27,7 +27,7 @@ class Address:
 
     @classmethod
     def of(cls, given: Uri) -> "Address":
-        uri = str(given or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT)
+        uri = re.sub(r"^sqlite\+\w+:", "sqlite:", str(given or os.environ.get("MLFLOW_TRACKING_URI") or DEFAULT))
         if uri.startswith("sqlite:"):
             if not uri.startswith("sqlite:///") or uri.endswith((":memory:", "/")):
                 raise GdsweepError(
@@ -45,6 +45,10 @@ class Address:
                 f"'{redact(uri, uri)}' names no store. Write FILE.db, sqlite:///FILE.db, http://HOST:PORT or postgresql://..."
             )
         return cls(uri, file.expanduser().absolute())
+
+    @property
+    def is_database(self) -> bool:
+        return bool(self.file) or self.uri.lower().startswith(("postgresql", "mysql", "mssql", "sqlite"))
 
     def __str__(self) -> str:
         return str(self.file or redact(self.uri, self.uri))

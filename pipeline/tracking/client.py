@@ -1,12 +1,11 @@
 """Any store, through MLflow's public client."""
 
 import hashlib
-import shutil
-import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_EXCEPTION, Executor, Future, wait
+from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
 from functools import partial, wraps
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,27 +13,33 @@ import numpy as np
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from numpy.typing import NDArray
 
+from pipeline.support.errors import GdsweepError
+from pipeline.support.redaction import redact
+from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
-from pipeline.tracking.connection import WRITERS, reported
-from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.connection import WRITERS, cause_of, interruptibly, is_forbidden, reported, retried
+from pipeline.tracking.files import SERVED, Files, as_uri
+from pipeline.tracking.store import FORMAT_TAG, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 POINTS_IN_HAND = 50_000
+RUNS_A_PAGE = 200  # with 100 features, about 4 MB and a second of the server's time
+MAX_ARTIFACTS_URI = 148  # MLflow's column holds 200 characters, and /EXPERIMENT/RUN_ID/artifacts is added
 _OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
 _WHOLE = ("FAILED", "FINISHED")  # the better one last
-SECONDS_IN_A_HURRY = 2
 
 
 def _reporting(action: str) -> Callable[[F], F]:
+    """The method's faults become messages, and Ctrl-C ends the wait for it."""
+
     def decorate(method: F) -> F:
         @wraps(method)
         def call(store: "ClientStore", *arguments: Any) -> Any:
             with reported(store.address, action):
-                return method(store, *arguments)
+                return interruptibly(partial(method, store, *arguments))
 
         return cast(F, call)
 
@@ -46,33 +51,45 @@ class ClientStore:
 
     rows_per_write = 10_000 * WRITERS
 
-    def __init__(self, client: MlflowClient, address: Address, threads: Executor, scratch: Path, direct: bool) -> None:
-        self.address, self._client, self._threads, self._scratch, self._direct = (
-            address,
-            client,
-            threads,
-            scratch,
-            direct,
-        )
+    def __init__(self, client: MlflowClient, address: Address, files: Files) -> None:
+        self.address, self._client, self._files = address, client, files
+        self._threads = DaemonThreads(1 if address.file else WRITERS)
         self._writes: dict[str, Future[StoredRun]] = {}  # by job id
+        self._may_delete = True  # until a server says otherwise
 
     @_reporting("read")
     def experiments(self) -> list[Experiment]:
-        found = _pages(partial(self._client.search_experiments, ViewType.ALL))
-        return [Experiment(one.experiment_id, one.name, one.tags, one.lifecycle_stage == "deleted") for one in found]
+        return [_experiment(one) for one in _pages(partial(self._client.search_experiments, ViewType.ALL))]
 
     @_reporting("write to")
     def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
-        if artifacts is not None or self._direct:  # a server chooses its own place
-            root = artifacts or str((self.address.file or DEFAULT).parent / "artifacts")
-            root = root if "://" in root else Path(root).expanduser().absolute().as_uri()
-            artifacts = f"{root.rstrip('/')}/{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+        location = None  # a server chooses its own place
+        if artifacts or self.address.is_database:
+            root = as_uri(artifacts or str((self.address.file or DEFAULT).parent / "artifacts"))
+            if len(root) > MAX_ARTIFACTS_URI and not self.address.file:
+                raise GdsweepError(
+                    redact(f"As a URI, tracking.artifacts may have {MAX_ARTIFACTS_URI} characters. {root} has more.")
+                )
+            location = f"{root}/{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+            self._try_writing(location, "Choose another tracking.artifacts.")  # an experiment keeps its place for good
         try:
-            self._client.create_experiment(name, artifacts)
+            retried(partial(self._client.create_experiment, name, location))
         except MlflowException:
             if self._client.get_experiment_by_name(name) is None:
                 raise
-        return next(experiment for experiment in self.experiments() if experiment.name == name)
+        return _experiment(self._client.get_experiment_by_name(name))
+
+    @_reporting("write to")
+    def check_files(self, experiment: Experiment, artifacts: str | None) -> None:
+        location = as_uri(experiment.artifact_uri)
+        if artifacts and as_uri(artifacts) not in (location, location.rpartition("/")[0]):
+            raise GdsweepError(
+                f"The experiment '{experiment.name}' keeps its files in {redact(location)}, and MLflow cannot change "
+                "that. Leave out tracking.artifacts, or choose a new tracking.experiment."
+            )
+        if self.address.is_database or not location.startswith(SERVED):
+            advice = f"The experiment '{experiment.name}' keeps its files there for good."
+            self._try_writing(location, f"{advice} Choose a new tracking.experiment, with tracking.artifacts.")
 
     @_reporting("write to")
     def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None:
@@ -89,12 +106,9 @@ class ClientStore:
     @_reporting("read")
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         experiments = [experiment.id for experiment in self.experiments()]
-        found = self._client.search_runs(
-            experiments, f"{_OURS} AND attributes.run_id LIKE '{prefix}%'", ViewType.ALL, most
-        )
-        return [_stored(run) for run in found if _is_whole(run)]
+        found = self._search(experiments, f"{_OURS} AND attributes.run_id LIKE '{prefix}%'", ViewType.ALL)
+        return [_stored(run) for run in islice(filter(_is_whole, found), most)]
 
-    @_reporting("write to")
     def write(self, experiment: Experiment, new_runs: Sequence[NewRun], hurry: bool) -> list[StoredRun]:
         for new in new_runs:
             if new.tags["job_id"] not in self._writes:  # it is, when a write is repeated after Ctrl-C
@@ -102,7 +116,8 @@ class ClientStore:
         futures = [self._writes[new.tags["job_id"]] for new in new_runs]
         wait(futures, SECONDS_IN_A_HURRY if hurry else None, FIRST_EXCEPTION)
         wait([future for future in futures if not future.cancel()], SECONDS_IN_A_HURRY)
-        return [future.result() for future in futures if future.done() and not future.cancelled()]
+        with reported(self.address, "write to"):
+            return [future.result() for future in futures if future.done() and not future.cancelled()]
 
     @_reporting("write to")
     def tidy(self, experiment: Experiment) -> list[StoredRun]:
@@ -116,11 +131,10 @@ class ClientStore:
                 continue
             kept.append(_stored(best))
             for run in runs:
-                if run is not best:
-                    self._discard(run.info.run_id, running=not _is_whole(run))
-                    # A rival process may have chosen the other way round. The job must not lose both.
-                    if self._client.get_run(best.info.run_id).info.lifecycle_stage == "deleted":
-                        self._client.restore_run((run if _is_whole(run) else best).info.run_id)
+                deleted = run is not best and self._discard(run.info.run_id, running=run.info.status == "RUNNING")
+                # A rival process may have chosen the other way round. The job must not lose both.
+                if deleted and self._client.get_run(best.info.run_id).info.lifecycle_stage == "deleted":
+                    self._client.restore_run((run if _is_whole(run) else best).info.run_id)
         return kept
 
     @_reporting("write to")
@@ -138,42 +152,40 @@ class ClientStore:
         return np.array([point.value for point in points], dtype=float)
 
     def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
-        for start in range(0, len(runs), 64):
-            yield from self._threads.map(lambda run: self._artifact(run, name), runs[start : start + 64])
+        with reported(self.address, "read the files of"):
+            for start in range(0, len(runs), 64):
+                uris = [run.artifact_uri for run in runs[start : start + 64]]
+                yield from self._threads.map(partial(self._files.read, name=name), uris)
 
-    @_reporting("write to")
+    @_reporting("write the files of")
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
-        tables = self._tables(experiment.id)
-        if not any(one.path == key and one.file_size == file.stat().st_size for one in tables.list_artifacts()):
-            tables.log_artifact(str(shutil.copyfile(file, self._scratch / key)))
+        self._files.keep_table(experiment.artifact_uri, key, file)
 
-    @_reporting("read")
+    @_reporting("read the files of")
     def kept_table(self, run: StoredRun, key: str) -> Path | None:
-        tables = self._tables(run.experiment_id)
-        if not any(one.path == key for one in tables.list_artifacts()):
-            return None
-        return Path(tables.download_artifacts(key, str(self._scratch)))
+        return self._files.kept_table(run.artifact_uri, key)
 
-    @_reporting("read")
-    def _artifact(self, run: StoredRun, name: str) -> bytes | None:
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            try:
-                return Path(self._client.download_artifacts(run.id, name, folder)).read_bytes()
-            except (MlflowException, OSError):
-                if any(file.path == name for file in self._client.list_artifacts(run.id)):
-                    raise
-                return None
+    def _try_writing(self, uri: str, advice: str) -> None:
+        try:
+            self._files.try_writing(uri)
+        except GdsweepError:
+            raise
+        except Exception as error:
+            raise GdsweepError(redact(f"Cannot write files to {uri}: {cause_of(error)}. {advice}", uri)) from None
 
-    def _tables(self, experiment_id: str) -> Any:
-        location = self._client.get_experiment(experiment_id).artifact_location
-        return get_artifact_repository(f"{location}/tables", self._client.tracking_uri)
+    def _search(self, experiment_ids: list[str], condition: str, view: int = ViewType.ACTIVE_ONLY) -> Iterator[Run]:
+        """Oldest first, so that runs which are added meanwhile do not shift the pages."""
+        order = ["attributes.start_time ASC"]
+        return _pages(partial(self._client.search_runs, experiment_ids, condition, view, RUNS_A_PAGE, order))
 
     def _ours(self, experiment: Experiment) -> list[Run]:
-        found = _pages(partial(self._client.search_runs, [experiment.id], _OURS, max_results=5000))
-        return sorted(found, key=lambda run: (run.info.start_time, run.info.run_id))
+        return list(
+            {run.info.run_id: run for run in self._search([experiment.id], _OURS)}.values()
+        )  # pages may overlap
 
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
-        run = self._client.create_run(experiment.id, new.started, dict(new.tags)).info
+        # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
+        run = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags))).info
         try:
             self._fill(run.run_id, run.artifact_uri, new)
             self._client.set_terminated(run.run_id, new.state, new.started)
@@ -183,13 +195,21 @@ class ClientStore:
         else:
             for replaced in new.replaces:
                 self._discard(replaced, running=False)
-        return new.stored_as(run.run_id, experiment)
+        return new.stored_as(run.run_id, experiment, run.artifact_uri)
 
-    def _discard(self, run_id: str, running: bool) -> None:
-        if running:
-            with suppress(MlflowException):  # another process may have deleted it already
-                self._client.set_terminated(run_id, "KILLED")
-        self._client.delete_run(run_id)
+    def _discard(self, run_id: str, running: bool) -> bool:
+        """Gives whether it is deleted. A server's user may be allowed to add runs and not to delete them."""
+        try:
+            if self._may_delete:
+                if running:
+                    with suppress(MlflowException):  # another process may have deleted it already
+                        self._client.set_terminated(run_id, "KILLED")
+                self._client.delete_run(run_id)
+        except MlflowException as error:
+            if not is_forbidden(error):
+                raise
+            self._may_delete = False
+        return self._may_delete
 
     def _fill(self, run_id: str, artifact_uri: str, new: NewRun) -> None:
         self._log(run_id, new.started, new.params, new.metrics, new.last_step, new.series)
@@ -198,14 +218,12 @@ class ClientStore:
             inputs = [
                 DatasetInput(Dataset(name, digest, "code", source), [InputTag("mlflow.data.context", "training")])
             ]
+            link = partial(self._client.log_inputs, run_id, inputs)
             try:
-                self._client.log_inputs(run_id, inputs)
+                retried(link)
             except MlflowException:  # two writers adding one new dataset at once; a second try finds it
-                self._client.log_inputs(run_id, inputs)
-        with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            for name, content in new.artifacts.items():
-                Path(folder, name).write_bytes(content)
-            get_artifact_repository(artifact_uri, self._client.tracking_uri).log_artifacts(folder)
+                retried(link)
+        self._files.write(artifact_uri, new.artifacts)
 
     def _log(
         self, run_id: str, time: int, params: Mapping[str, str], finals: Mapping[str, float], last: int, series: Series
@@ -234,7 +252,12 @@ def _is_whole(run: Run) -> bool:
     return run.info.status in _WHOLE
 
 
+def _experiment(one: Any) -> Experiment:
+    return Experiment(one.experiment_id, one.name, one.tags, one.lifecycle_stage == "deleted", one.artifact_location)
+
+
 def _stored(run: Run) -> StoredRun:
+    info, data = run.info, run.data
     return StoredRun(
-        run.info.run_id, run.info.experiment_id, run.info.start_time, run.data.params, run.data.tags, run.data.metrics
+        info.run_id, info.experiment_id, info.start_time, data.params, data.tags, data.metrics, info.artifact_uri
     )

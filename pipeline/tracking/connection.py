@@ -1,15 +1,61 @@
-"""Reaching a store through MLflow's client, and failing quickly where it cannot be reached."""
+"""Calling MLflow: failing quickly where a store cannot be reached, and naming the real cause."""
 
-from collections.abc import Iterator
+import re
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from http import HTTPStatus
+from typing import TypeVar
 
 from pipeline.support.errors import GdsweepError
-from pipeline.support.quiet import silenced
+from pipeline.support.quiet import environment_defaults, silenced
 from pipeline.support.redaction import redact
-from pipeline.tracking.address import Address, NoStoreError
+from pipeline.support.threads import DaemonThreads
+from pipeline.tracking.address import Address
+from pipeline.tracking.sqlite_file import TELEMETRY_OFF
+
+T = TypeVar("T")
 
 WRITERS = 3
 PATIENCE = 4  # seconds for a first answer
+PAUSES = (0.5, 1, 2)  # seconds before each further try
+
+# MLflow's own defaults would wait four minutes for a server that is down.
+_SETTINGS = {
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "3",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "PGCONNECT_TIMEOUT": str(PATIENCE),
+}
+_CAUSES = {
+    "Invalid Host header": "it refuses this host name (HTTP 403). Its owner can add the name to --allowed-hosts",
+    "Connection refused|Connection aborted|timed out": "the server does not answer",
+}
+_STATUS_CAUSES: dict[int | None, str] = {
+    401: "it refuses this user (HTTP 401). Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or "
+    "MLFLOW_TRACKING_TOKEN",
+    403: "this user lacks the permission (HTTP 403). Ask the experiment's owner for it, or use an experiment of "
+    "your own",
+    429: "it gets too many requests (HTTP 429). Wait, or raise MLFLOW_HTTP_REQUEST_MAX_RETRIES",
+    502: "its gateway gets no answer from it (HTTP 502)",
+    503: "it is unavailable (HTTP 503)",
+    504: "its gateway gave up waiting for it (HTTP 504)",
+}
+_PASSING = (429, 502, 503, 504)
+# As MLflow, urllib3 and requests each word it.
+_STATUS = re.compile(r"(?:error code |too many )(\d{3})\b|\b(\d{3}) (?:Client|Server) Error")
+
+
+@contextmanager
+def mlflow_settings() -> Iterator[None]:
+    """Imports MLflow, and keeps it quiet and impatient while we use it."""
+    with environment_defaults(**TELEMETRY_OFF, **_SETTINGS):
+        import mlflow  # noqa: F401  # its import sets the level of its logger
+
+        with silenced("mlflow", "urllib3", "alembic", "sqlalchemy"):
+            yield
 
 
 @contextmanager
@@ -20,19 +66,50 @@ def reported(address: Address, action: str) -> Iterator[None]:
     except GdsweepError:
         raise
     except Exception as error:
-        cause = " ".join(str(getattr(error, "orig", None) or error).split())
-        if any(sign in cause for sign in ("Connection refused", "Connection aborted", "timed out")):
-            cause = "the server does not answer"
-        raise GdsweepError(
-            redact(f"Cannot {action} the store {address}: {cause[:500].rstrip('.')}.", address.uri)
-        ) from None
+        raise GdsweepError(redact(f"Cannot {action} the store {address}: {cause_of(error)}.", address.uri)) from None
+
+
+def cause_of(error: Exception) -> str:
+    text = " ".join(str(getattr(error, "orig", None) or error).split())
+    known = next((cause for sign, cause in _CAUSES.items() if re.search(sign, text)), None)
+    return known or _STATUS_CAUSES.get(http_status(error)) or text[:500].rstrip(".")
+
+
+def http_status(error: Exception) -> int | None:
+    from mlflow.exceptions import RestException
+
+    if isinstance(error, RestException):
+        return error.get_http_status_code()
+    found = _STATUS.search(str(error))
+    return int(found[1] or found[2]) if found else None
+
+
+def is_forbidden(error: Exception) -> bool:
+    return http_status(error) == HTTPStatus.FORBIDDEN
+
+
+def retried(call: Callable[[], T]) -> T:
+    """Try again after a passing fault. For the requests that MLflow does not repeat itself."""
+    for pause in PAUSES:
+        try:
+            return call()
+        except Exception as error:
+            if http_status(error) not in _PASSING and "Connection aborted" not in str(error):
+                raise
+        time.sleep(pause)
+    return call()
+
+
+def interruptibly(call: Callable[[], T]) -> T:
+    """In a thread, since Ctrl-C does not reach a database driver that waits for a lock."""
+    return DaemonThreads(1).submit(call).result()
 
 
 def greet_server(address: Address) -> None:
     from mlflow.utils.credentials import get_default_host_creds
-    from mlflow.utils.rest_utils import http_request
+    from mlflow.utils.rest_utils import augmented_raise_for_status, http_request
 
-    with silenced("mlflow", "urllib3"), reported(address, "reach"):
+    def greet() -> None:
         answer = http_request(
             get_default_host_creds(address.uri),
             "/api/2.0/mlflow/experiments/search",
@@ -42,35 +119,10 @@ def greet_server(address: Address) -> None:
             raise_on_status=False,
             json={"max_results": 1},
         )
-    if answer.status_code in (401, 403):
-        raise GdsweepError(
-            f"The store {address} refuses this user (HTTP {answer.status_code}). Check MLFLOW_TRACKING_USERNAME and "
-            "MLFLOW_TRACKING_PASSWORD, or MLFLOW_TRACKING_TOKEN."
-        )
-    if not answer.ok or "json" not in answer.headers.get("Content-Type", ""):
-        raise GdsweepError(f"{address} does not answer as an MLflow server (HTTP {answer.status_code}).")
+        if answer.status_code in _STATUS_CAUSES:
+            augmented_raise_for_status(answer)
+        if not answer.ok or "json" not in answer.headers.get("Content-Type", ""):
+            raise GdsweepError(f"{address} does not answer as an MLflow server (HTTP {answer.status_code}).")
 
-
-def with_driver(uri: str) -> str:
-    """SQLAlchemy's default driver for PostgreSQL depends on its version."""
-    return uri.replace("postgresql://", "postgresql+psycopg2://", 1)
-
-
-@contextmanager
-def database_in_hand(uri: str, address: Address, create: bool) -> Iterator[None]:
-    """MLflow would retry a dead server for minutes, and make its tables for any reader."""
-    import sqlalchemy
-
-    try:
-        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
-    except ImportError as error:
-        raise GdsweepError(
-            f"{address} needs the driver {error.name}. For PostgreSQL, install gdsweep's postgres extra."
-        ) from None
-    with engine.connect() as connection:
-        if engine.name == "postgresql":  # so that one process alone makes the tables; closing releases it
-            connection.execute(sqlalchemy.text("SELECT pg_advisory_lock(hashtext('gdsweep'))"))
-        if not create and not sqlalchemy.inspect(connection).has_table("experiments"):
-            raise NoStoreError(address)
-        connection.commit()
-        yield
+    with reported(address, "reach"):
+        retried(greet)

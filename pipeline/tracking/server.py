@@ -1,6 +1,7 @@
 """MLflow's own server, light and on loopback."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -9,14 +10,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
-from urllib.parse import quote
 
 import psutil
 
 from pipeline.support.errors import GdsweepError
 from pipeline.support.redaction import redact
 from pipeline.tracking.address import Address
-from pipeline.tracking.connection import with_driver
+from pipeline.tracking.database import checked_uri
 from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 
 HOST, PATIENCE = "127.0.0.1", 120
@@ -27,10 +27,11 @@ def serving(address: Address, port: int) -> Iterator["subprocess.Popen[bytes]"]:
     """Yields once it answers, and ends all its processes afterwards."""
     _check_free(port)
     # In the environment, since any user of the machine can read a command line.
-    uri = f"sqlite:///{quote(address.file.name)}" if address.file else with_driver(address.uri)
+    uri = checked_uri(address)
     settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PYTHONSAFEPATH": "1"}
     environment = {**TELEMETRY_OFF, **os.environ, **settings}
-    environment.pop("MLFLOW_TRACKING_URI", None)
+    for other_store in [name for name in os.environ if re.fullmatch("MLFLOW_.*_URI", name) and name not in settings]:
+        del environment[other_store]  # the server would open it too, and migrate it
     command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     with tempfile.TemporaryFile() as log:
         folder = address.file.parent if address.file else None

@@ -1,29 +1,28 @@
-"""The default store, read and written in bulk. This alone knows MLflow's private schema, which is checked first."""
+"""The default store, read and written in bulk. It relies on the shape of MLflow's private tables."""
 
 import json
 import shutil
-import sqlite3
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
-from functools import cache
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.support.errors import GdsweepError
-from pipeline.tracking.sqlite_file import connect, explained, locked
+from pipeline.tracking.address import Address
+from pipeline.tracking.connection import reported
+from pipeline.tracking.files import Files, open_files
+from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import FORMAT_TAG, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.store import FORMAT_TAG, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
 
-SCHEMA = "a8f7c2d654e9"  # MLflow 3.19
-HOME_TAG = "gdsweep.home"  # on an experiment: the artifact folder that its runs' URIs point into
 POINTS_PER_STATEMENT = (256, 32, 4, 1)
 
-_OURS = f"""SELECT run_uuid, experiment_id, start_time,
+_OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri,
     (SELECT json_group_object(key, value) FROM params WHERE run_uuid = runs.run_uuid),
     (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
     FROM runs WHERE status IN ('FINISHED', 'FAILED')
@@ -31,33 +30,33 @@ _OURS = f"""SELECT run_uuid, experiment_id, start_time,
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
-def has_known_schema(file: Path) -> bool:
-    with explained(file, "read"), closing(connect(file)) as database:
-        if not database.execute("SELECT 1 FROM sqlite_master WHERE name = 'latest_metrics'").fetchone():
-            raise GdsweepError(f"{file} is a database, but not MLflow's. Choose another tracking.uri.")
-        return database.execute("SELECT version_num FROM alembic_version").fetchall() == [(SCHEMA,)]
-
-
 class SqliteStore:
     rows_per_write = 600_000
 
-    def __init__(self, file: Path, database: sqlite3.Connection) -> None:
+    def __init__(self, file: Path, database: Database, closers: ExitStack) -> None:
         self.file, self._db, self._folder = file, database, ArtifactFolder(file)
+        self._address, self._closers = Address(f"sqlite:///{file}", file), closers
 
     @classmethod
     @contextmanager
     def open(cls, file: Path) -> Iterator["SqliteStore"]:
-        with closing(connect(file)) as database:
-            database.executescript("PRAGMA cache_size = -200000; PRAGMA temp_store = MEMORY")
-            database.execute("PRAGMA ignore_check_constraints = ON")  # a tenth of the time of inserting metrics
-            yield cls(file, database)
+        with ExitStack() as closers:
+            with explained(file, "read"):
+                database = closers.enter_context(closing(connect(file)))
+                database.execute("PRAGMA cache_size = -200000")
+                database.execute("PRAGMA temp_store = MEMORY")
+                database.execute("PRAGMA ignore_check_constraints = ON")  # a tenth of the time of inserting metrics
+            yield cls(file, database, closers)
 
     def experiments(self) -> list[Experiment]:
         rows = self._read(
-            """SELECT experiment_id, name, lifecycle_stage, (SELECT json_group_object(key, value) FROM experiment_tags
-            WHERE experiment_id = experiments.experiment_id) FROM experiments WHERE workspace = 'default'"""
+            """SELECT experiment_id, name, lifecycle_stage, artifact_location,
+            (SELECT json_group_object(key, value) FROM experiment_tags WHERE experiment_id = experiments.experiment_id)
+            FROM experiments WHERE workspace = 'default'"""
         )
-        return [Experiment(str(id), name, json.loads(tags), stage == "deleted") for id, name, stage, tags in rows]
+        return [
+            Experiment(str(id), name, json.loads(tags), stage == "deleted", uri) for id, name, stage, uri, tags in rows
+        ]
 
     def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
         with self._writing() as db:
@@ -71,29 +70,15 @@ class SqliteStore:
                 db.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [location, id])
         return next(experiment for experiment in self.experiments() if experiment.name == name)
 
-    def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None:
-        self.follow_move()
-        with self._writing() as db:
-            rows = [(*tag, experiment.id) for tag in {**tags, HOME_TAG: self._folder.uri}.items()]
-            db.executemany("INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", rows)
+    def check_files(self, experiment: Experiment, artifacts: str | None) -> None:
+        with explained(self.file, "write the files of"):
+            self._folder.check_writable(experiment.id)
 
-    def follow_move(self) -> None:
-        """We find artifacts beside the file wherever it is. MLflow needs their absolute URIs put right."""
-        new = self._folder.uri
-        for experiment in self.experiments():
-            old = experiment.tags.get(HOME_TAG, new)
-            if old != new:
-                with self._writing() as db:
-                    for table, column in (("runs", "artifact_uri"), ("experiments", "artifact_location")):
-                        db.execute(
-                            f"""UPDATE {table} SET {column} = ?2 || substr({column}, length(?1) + 1)
-                            WHERE instr({column}, ?1) = 1 AND experiment_id IN (?3, 0)""",
-                            [f"{old}/", f"{new}/", experiment.id],
-                        )
-                    db.execute(
-                        "UPDATE experiment_tags SET value = ? WHERE key = ? AND experiment_id = ?",
-                        [new, HOME_TAG, experiment.id],
-                    )
+    def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None:
+        with self._writing() as db:
+            self._follow_move()
+            rows = [(*tag, experiment.id) for tag in tags.items()]
+            db.executemany("INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", rows)
 
     def runs(self, experiment: Experiment) -> list[StoredRun]:
         return self._runs("experiment_id = ? AND lifecycle_stage = 'active' ORDER BY start_time", experiment.id)
@@ -102,7 +87,7 @@ class SqliteStore:
         return self._runs("run_uuid >= ?1 AND run_uuid < ?1 || 'g' LIMIT ?2", prefix, most)
 
     def write(self, experiment: Experiment, new_runs: Sequence[NewRun], hurry: bool) -> list[StoredRun]:
-        with self._writing() as db:
+        with self._writing(hurry) as db:
             rivals: dict[str, list[StoredRun]] = {}
             for run in self._runs(
                 f"""experiment_id = ? AND lifecycle_stage = 'active'
@@ -121,7 +106,8 @@ class SqliteStore:
                     "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
                     [(new.started, run.id) for run in others],
                 )
-                stored.append(new.stored_as(uuid.uuid4().hex, experiment))
+                run_id = uuid.uuid4().hex
+                stored.append(new.stored_as(run_id, experiment, self._folder.uri_of(experiment.id, run_id)))
                 added.append((stored[-1], new))
             # The files come first: a run is in the database only once it is whole.
             with self._folder.adding([(run, new.artifacts) for run, new in added], self._has_run):
@@ -144,10 +130,13 @@ class SqliteStore:
         return np.array([value for (value,) in rows], dtype=float)
 
     def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
-        with explained(self.file, "read"):
+        with reported(self._address, "read the files of"):
             for run in runs:
-                file = self._folder.of(run) / name
-                yield file.read_bytes() if file.exists() else None
+                folder = self._folder.of(run)
+                if folder.is_dir():
+                    yield (folder / name).read_bytes() if (folder / name).exists() else None
+                else:
+                    yield self._other_files.read(self._folder.elsewhere(run), name)
 
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
         copy = self._folder.table(key)
@@ -161,13 +150,45 @@ class SqliteStore:
                     partial.unlink(missing_ok=True)
 
     def kept_table(self, run: StoredRun, key: str) -> Path | None:
-        return self._folder.table(key) if self._folder.table(key).is_file() else None
+        if self._folder.table(key).is_file():
+            return self._folder.table(key)
+        if run.artifact_uri.startswith("file:") and self._folder.of(run).is_dir():
+            return None  # it would have been here
+        with reported(self._address, "read the files of"):
+            return self._other_files.kept_table(self._folder.elsewhere(run), key)
+
+    @cached_property
+    def _other_files(self) -> Files:
+        """For those that are not beside the database. It imports MLflow."""
+        return self._closers.enter_context(open_files(self._address))
 
     @contextmanager
-    def _writing(self) -> Iterator[sqlite3.Connection]:
-        with explained(self.file, "write to"), locked(self.file), self._db:
+    def _writing(self, hurry: bool = False) -> Iterator[Database]:
+        self._db.patience = SECONDS_IN_A_HURRY if hurry else SECONDS_TO_WAIT
+        with explained(self.file, "write to"), locked(self.file, SECONDS_IN_A_HURRY if hurry else -1), self._db:
             self._db.execute("BEGIN IMMEDIATE")
             yield self._db
+            if self._db.in_transaction:
+                self._db.execute("COMMIT")  # unlike commit(), this waits for readers
+
+    def _follow_move(self) -> None:
+        """Put right the absolute URIs that MLflow needs, for the runs whose files have come along with the database."""
+        strays = self._read(
+            """SELECT CAST(experiment_id AS TEXT), run_uuid, artifact_uri FROM runs WHERE instr(artifact_uri, ?) != 1
+            AND artifact_uri LIKE 'file:%/artifacts/' || experiment_id || '/' || run_uuid || '/artifacts'""",
+            f"{self._folder.uri}/",
+        )
+        old_roots = set()
+        for experiment_id, run_id, old in strays:
+            if (self._folder.root / experiment_id / run_id).is_dir():
+                new = self._folder.uri_of(experiment_id, run_id)
+                self._db.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", [new, run_id])
+                old_roots.add(old.rsplit("/", 3)[0])
+        self._db.executemany(
+            """UPDATE experiments SET artifact_location = ?2 || '/' || experiment_id
+            WHERE artifact_location = ?1 || '/' || experiment_id""",
+            [(old, self._folder.uri) for old in old_roots],
+        )
 
     def _read(self, sql: str, *arguments: Any) -> list[Any]:
         with explained(self.file, "read"):
@@ -183,17 +204,17 @@ class SqliteStore:
         for run_id, key, value in self._read(latest, json.dumps(list(metrics))):
             metrics[run_id][key] = value
         return [
-            StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id])
-            for id, experiment, started, params, tags in rows
+            StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id], uri)
+            for id, experiment, started, uri, params, tags in rows
         ]
 
     def _insert(self, run: StoredRun, new: NewRun) -> None:
-        db, location = self._db, f"{self._folder.uri}/{run.experiment_id}/{run.id}/artifacts"
+        db = self._db
         db.execute(
             """INSERT INTO runs (run_uuid, name, source_type, source_name, entry_point_name, user_id, status,
             start_time, end_time, source_version, lifecycle_stage, artifact_uri, experiment_id)
             VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?5, '', 'active', ?6, ?7)""",
-            [run.id, run.name, run.tags["mlflow.user"], new.state, run.started, location, run.experiment_id],
+            [run.id, run.name, run.tags["mlflow.user"], new.state, run.started, run.artifact_uri, run.experiment_id],
         )
         for table, pairs in (("params", run.params), ("tags", run.tags)):
             db.execute(
@@ -214,7 +235,9 @@ class SqliteStore:
                 WHERE experiment_id = ? AND name = ? AND digest = ?""",
                 [link, run.id, run.experiment_id, *new.dataset[:2]],
             )
-            db.execute("INSERT INTO input_tags VALUES (?, 'mlflow.data.context', 'training')", [link])
+            db.execute(
+                "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', 'training')", [link]
+            )
 
     def _insert_metrics(self, run: StoredRun, finals: Mapping[str, float], series: Series, last: int) -> None:
         """Each run has a timestamp of its own, which keeps its points together in the primary key."""

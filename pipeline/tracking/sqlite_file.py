@@ -6,9 +6,11 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from pipeline.support.errors import GdsweepError
 
@@ -19,19 +21,39 @@ _PLANNER_HINTS = """ANALYZE sqlite_master; INSERT INTO sqlite_stat1 VALUES
     ('metrics', 'index_metrics_run_uuid_key_step', '1000000 2000 100 1'),
     ('metrics', 'index_metrics_run_uuid', '1000000 2000')"""
 TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true"}
+SECONDS_TO_WAIT = 60  # for another program that holds the database
+SECONDS_BETWEEN_LOOKS = 0.1
 
 
-def connect(file: Path) -> sqlite3.Connection:
+class Database(sqlite3.Connection):
+    """Waits for other programs in Python, where Ctrl-C can reach it, and not in SQLite's busy handler."""
+
+    patience: float = SECONDS_TO_WAIT
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        deadline = time.monotonic() + self.patience
+        while True:
+            try:
+                return super().execute(sql, parameters)
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                    raise
+                if time.monotonic() > deadline:
+                    raise TimeoutError(f"another program has held it for {self.patience:g} seconds") from None
+
+
+def connect(file: Path) -> Database:
     """Never creates the file. Readers open it for writing too, to roll back what a killed writer left."""
-    return sqlite3.connect(f"{file.as_uri()}?mode=rw", uri=True, timeout=60, isolation_level=None)
+    uri = f"{file.as_uri()}?mode=rw"
+    return sqlite3.connect(uri, SECONDS_BETWEEN_LOOKS, isolation_level=None, factory=Database, uri=True)
 
 
 @contextmanager
-def locked(file: Path) -> Iterator[None]:
-    """Writers queue here, where Ctrl-C can reach them, and not in SQLite's busy handler."""
+def locked(file: Path, seconds: float = -1) -> Iterator[None]:
+    """Our own writers queue here, by default for as long as it takes."""
     from filelock import FileLock
 
-    with FileLock(f"{file}.lock"):
+    with FileLock(f"{file}.lock", seconds):
         yield
 
 

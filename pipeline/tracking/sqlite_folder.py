@@ -1,5 +1,6 @@
 """The artifacts beside a SQLite store."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline.support.errors import GdsweepError
+from pipeline.tracking.files import SERVED
 from pipeline.tracking.store import StoredRun
 
 
@@ -20,6 +22,22 @@ class ArtifactFolder:
         if not (run.id.isalnum() and run.experiment_id.isalnum()):
             raise GdsweepError(f"'{run.id}' is no run id.")
         return self.root / run.experiment_id / run.id / "artifacts"
+
+    def uri_of(self, experiment_id: str, run_id: str) -> str:
+        return f"{self.uri}/{experiment_id}/{run_id}/artifacts"
+
+    def elsewhere(self, run: StoredRun) -> str:
+        """The URI of files that are not here. A server's own are mostly in another folder beside its database."""
+        if run.artifact_uri.startswith(SERVED):
+            for folder in self.root.parent.glob(f"*/{self.of(run).relative_to(self.root)}"):
+                return folder.as_uri()
+        return run.artifact_uri
+
+    def check_writable(self, experiment_id: str) -> None:
+        folder = self.root / experiment_id
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (os.access(self.root, os.W_OK) and os.access(folder, os.W_OK)):
+            raise PermissionError(f"{folder} is read-only")
 
     def table(self, key: str) -> Path:
         return self.root / "tables" / key

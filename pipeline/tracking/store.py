@@ -13,6 +13,7 @@ PROBLEM_TAG = "gdsweep.problem"
 VERSIONS_TAG = "gdsweep.versions"
 REACHED_TAG = "gdsweep.reached"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
+SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
 
@@ -23,6 +24,7 @@ class Experiment:
     name: str
     tags: Mapping[str, str] = field(default_factory=dict)
     deleted: bool = False
+    artifact_uri: str = ""  # where MLflow puts the files of its runs
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class StoredRun:
     params: Mapping[str, str]
     tags: Mapping[str, str]
     metrics: Mapping[str, float]  # the last value of each
+    artifact_uri: str = ""
 
     @property
     def name(self) -> str:
@@ -73,9 +76,9 @@ class NewRun:
         """In rows of MLflow's tables, roughly."""
         return 200 + len(self.metrics) + sum(map(len, self.series.values()))
 
-    def stored_as(self, run_id: str, experiment: Experiment) -> StoredRun:
+    def stored_as(self, run_id: str, experiment: Experiment, artifact_uri: str) -> StoredRun:
         latest = {**self.metrics, **{key: float(values[-1]) for key, values in self.series.items()}}
-        return StoredRun(run_id, experiment.id, self.started, self.params, self.tags, latest)
+        return StoredRun(run_id, experiment.id, self.started, self.params, self.tags, latest, artifact_uri)
 
 
 class Store(Protocol):
@@ -84,7 +87,10 @@ class Store(Protocol):
     def experiments(self) -> list[Experiment]: ...
 
     def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
-        """Or the one that another process has just made."""
+        """Or the one that another process has just made. Refuses `artifacts` where it could not write there."""
+
+    def check_files(self, experiment: Experiment, artifacts: str | None) -> None:
+        """Refuse an experiment whose files cannot be written, or would not go where `artifacts` says."""
 
     def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None: ...
 
@@ -101,7 +107,10 @@ class Store(Protocol):
         """
 
     def tidy(self, experiment: Experiment) -> list[StoredRun]:
-        """Leave each finished job one run, whatever killed or rival processes left. Gives the runs it chose."""
+        """Leave each finished job one run, whatever killed or rival processes left. Gives the runs it chose.
+
+        Where the user may not delete runs, the others stay.
+        """
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         """Each with the run's new series tag."""

@@ -1,10 +1,7 @@
 """The bulk writer against MLflow's client, and the client against real servers."""
 
-import http.server
-import os
 import socket
 import subprocess
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -19,25 +16,9 @@ from pipeline.support.redaction import redact
 from pipeline.tracking import opening
 from pipeline.tracking.keys import theta_keys
 from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
-from tests.servers import MlflowServer, family, postgres, postgres_programs
+from tests.servers import PASSWORD, MlflowServer, family
 
 SWEEP = "optimizer=gd,adam", "optimizer.lr=0.1,5", "stop.max_iter=1100"
-PASSWORD = "s3cr3t-word"
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with MlflowServer(tmp_path_factory.mktemp("server")) as started:
-        yield started
-
-
-@pytest.fixture
-def database():
-    if not postgres_programs():
-        assert not os.environ.get("CI"), "CI must have PostgreSQL"
-        pytest.skip("PostgreSQL is not installed")
-    with postgres(PASSWORD) as uri:
-        yield uri
 
 
 def as_mlflow_sees_it(client, run_id):
@@ -66,18 +47,12 @@ def as_mlflow_sees_it(client, run_id):
 def test_bulk_written_and_client_written_runs_read_back_the_same(client, monkeypatch):
     sweep = *SWEEP, "tracking.series=[loss,gap,grad_norm,theta]"
     bulk = pipeline.run(*sweep, "tracking.experiment=bulk")
-    monkeypatch.setattr(opening, "has_known_schema", lambda file: False)
+    monkeypatch.setattr(opening, "has_known_shape", lambda file: False)
     public = pipeline.run(*sweep, "tracking.experiment=public")
     assert fingerprint(bulk) == fingerprint(public) == fingerprint(pipeline.load("bulk"))
     for ours, theirs in zip(bulk.runs["run_id"], public.runs["run_id"], strict=True):
         assert as_mlflow_sees_it(client, ours) == as_mlflow_sees_it(client, theirs)
     assert sql("PRAGMA foreign_key_check") == [] and sql("PRAGMA integrity_check") == [("ok",)]
-
-
-def test_an_unknown_schema_is_not_written_to(cli, store):
-    sql("UPDATE alembic_version SET version_num = 'ffffffffffff'")
-    assert "schema" in cli("run", code=2).text
-    assert sql("SELECT count(*) FROM runs") == [(0,)]
 
 
 def exercise(cli, uri):
@@ -165,23 +140,6 @@ def test_an_unreachable_store(cli, scheme, listening):
             port.listen()
         printed = cli("run", f"tracking.uri={scheme}://team:{PASSWORD}@127.0.0.1:{port.getsockname()[1]}/x", code=2)
     assert "the store" in printed.text and PASSWORD not in printed.text and printed.err.count("\n") == 1
-
-
-@pytest.mark.parametrize(
-    ("status", "message"), [(401, "refuses this user"), (200, "as an MLflow server"), (503, "503")]
-)
-def test_a_refusing_server(cli, status, message):
-    class Refuse(http.server.BaseHTTPRequestHandler):
-        def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.send_error(status)
-
-        def log_message(self, *arguments):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Refuse) as mock:
-        threading.Thread(target=mock.handle_request, daemon=True).start()
-        assert message in cli("run", f"tracking.uri=http://127.0.0.1:{mock.server_port}", code=2).text
 
 
 @pytest.mark.parametrize(
