@@ -101,6 +101,14 @@ def test_an_older_mlflows_postgresql_is_refused_untouched(cli, oldest, database)
     assert dump(database) == before
 
 
+def test_the_oldest_mlflow_adds_to_a_newer_file_and_does_not_serve_it(store, oldest):
+    revision = sql("SELECT * FROM alembic_version")
+    assert call(oldest / "gdsweep", "run", RATES).returncode == 0
+    before = store.read_bytes()
+    assert "is newer than the installed MLflow 3.10" in call(oldest / "gdsweep", "ui", "--no-browser").stderr
+    assert store.read_bytes() == before and sql("SELECT * FROM alembic_version") == revision
+
+
 def test_a_file_of_an_older_shape_is_refused_untouched_and_the_advice_works(cli):
     make_before_workspaces("sqlite:///old store.db")
     before = Path("old store.db").read_bytes()
