@@ -48,7 +48,7 @@ def held_for_mlflow(address: Address, create: bool) -> Iterator[str]:
         connection.commit()
         if tables == _FIRST_TABLES:
             _require_installed_revision(address, uri, revisions)
-        elif tables or revisions:
+        elif tables or revisions or address.file:  # our own new files come with their tables
             raise GdsweepError(f"{address} is a database, but not MLflow's. Choose another tracking.uri.")
         elif not create:
             raise NoStoreError(address)
