@@ -42,6 +42,10 @@ class Result:
     whole_path: Array | None = None  # theta at every step, where it was asked for
     reached: list[int] = field(default_factory=list)  # gradient evaluations to get under each level for good
 
+    @property
+    def steps(self) -> int:
+        return len(self.history.loss) - 1
+
 
 def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     problem, optimum, curves = run.problem, run.problem.optimum, trace.curves

@@ -1,10 +1,16 @@
 """Adding to stored runs the series that a later launch asks for."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pipeline.descent.result import Result
+from pipeline.engine.preflight import Preflight
+from pipeline.engine.replay import replayed
+from pipeline.jobs.job import Job
+from pipeline.record.checking import Rerun
 from pipeline.record.display import series_of, series_tag
 from pipeline.record.reading import read_records
+from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import SERIES_TAG, Series, Store, StoredRun
 
@@ -25,10 +31,22 @@ def add_from_histories(store: Store, runs: Sequence[StoredRun], wanted: Sequence
     return thinned
 
 
-def add_from_recomputed(store: Store, run: StoredRun, result: Result, wanted: Sequence[str]) -> None:
-    if any(result.metrics.get(key) != run.metrics[key] for key in ("final_loss", "grad_norm", "iterations")):
-        raise GdsweepError(f"Run {run.id[:8]} comes out differently here, so no series can be added. Use force=true.")
-    store.add_series([_addition(run, result, wanted)])
+def add_from_recomputed(
+    store: Store, recomputed: Sequence[tuple[StoredRun, Job, Record]], preflight: Preflight, wanted: Sequence[str]
+) -> None:
+    """Theta comes from the new descent, or from a replay where that differs. What was recorded stays as it is."""
+    records = read_records(store, [run for run, _, _ in recomputed])
+    pairs = [(job, Rerun(record, today)) for record, (_, job, today) in zip(records, recomputed, strict=True)]
+    additions = []
+    for _, rerun in replayed(pairs, preflight):
+        run, result, path = rerun.recorded.run, rerun.recorded.result, (rerun.replay or rerun.today.result).whole_path
+        if rerun.excess or path is None or len(path) != result.steps + 1:
+            raise GdsweepError(
+                f"Run {run.id[:8]} comes out differently here, so theta cannot be added. Use force=true."
+            )
+        path[result.history.step] = result.history.theta
+        additions.append(_addition(run, replace(result, whole_path=path), wanted))
+    store.add_series(additions)
 
 
 def _missing(run: StoredRun, wanted: Sequence[str]) -> list[str]:

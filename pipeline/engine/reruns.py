@@ -10,13 +10,14 @@ from pipeline.engine.batches import batches
 from pipeline.engine.inputs import Inputs
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
+from pipeline.engine.replay import looked_into
 from pipeline.engine.solve import Solver
 from pipeline.engine.sweep import sweep
 from pipeline.jobs.app import launch
 from pipeline.jobs.job import Job
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
-from pipeline.record.checking import Check, check
+from pipeline.record.checking import Check, Rerun, check
 from pipeline.record.reading import DamagedRecordError, read_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
@@ -56,10 +57,16 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
             _refuse_changed_table(inputs, record)
             by_table.setdefault(inputs.preflight(record), []).append(replace(inputs.job(record), parent=record.run.id))
         for preflight, jobs in by_table.items():
-            for progress in solver.solve_all(batches(preflight.admit(jobs), preflight)):
-                for again in progress.records:
-                    checks[str(again.parent)] = check(store, records[str(again.parent)], again)
+            doubtful: list[tuple[Job, Rerun]] = []
+            admitted = {job.parent: job for job in preflight.admit(jobs)}
+            for progress in solver.solve_all(batches(list(admitted.values()), preflight)):
+                reruns = [(admitted[one.parent], Rerun(records[str(one.parent)], one)) for one in progress.records]
+                doubtful += [(job, rerun) for job, rerun in reruns if rerun.is_in_doubt]
+                checks |= {rerun.recorded.run.id: check(store, rerun) for _, rerun in reruns if not rerun.is_in_doubt}
                 observer.progress(len(checks) + progress.under_way, len(whole))
+            for rerun in looked_into(doubtful, preflight):
+                checks[rerun.recorded.run.id] = check(store, rerun)
+                observer.progress(len(checks), len(whole))
     return [checks[run.id] for run in whole]
 
 

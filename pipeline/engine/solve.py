@@ -49,7 +49,7 @@ class Solver:
                     yield Progress([failed(job, dataset)])
                     continue
                 try:
-                    fit = self._fit(job, dataset)
+                    fit = self.fit(job, dataset)
                     run = run_for(job, fit, batch.whole_path)
                     kinds.setdefault(run.kind, []).append(_Started(job, DataFacts.of(dataset, fit.sample.classes), run))
                 except (Exception, SystemExit) as error:
@@ -61,7 +61,7 @@ class Solver:
         for batch in batches:
             yield from self.solve(batch)
 
-    def _fit(self, job: Job, dataset: Dataset) -> Fit:
+    def fit(self, job: Job, dataset: Dataset) -> Fit:
         key = dataset.digest, job.data, job.model.unpenalized
         sample = self._shared(key, lambda: sample_for(job.model, job.data, dataset))
         return self._shared((*key, job.model.penalty), lambda: Fit(sample, job.model.penalty))

@@ -117,13 +117,16 @@ class _Launch:
         self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
-        done = 0
+        done, by_id = 0, {job.id: job for job in jobs}
         with closing(self._executor.run(batches(jobs, self._preflight, self._executor.parts))) as steps:
             for progress in steps:
+                again = [
+                    (stored[one.job_id], by_id[one.job_id], one) for one in progress.records if one.job_id in stored
+                ]
+                if again:
+                    add_from_recomputed(self._store, again, self._preflight, self._series)
                 for record in progress.records:
-                    if record.job_id in stored:
-                        add_from_recomputed(self._store, stored[record.job_id], record.result, self._series)
-                    else:
+                    if record.job_id not in stored:
                         plots = self._plots(jobs[0], record) if alone else {}
                         self._writer.add([self._display.new_run(record, self._run_ids.get(record.job_id, []), plots)])
                     done += 1

@@ -1,20 +1,26 @@
 """Holding a recomputed job against its record."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pipeline.descent.result import Result
 from pipeline.record.display import metrics_of, params_of, series_of
 from pipeline.record.files import theta_metrics
-from pipeline.record.provenance import NUMERIC_FACTS
+from pipeline.record.provenance import changes_since
 from pipeline.record.record import Record
+from pipeline.record.tolerance import TOLERANCE, Measures, before, chaotic_step, excesses, measures_of
 from pipeline.support.arrays import Array
+from pipeline.support.words import counted
 from pipeline.tracking.store import SERIES_TAG, Store
 
-TOLERANCE = 1e-9  # of the loss at each step
-THETA_TOLERANCE = 1e-6
+# Rounding can move the step at which a tight stop rule is met: by this many steps, or this share of them.
+STEP_SLACK, STEP_SHARE = 2, 0.02
+REDEFINED = ("gap", "grad_norm")  # another numerics version may mean something else by these
 
 
 @dataclass(frozen=True)
@@ -25,62 +31,128 @@ class Check:
     detail: str = ""
 
 
-def check(store: Store, recorded: Record, again: Record) -> Check:
-    run, was, now = recorded.run, recorded.result, again.result
-    changes = [
-        f"{fact} {recorded.environment.get(fact)} -> {again.environment[fact]}"
-        for fact in NUMERIC_FACTS
-        if recorded.environment.get(fact) != again.environment[fact]
-    ]
-    code = [
-        f"the plug-in {plugin.file} has changed"
-        for group, plugin in again.plugins.items()
-        if group not in recorded.plugins or plugin.digest != recorded.plugins[group].digest
-    ]
-    same_data = again.data and recorded.data and again.data.digest == recorded.data.digest
+@dataclass(frozen=True)
+class Rerun:
+    """A record and what was computed to check it. Each later field is only filled where the earlier leave doubt."""
+
+    recorded: Record
+    today: Record  # its job, as a launch would compute it now
+    replay: Result | None = None  # with the recorded numbers, for the recorded steps
+    twins: Sequence[Result] = ()  # the replay, nudged as if by rounding
+    free_twins: Sequence[Result] = ()  # the same, but ended by the job's own stop rule
+    at_recorded_thetas: Sequence[Measures] = ()  # as they are, and then nudged
+
+    @cached_property
+    def changes(self) -> list[str]:
+        return changes_since(self.recorded.environment, self.today.environment)
+
+    @cached_property
+    def edits(self) -> list[str]:
+        was = self.recorded.plugins
+        return [
+            f"the plug-in {plugin.file} has changed"
+            for group, plugin in self.today.plugins.items()
+            if group not in was or plugin.digest != was[group].digest
+        ]
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Whether it differs in a way that a closer look might explain."""
+        return bool(self.changes and not self.edits and self.excess)
+
+    @cached_property
+    def excess(self) -> str | None:
+        """The first difference that rounding and the recorded numbers do not explain."""
+        return next(self._excesses(), None)
+
+    @cached_property
+    def chaotic_step(self) -> int | None:
+        if not (self.replay and self.replay.theta and self.twins):
+            return None
+        return chaotic_step(measures_of(self.replay), _measures(self.twins))
+
+    @property
+    def remarks(self) -> Iterator[str]:
+        """On a run that is within tolerance."""
+        was, now = self.recorded.result, self.today.result
+        yield f"the environment changed: {', '.join(self.changes)}"
+        if self.replay and self.recorded.has_other_numerics:
+            yield "replayed with its recorded numbers for its recorded steps"
+        if self.chaotic_step is not None:
+            yield f"it is chaotic from step {self.chaotic_step}, where a nudged twin parts from it too"
+        if now.status != was.status:
+            yield f"today's verdict is {now.status}, not {was.status}: {now.reason}"
+        elif now.steps != was.steps:
+            yield f"today it takes {counted(now.steps, 'step')}, not {was.steps:,}"
+
+    def _excesses(self) -> Iterator[str]:
+        was, again, is_older = self.recorded.result, self.replay or self.today.result, self.recorded.has_other_numerics
+        yield from _mismatches(was, again)
+        recorded = {name: one for name, one in measures_of(was).items() if not (is_older and name in REDEFINED)}
+        yield from excesses(recorded, before(self.chaotic_step, measures_of(again)), _measures(self.twins))
+        if self.at_recorded_thetas:
+            plain, *nudged = self.at_recorded_thetas
+            yield from (f"at the recorded theta, {excess}" for excess in excesses(recorded, plain, nudged))
+        if is_older and self.replay:
+            return  # today's numbers and stop rule may be others
+        now = self.today.result
+        for key, value in self.recorded.numbers.items():
+            if not math.isclose(value, number := self.today.numbers.get(key, math.nan), rel_tol=TOLERANCE):
+                yield f"{key} differs: {value} recorded, {number} now"
+        rounding_ends_it = any(any(_other_ending(now, twin, slack=True)) for twin in self.free_twins)
+        if self.chaotic_step is None and not rounding_ends_it:
+            yield from _other_ending(was, now, slack=self.replay is not None)
+
+
+def check(store: Store, rerun: Rerun) -> Check:
+    recorded, today, run = rerun.recorded, rerun.today, rerun.recorded.run
+    own = next(_contradictions(store, recorded), None)
+    exact = next(_differences(recorded.result, today.result), None)
+    if not (own or exact):
+        return Check(run.id, run.name, "identical", "; ".join(rerun.edits))
+    if rerun.changes and not (own or rerun.edits or rerun.excess):
+        return Check(run.id, run.name, "within tolerance", "; ".join(rerun.remarks))
+    same_data = today.data and recorded.data and today.data.digest == recorded.data.digest
     data = [] if same_data else ["the generated data differs"]
-    exact, own = next(_differences(was, now, 0, 0), None), next(_contradictions(store, recorded), None)
-    if not exact and not own:
-        return Check(run.id, run.name, "identical", "; ".join(code))
-    loose = next(_differences(was, now, TOLERANCE, THETA_TOLERANCE), None)
-    if changes and not (own or loose or code):
-        return Check(run.id, run.name, "within tolerance", f"the environment changed: {', '.join(changes)}")
-    first = (loose if changes else None) or exact
-    return Check(run.id, run.name, "different", "; ".join([str(own or first), *code, *data, *changes]))
+    first = own or (rerun.excess if rerun.changes else None) or exact
+    return Check(run.id, run.name, "different", "; ".join([str(first), *rerun.edits, *data, *rerun.changes]))
 
 
-def _differences(was: Result, now: Result, tolerance: float, theta_tolerance: float) -> Iterator[str]:
+def _measures(results: Sequence[Result]) -> list[Measures]:
+    return [measures_of(result) for result in results if result.theta]
+
+
+def _mismatches(was: Result, now: Result) -> Iterator[str]:
+    """After one of these, there is nothing to compare."""
     if now.status == "failed":
         yield f"it now fails: {now.reason}"
-        return
-    old, new = was.history.loss, now.history.loss
-    steps = min(len(old), len(new))
-    # Near an exact fit, the loss is rounding and has no digits of its own.
-    allowed = tolerance * (np.abs(old[:steps]) + 1e-6 * abs(old[0]))
-    if (step := _first(~(np.abs(old[:steps] - new[:steps]) <= allowed))) is not None:
-        yield f"the loss first differs at step {step}: {old[step]} recorded, {new[step]} now"
-    # Rounding can move the step at which a tight stop rule is met.
-    if abs(len(old) - len(new)) > (max(2, 0.02 * len(old)) if tolerance else 0):
-        yield f"the loss first differs at step {steps}: {len(old) - 1} steps recorded, {len(new) - 1} now"
-    if list(was.theta) != list(now.theta):
+    elif list(was.theta) != list(now.theta):
         yield "theta has other names"
-        return
-    old, new = np.array(list(was.theta.values())), np.array(list(now.theta.values()))
-    allowed = theta_tolerance * (np.abs(old) + 1e-6 * np.abs(old).max())
-    if (at := _first(~(np.abs(old - new) <= allowed))) is not None:
-        yield f"theta[{list(was.theta)[at]}] differs at step {steps - 1}: {old[at]} recorded, {new[at]} now"
+
+
+def _other_ending(was: Result, now: Result, slack: bool = False) -> Iterator[str]:
+    if abs(was.steps - now.steps) > (max(STEP_SLACK, STEP_SHARE * was.steps) if slack else 0):
+        first = min(was.steps, now.steps) + 1
+        yield f"loss first differs at step {first}: {was.steps} steps recorded, {now.steps} now"
     if was.status != now.status:
         yield f"the status differs: {was.status} recorded, {now.status} now"
-    if tolerance:
-        return
-    for name, value in {**was.metrics, "the optimum": was.optimum}.items():
-        if (again := {**now.metrics, "the optimum": now.optimum}.get(name)) != value:
-            yield f"{name} differs: {value} recorded, {again} now"
+
+
+def _differences(was: Result, now: Result) -> Iterator[str]:
+    """In any bit."""
+    yield from _mismatches(was, now)
+    old, new = was.history.loss, now.history.loss
+    if (step := _first(old[: len(new)] != new[: len(old)])) is not None:
+        yield f"loss first differs at step {step}: {old[step]} recorded, {new[step]} now"
+    yield from _other_ending(was, now)
     for name in ("theta", "gradient", "grad_norm", "gap"):
         old, new = (result.history.arrays().get(name, np.empty(0)) for result in (was, now))
         if not np.array_equal(old, new):
             at = _first((old != new).reshape(len(old), -1).any(axis=1)) if old.shape == new.shape else 0
             yield f"{name} first differs at step {now.history.step[at] if old.ndim > 1 else at}"
+    for name, value in {**was.metrics, "the optimum": was.optimum}.items():
+        if (again := {**now.metrics, "the optimum": now.optimum}.get(name)) != value:
+            yield f"{name} differs: {value} recorded, {again} now"
 
 
 def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
@@ -102,6 +174,8 @@ def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
             final = next((point for point in store.series(run, key) if point != value), value)
         if final != value:
             yield f"{key} differs at step {len(loss) - 1}: {final} in MLflow, {value} in the run's files"
+    if not np.array_equal(_finite(list(result.theta.values())), _finite(result.history.theta[-1])):
+        yield f"theta differs at step {len(loss) - 1}, between the run's result and its history"
     for key, text in {**params_of(recorded.settings), "status": result.status}.items():
         if (shown := run.params.get(key, run.tags.get(key))) != text:
             yield f"{key} differs: {shown} in MLflow, {text} in the run's files"
@@ -109,3 +183,7 @@ def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
 
 def _first(flags: Array) -> int | None:
     return int(np.argmax(flags)) if flags.any() else None
+
+
+def _finite(values: ArrayLike) -> Array:
+    return np.nan_to_num(np.array(values), posinf=0, neginf=0)

@@ -3,6 +3,7 @@
 import platform
 import re
 import subprocess
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -33,6 +34,11 @@ def environment() -> dict[str, str]:
         "system": " ".join([platform.system(), *platform.libc_ver()]).strip(),
         "host": platform.node(),
     }
+
+
+def changes_since(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    """Those between two environments that can change a result."""
+    return [f"{fact} {then.get(fact)} -> {now[fact]}" for fact in NUMERIC_FACTS if then.get(fact) != now[fact]]
 
 
 def git_state() -> dict[str, Any]:

@@ -9,6 +9,7 @@ from pipeline.data.dataset import Dataset, TableFile
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import is_of_problem
+from pipeline.jobs.schema import KEYS
 from pipeline.record.provenance import environment
 from pipeline.support.parts import AUTO, Settings
 from pipeline.tracking.store import StoredRun
@@ -69,6 +70,18 @@ class Record:
     @property
     def asked(self) -> Settings:
         return {**self.settings, **dict.fromkeys(self.automatic, AUTO)}
+
+    @property
+    def numbers(self) -> dict[str, float]:
+        """What the keys that are also logged as metrics came to, such as optimizer.lr."""
+        metrics = self.result.metrics
+        return {
+            key: metrics[name] for key in self.settings if key in KEYS and (name := key.partition(".")[2]) in metrics
+        }
+
+    @property
+    def has_other_numerics(self) -> bool:
+        return self.environment.get("numerics") != environment()["numerics"]
 
     @property
     def file(self) -> TableFile | None:

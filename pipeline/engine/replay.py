@@ -1,0 +1,161 @@
+"""A closer look at runs that come out otherwise in a changed environment: a replay, and its nudged twins."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from pipeline.data.dataset import Dataset
+from pipeline.descent.result import Result
+from pipeline.descent.rules import Iterations
+from pipeline.descent.starts import Given
+from pipeline.engine.batches import batches
+from pipeline.engine.preflight import Preflight
+from pipeline.engine.solve import Solver
+from pipeline.jobs.job import Job
+from pipeline.optimizers.oracle import Oracle
+from pipeline.problems.problem import Point, Problem
+from pipeline.problems.rows import one_blas_thread
+from pipeline.record.checking import Rerun
+from pipeline.record.record import Record
+from pipeline.record.tolerance import TOLERANCE, Measure, Measures
+from pipeline.support.arrays import Array, norms
+from pipeline.support.parts import AUTO, Part
+
+TWINS = 3
+NUDGE = 1e-14  # of each parameter: somewhat more than a step's rounding moves it
+RUNS_AT_ONCE, THETAS_AT_ONCE = 32, 64
+
+Case = tuple[Job, Rerun]
+
+
+@dataclass(frozen=True)
+class RecordedSteps(Iterations):
+    """Ends where the record does. max_iter stays the job's, since a schedule may depend on it."""
+
+    last: int = 0
+
+    def threshold(self, problem: Problem, first_gradient: Array) -> float:
+        return self.last
+
+    def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
+        return steps >= threshold
+
+
+def looked_into(cases: Sequence[Case], preflight: Preflight) -> Iterator[Rerun]:
+    """Each rerun with a replay and, where that still leaves doubt, with twins."""
+    for start in range(0, len(cases), RUNS_AT_ONCE):
+        some = replayed(cases[start : start + RUNS_AT_ONCE], preflight)
+        yield from (rerun for _, rerun in some if not _needs_twins(rerun))
+        yield from _twinned([(job, rerun) for job, rerun in some if _needs_twins(rerun)], preflight)
+
+
+def replayed(cases: Sequence[Case], preflight: Preflight) -> list[Case]:
+    """Those that are in doubt get a replay."""
+    replays = _solved([_replay_of(job, rerun) for job, rerun in cases if rerun.is_in_doubt], preflight)
+    return [(job, replace(rerun, replay=next(replays)) if rerun.is_in_doubt else rerun) for job, rerun in cases]
+
+
+def _needs_twins(rerun: Rerun) -> bool:
+    return rerun.is_in_doubt and bool(rerun.replay and rerun.replay.theta.keys() == rerun.recorded.result.theta.keys())
+
+
+def _twinned(cases: Sequence[Case], preflight: Preflight) -> Iterator[Rerun]:
+    bound = [_twins_of(_replay_of(job, rerun)) for job, rerun in cases]
+    # Today's stop rule says nothing about a run of another numerics version.
+    free = [
+        [replace(twin, stop=job.stop) for twin in twins if not rerun.recorded.has_other_numerics]
+        for twins, (job, rerun) in zip(bound, cases, strict=True)
+    ]
+    jobs = [job for twins, free_twins in zip(bound, free, strict=True) for job in (*twins, *free_twins)]
+    results, solver = _solved(jobs, preflight), Solver()
+    for (_, rerun), twins, free_twins in zip(cases, bound, free, strict=True):
+        dataset = preflight.data(twins[0].data)
+        assert isinstance(dataset, Dataset)
+        with one_blas_thread(), np.errstate(all="ignore"):
+            measures = _at_recorded_thetas(solver.fit(twins[0], dataset), rerun.recorded.result)
+        yield replace(
+            rerun,
+            twins=[next(results) for _ in twins],
+            free_twins=[next(results) for _ in free_twins],
+            at_recorded_thetas=measures,
+        )
+
+
+def _replay_of(job: Job, rerun: Rerun) -> Job:
+    recorded, start = rerun.recorded, job.init
+    first, todays = recorded.result.history.theta[0], rerun.today.result.history.theta[:1]
+    if recorded.has_other_numerics and todays.size == first.size and not np.allclose(first, todays, TOLERANCE, 0):
+        start = Given(theta=tuple(first))
+    model, optimizer = _pinned(job.model, recorded), _pinned(job.optimizer, recorded)
+    stop = RecordedSteps(max_iter=job.stop.max_iter, last=recorded.result.steps)
+    return replace(job, model=model, optimizer=optimizer, init=start, stop=stop)
+
+
+def _pinned(part: Part, recorded: Record) -> Any:
+    """With the numbers that auto came to. One auto may set other keys too, as that of lr does eps."""
+    keys = part.declared_keys()
+    if not any(getattr(part, name) == AUTO for name in keys):
+        return part
+    numbers: dict[str, Any] = recorded.numbers
+    return replace(part, **{name: numbers[part.full_name(name)] for name in keys if part.full_name(name) in numbers})
+
+
+def _twins_of(job: Job) -> list[Job]:
+    kind: Any = type(job.optimizer)
+    optimizer = _nudging(kind)(**{one.name: getattr(job.optimizer, one.name) for one in fields(kind)})
+    if not isinstance(job.init, Given):
+        return [replace(job, optimizer=optimizer)] * TWINS
+    # A start in the data's units is rounded on its way to those of the descent.
+    starts = [Given(theta=tuple(theta)) for theta in _nudged_copies(np.array(job.init.theta))]
+    return [replace(job, optimizer=optimizer, init=start) for start in starts]
+
+
+@cache
+def _nudging(optimizer: Any) -> Any:
+    """The optimizer's class, with theta nudged before each step.
+
+    A nudged start alone is too little: a descent can forget it to the last bit, and only then turn unstable.
+    """
+
+    class Nudging(optimizer):
+        @cached_property
+        def noise(self) -> np.random.Generator:
+            return np.random.default_rng(0)
+
+        def step(self, oracle: Oracle, point: Point, state: Any, lr: Array) -> tuple[Point, Any]:
+            theta = point.theta * (1 + NUDGE * self.noise.standard_normal(point.theta.shape))
+            return super().step(oracle, point._replace(theta=theta), state, lr)
+
+    return Nudging
+
+
+def _at_recorded_thetas(problem: Problem, recorded: Result) -> list[Measures]:
+    """However chaotic a path is, each of its thetas has one loss. It is nudged too, as a change of units rounds it."""
+    steps, path = recorded.history.step, recorded.history.theta
+
+    def measured(thetas: Array) -> Measures:
+        parts = np.split(thetas, range(THETAS_AT_ONCE, len(thetas), THETAS_AT_ONCE))
+        points = [problem.together([problem] * len(part)).at(part) for part in parts]
+        return {
+            "loss": Measure(steps, np.concatenate([point.loss for point in points])[:, None]),
+            "grad_norm": Measure(steps, np.concatenate([norms(point.gradient) for point in points])[:, None]),
+            **{name: Measure(steps[-1:], score[:, None]) for name, score in problem.scores(thetas[-1:]).items()},
+        }
+
+    return [measured(problem.from_user(thetas)) for thetas in (path, *_nudged_copies(path))]
+
+
+def _nudged_copies(theta: Array) -> list[Array]:
+    return [theta * (1 + NUDGE * noise) for noise in np.random.default_rng(0).standard_normal((TWINS, theta.shape[-1]))]
+
+
+def _solved(jobs: Sequence[Job], preflight: Preflight) -> Iterator[Result]:
+    """In the order of the jobs."""
+    numbered = [replace(job, name=str(number)) for number, job in enumerate(jobs)]
+    results = {
+        one.name: one.result for step in Solver().solve_all(batches(numbered, preflight)) for one in step.records
+    }
+    return (results[job.name] for job in numbered)
