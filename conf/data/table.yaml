@@ -10,3 +10,5 @@ decimal: null
 header: null
 encoding: null
 sheet: null
+skip_rows: null
+skip_footer: null

@@ -25,9 +25,10 @@ def launch_sweep(
 ) -> "Outcome":
     def task(plan: Plan) -> "Outcome":
         rounds = plan.rounds()  # a mistyped key is refused before the heavy imports
+        from pipeline.data.library import Library
         from pipeline.engine.sweep import sweep
 
-        return sweep(plan, rounds, observer, stand_ins)
+        return sweep(plan, rounds, observer, Library(stand_ins))
 
     return launch(task, overrides, config_dir, config_name)
 

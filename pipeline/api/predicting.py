@@ -1,7 +1,7 @@
 """A run's predictions for a file, a frame or an array."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,22 @@ from pipeline.api.runs import OpenRun
 from pipeline.data.files import Files
 from pipeline.data.in_memory import as_file, as_frame
 from pipeline.data.sources import Table
+from pipeline.data.table import Dialect
 from pipeline.engine.prediction import predictions, source_columns
 from pipeline.jobs.schema import KEYS
 from pipeline.report.spreadsheet import csv_text
 from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 
-DIALECT_KEYS = ("data.separator", "data.decimal", "data.header", "data.encoding", "data.sheet")
+__all__ = ["csv_text", "predict_rows"]
 
-
-@dataclass(frozen=True)
-class Predictions:
-    table: pd.DataFrame  # the rows as they came, then the new columns
-    left_out: Sequence[str]  # what the file held besides its table
-
-    def csv(self) -> str:
-        return csv_text(self.table)
+DIALECT_KEYS = [f"data.{field.name}" for field in fields(Dialect)]
 
 
-def predict_rows(run: OpenRun, rows: pd.DataFrame | ArrayLike | Path, dialect: Sequence[str] = ()) -> Predictions:
-    """`dialect` says how a file is saved, in words such as data.separator=tab."""
+def predict_rows(
+    run: OpenRun, rows: pd.DataFrame | ArrayLike | Path, observer: Observer, dialect: Sequence[str] = ()
+) -> pd.DataFrame:
+    """The rows as they came, then the new columns. `dialect` says how a file is saved, as in data.separator=tab."""
     if isinstance(rows, str | Path):
         sheet = Table(path=str(rows), **dict(map(_dialect_setting, dialect))).read(Files())
         frame = sheet.frame()
@@ -38,12 +35,15 @@ def predict_rows(run: OpenRun, rows: pd.DataFrame | ArrayLike | Path, dialect: S
         frame = as_frame(rows, source_columns(run.record))
         with as_file(frame) as files:
             sheet = Table(path=next(iter(files))).read(Files(files))
-    predicted = predictions(run.record, run.inputs, sheet, frame.columns)
-    return Predictions(pd.concat([frame, predicted.set_axis(frame.index)], axis=1), sheet.notes)
+    if sheet.left_out:
+        observer.note(f"Left out: {'; '.join(sheet.left_out)}.")
+    predicted = predictions(run.record, run.inputs, sheet, frame.columns, observer)
+    return pd.concat([frame, predicted.set_axis(frame.index)], axis=1)
 
 
 def _dialect_setting(word: str) -> tuple[str, Any]:
-    key, _, value = word.partition("=")
+    key, _, text = word.partition("=")
     if key not in DIALECT_KEYS:
         raise GdsweepError(f"predict takes no key {key}; only {', '.join(DIALECT_KEYS)}.")
-    return key.removeprefix("data."), KEYS[key].checked(key, {"true": True, "false": False}.get(value.lower(), value))
+    value = int(text) if text.isdecimal() and "skip" in key else {"true": True, "false": False}.get(text.lower(), text)
+    return key.removeprefix("data."), KEYS[key].checked(key, value)

@@ -13,7 +13,7 @@ from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
 from pipeline.api.study import Study, launched, load
 from pipeline.data.in_memory import Table, as_file
 from pipeline.jobs.overrides import literal
-from pipeline.support.observer import Observer
+from pipeline.support.progress import watching
 from pipeline.tracking.address import Uri
 
 if TYPE_CHECKING:
@@ -26,35 +26,38 @@ def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir:
     """Run a sweep, with the overrides of `gdsweep run`, and give its runs.
 
     `data` is a DataFrame, whose last column is the target unless `data.target` says otherwise, or a pair (x, y).
+    What was read and left out is printed to standard error.
     Jobs that fail are among the runs, with the status `failed`.
     """
     lines = [f"tracking.uri={literal(str(uri))}"] if uri else []
-    with as_file(data) as stand_ins:
+    with as_file(data) as stand_ins, watching(aside=True) as observer:
         lines += [line for name in stand_ins for line in ("data=table", f"data.path={name}")]
-        outcome = launch_sweep([*lines, *overrides], Observer(), config_dir, stand_ins=stand_ins)
+        outcome = launch_sweep([*lines, *overrides], observer, config_dir, stand_ins=stand_ins)
     return launched(outcome)
 
 
 def rerun(*run_ids: str, experiment: str | None = None, uri: Uri = None, allow: Allowed = ()) -> pd.DataFrame:
     """Recompute runs and check them. Gives a row a run: run_id, name, verdict and detail."""
-    return pd.DataFrame(map(asdict, check_runs(run_ids, experiment, Observer(), uri, allow)))
+    with watching(aside=True) as observer:
+        return pd.DataFrame(map(asdict, check_runs(run_ids, experiment, observer, uri, allow)))
 
 
 def vary(run_id: str, *overrides: str, uri: Uri = None, allow: Allowed = ()) -> Study:
     """Store new runs that differ from a stored one by these overrides, and are linked to it."""
-    outcome = vary_runs([run_id], None, overrides, Observer(), uri, allow)
+    with watching(aside=True) as observer:
+        outcome = vary_runs([run_id], None, overrides, observer, uri, allow)
     return launched(outcome)
 
 
 def figures(run_id: str, *, uri: Uri = None, allow: Allowed = ()) -> dict[str, "Figure"]:
     """One run's plots: loss, gradient, fit, and path where there are two parameters."""
-    with open_run(run_id, uri, allow) as opened:
-        return dict(opened.figures(Observer()))
+    with open_run(run_id, uri, allow) as opened, watching(aside=True) as observer:
+        return dict(opened.figures(observer))
 
 
 def predict(
     run_id: str, rows: pd.DataFrame | ArrayLike | Path, *, uri: Uri = None, allow: Allowed = ()
 ) -> pd.DataFrame:
     """New rows, as a DataFrame, an array or a file, with a run's prediction beside each."""
-    with open_run(run_id, uri, allow) as opened:
-        return predict_rows(opened, rows).table
+    with open_run(run_id, uri, allow) as opened, watching(aside=True) as observer:
+        return predict_rows(opened, rows, observer)

@@ -4,9 +4,9 @@ from argparse import Namespace
 from pathlib import Path
 
 from pipeline.cli.compare import chosen_study, file_stem
-from pipeline.cli.progress import watching
 from pipeline.cli.terminal import save, say
 from pipeline.support.errors import GdsweepError
+from pipeline.support.progress import watching
 
 
 def report(options: Namespace) -> int:

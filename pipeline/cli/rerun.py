@@ -8,8 +8,8 @@ from rich.text import Text
 
 from pipeline.api.runs import Check, check_runs, vary_runs
 from pipeline.cli.outcome import print_outcome
-from pipeline.cli.progress import watching
 from pipeline.cli.terminal import say, text
+from pipeline.support.progress import watching
 
 STYLES = {"identical": "green", "within tolerance": "yellow", "different": "red"}
 MAX_LISTED = 20  # of those that pass

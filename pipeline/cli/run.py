@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from hydra._internal.utils import get_args_parser
 
 from pipeline.api.launching import hydras_answer, launch_sweep
-from pipeline.cli.progress import watching
 from pipeline.support.errors import GdsweepError
+from pipeline.support.progress import watching
 from pipeline.support.redaction import redact, uris_in
 
 

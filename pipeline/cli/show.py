@@ -8,8 +8,8 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.api.runs import Record, open_run
-from pipeline.cli.progress import watching
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
+from pipeline.support.progress import watching
 from pipeline.support.words import as_text
 
 MAX_THETA_ROWS = 40

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from pipeline.support.errors import GdsweepError
+from pipeline.support.words import printable
 
 STATUS_STYLES = {
     "converged": "green",
@@ -19,7 +20,7 @@ STATUS_STYLES = {
 
 
 def text(content: str, style: str = "") -> Text:
-    return Text("".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in content), style)
+    return Text(printable(content), style)
 
 
 def say(content: Any = "", style: str = "", wrap: bool = True, aside: bool = False) -> None:

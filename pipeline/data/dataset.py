@@ -13,6 +13,7 @@ from pipeline.support.errors import GdsweepError
 
 MAX_CELLS = 250_000_000
 MAX_FEATURES = 20_000
+MAX_ROWS = 50_000_000  # of a file
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
-"""A caller's arrays and frames. They take the same way as a file, and so are read, kept and rerun like one."""
+"""A caller's arrays and frames. They become a file whose types are believed, and so are kept and rerun like one."""
 
 import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -52,21 +52,22 @@ def _joined(x: Any, y: Any) -> pd.DataFrame:
 
 
 def _write(frame: Any, file: Path) -> None:
+    """Not through to_parquet, which refuses repeated names and mixed columns."""
     import pyarrow as pa
     from pyarrow import parquet
 
+    from pipeline.data.table.formats import FROM_PYTHON
+
     def array(column: "pd.Series[Any]") -> Any:
-        try:
-            return pa.array(column.astype("string") if column.dtype == "category" else column)
-        except pa.ArrowException:  # mixed kinds, which the reader sorts out as it would in a file
-            return pa.array(column.astype("string"))
+        with suppress(pa.ArrowException):
+            if column.dtype != "category":
+                return pa.array(column)
+        return pa.array(column.astype("string"))
 
     if not isinstance(frame, pd.DataFrame):
         raise GdsweepError("data must be a DataFrame or a pair (x, y). For a file, pass data=table and data.path=FILE.")
-    # Not through to_parquet, which refuses repeated names and mixed columns. This is its note on categories.
     declared = [str(name) for name, column in frame.items() if column.dtype == "category"]
     note = json.dumps({"columns": [{"field_name": name, "pandas_type": "categorical"} for name in declared]})
-    table = pa.table(
-        [array(column) for _, column in frame.items()], list(map(str, frame.columns)), metadata={"pandas": note}
-    )
+    columns, names = [array(column) for _, column in frame.items()], list(map(str, frame.columns))
+    table = pa.table(columns, names, metadata={b"pandas": note, FROM_PYTHON: ""})
     parquet.write_table(table, file, use_dictionary=False, compression="none")

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pipeline.data.base import Source
-from pipeline.data.dataset import Dataset, check_size, numbered
+from pipeline.data.dataset import MAX_ROWS, Dataset, check_size, numbered
 from pipeline.data.files import Files
 from pipeline.data.generators import Classification, Conditioned, Curve, OriginLine, Regression
 from pipeline.data.shipped import BreastCancer, Diabetes, Iris
 from pipeline.support.arrays import checked_array
 from pipeline.support.errors import GdsweepError
-from pipeline.support.kinds import FLAG, NAMES, Kind, Or, Text
+from pipeline.support.kinds import FLAG, NAMES, Kind, Or, Text, whole
 from pipeline.support.parts import key
 
 if TYPE_CHECKING:
-    from pipeline.data.table import Sheet
+    from pipeline.data.table import Dialect, Sheet
 
 
 def _reading_key(kind: Kind, meaning: str) -> Any:
@@ -38,6 +38,8 @@ class Table(Source):
     header: bool | None = _reading_key(FLAG, "Whether the first row names the columns")
     encoding: str | None = _reading_key(Text("an encoding, such as cp1252"), "How the file's text is stored")
     sheet: str | None = _reading_key(Text("a sheet's name or number"), "Which sheet of a workbook")
+    skip_rows: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand above the table")
+    skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below it")
 
     @property
     def title(self) -> str:
@@ -49,11 +51,16 @@ class Table(Source):
         dataset = select(self.read(files), self.target, self.features)
         return replace(dataset, file=files.read[self.path])
 
-    def read(self, files: Files) -> "Sheet":
-        from pipeline.data.table import Dialect, read_sheet
+    @property
+    def dialect(self) -> "Dialect":
+        from pipeline.data.table import Dialect
 
-        dialect = Dialect(**{field.name: getattr(self, field.name) for field in fields(Dialect)})
-        return files.content(self.path, dialect, lambda path: read_sheet(path, dialect, self.path))
+        return Dialect(**{field.name: getattr(self, field.name) for field in fields(Dialect)})
+
+    def read(self, files: Files) -> "Sheet":
+        from pipeline.data.table import read_sheet
+
+        return files.content(self.path, self.dialect, lambda path: read_sheet(path, self.dialect, self.path))
 
 
 class PluginSource(Source):

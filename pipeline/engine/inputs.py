@@ -14,7 +14,7 @@ from pipeline.jobs.schema import job_of, part_of
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import Plugin, module_of
-from pipeline.tracking.store import Store
+from pipeline.tracking.store import FORMAT_TAG, Store
 
 
 class Inputs:
@@ -34,9 +34,18 @@ class Inputs:
 
     def preflight(self, record: Record) -> Preflight:
         """Records of one table share one, so that the table is read once."""
-        key = record.settings.get("data.path"), record.file
+        # A variation of a format 1 run keeps that run's rows.
+        may_be_format_1 = record.file and (record.run.tags.get(FORMAT_TAG) == "1" or record.parent)
+        key = record.settings.get("data.path"), record.file, may_be_format_1 and record.data and record.data.digest
         if key not in self._preflights:
-            self._preflights[key] = Preflight(Library(self._tables(record)))
+            library = Library(self._tables(record))
+            if may_be_format_1 and record.data:
+                from pipeline.record.format_1_tables import as_first_read
+
+                table = self.part(record, "data")
+                if dataset := as_first_read(library.files.stand_ins[table.path], table.dialect, record.data):
+                    library.recorded[table.unprepared] = dataset
+            self._preflights[key] = Preflight(library)
         return self._preflights[key]
 
     def dataset(self, record: Record) -> Dataset:

@@ -8,26 +8,31 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pipeline.data.table import Sheet, encode, numeric_recipe
+from pipeline.data.table import Sheet, encode, gaps, numeric_recipe
 from pipeline.engine.inputs import Inputs
 from pipeline.problems.predictor import Predictor
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
+from pipeline.support.words import counted
 
 
 def source_columns(record: Record) -> list[str]:
     return list(_recipe(record)["columns"])
 
 
-def predictions(record: Record, inputs: Inputs, sheet: Sheet, taken: Collection[Any]) -> pd.DataFrame:
-    """A row for each of the sheet's, empty where it lacks a feature. No column has a name that is `taken`."""
+def predictions(
+    record: Record, inputs: Inputs, sheet: Sheet, taken: Collection[Any], observer: Observer
+) -> pd.DataFrame:
+    """A row for each of the sheet's, empty for a missing number or an unseen category. No name is `taken`."""
     run, recipe = record.run, _recipe(record)
     if run.status in ("diverged", "failed") or not record.data:
         raise GdsweepError(f"Run {record.label} {run.status}, so it has no theta worth applying. Choose another run.")
     x = encode(sheet, recipe)
     whole, classes = ~np.isnan(x).any(axis=1), record.data.classes
+    causes = "" if whole.all() else "; ".join(gaps(sheet, recipe))
     if not whole.any():
-        raise GdsweepError(f"No row of {sheet.name} has all the features that run {record.label} uses.")
+        raise GdsweepError(f"Run {record.label} can predict no row of {sheet.name}: {causes}.")
     model, theta = inputs.part(record, "model"), np.array(list(record.result.theta.values()))
     if model.plugin and model.plugin.digest != record.plugins["model"].digest:
         raise GdsweepError(f"The plug-in {model.plugin.file} has changed since run {record.label}. Run the job again.")
@@ -35,14 +40,22 @@ def predictions(record: Record, inputs: Inputs, sheet: Sheet, taken: Collection[
     (values,) = predictor.values(theta[None], x[whole])
     if model.plugin and np.isnan(values).all():
         raise GdsweepError(f"{model.plugin.origin} has no method predict(theta, x).")
-    columns = {"prediction": _labels(classes)[values] if classes else values}
+    labels = _labels(classes)
+    columns = {"prediction": labels[values] if classes else values}
     if (probabilities := predictor.probabilities(theta, x[whole])) is not None:
         columns |= {f"probability {label}": row for label, row in zip(classes, probabilities, strict=True)}
     table = pd.DataFrame(index=range(len(x)))
     for name, column in columns.items():
         while name in taken:
             name = f"new {name}"
-        table[name] = pd.Series(column, index=np.flatnonzero(whole)).reindex(table.index).infer_objects()
+        known = pd.Series(column, index=np.flatnonzero(whole))
+        if known.dtype == object and len(set(map(type, labels))) == 1:
+            known = known.infer_objects() if whole.all() else known.convert_dtypes()  # a gap must not turn 0 into 0.0
+        table[name] = known.reindex(table.index)
+    if causes:
+        observer.note(f"No prediction for {counted(np.count_nonzero(~whole), 'row')}: {causes}.")
+    if run.status != "converged":
+        observer.note(f"Run {record.label} did not converge. Its status is {run.status}: {record.result.reason}")
     return table
 
 
@@ -56,7 +69,5 @@ def _labels(classes: Sequence[str]) -> NDArray[Any]:
     """As the target had them, so that the two can be compared."""
     if list(classes) == ["False", "True"]:
         return np.array([False, True], dtype=object)
-    numbers = pd.to_numeric(pd.Series(classes), errors="coerce")
-    return np.array(
-        numbers.tolist() if [f"{number:.15g}" for number in numbers] == list(classes) else classes, dtype=object
-    )
+    numbers = [int(n) if float(n).is_integer() else n for n in pd.to_numeric(pd.Series(classes), errors="coerce")]
+    return np.array(numbers if list(map(str, numbers)) == list(classes) else classes, dtype=object)

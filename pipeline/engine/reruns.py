@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from pipeline.data.library import Library
 from pipeline.descent.result import NO_HISTORY
 from pipeline.engine.batches import batches
 from pipeline.engine.inputs import Inputs
@@ -87,9 +88,11 @@ def vary(
     keys = {override.partition("=")[0].lstrip("+") for override in overrides}
     if "experiment" in keys:
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
-    tables: dict[str, Path] = {}
+    library = Library()
+    tables = library.files.stand_ins
     for record in records if not keys & {"data", "data.path"} else []:
         _refuse_changed_table(inputs, record)
+        library.recorded |= inputs.preflight(record).library.recorded
         for typed, file in inputs.preflight(record).library.files.stand_ins.items():
             if tables.setdefault(typed, file) != file:
                 raise GdsweepError(f"These runs read different versions of {typed}. Rerun them one version at a time.")
@@ -115,7 +118,7 @@ def vary(
             return plugin
 
         plan.find_plugin = find_plugin
-        return sweep(plan, _variations(plan, records), observer, tables)
+        return sweep(plan, _variations(plan, records), observer, library)
 
     return launch(task, [*lines, *overrides], config_dir)
 

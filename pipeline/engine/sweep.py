@@ -29,11 +29,11 @@ from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
 
-def sweep(plan: Plan, rounds: Rounds, observer: Observer, stand_ins: Mapping[str, Path] | None = None) -> Outcome:
+def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> Outcome:
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)
     if address.file and tracking.artifacts:
         raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
-    preflight = Preflight(Library(stand_ins), whole_path="theta" in tracking.series)
+    preflight = Preflight(library, whole_path="theta" in tracking.series)
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
         name = _experiment_name(plan, jobs)

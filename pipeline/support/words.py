@@ -18,6 +18,11 @@ def short(value: float, digits: int = 3) -> str:
     return f"{value:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
+def printable(text: str) -> str:
+    """With control codes spelled out, so that users' text cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
+
+
 def as_text(value: Any) -> str:
     """A value as it would be typed on the command line."""
     if isinstance(value, list | tuple):

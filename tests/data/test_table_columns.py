@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pipeline.data.table import Dialect, delimited, encode, numeric_recipe, read_sheet, select
+from pipeline.data.table import Dialect, delimited, encode, gaps, numeric_recipe, read_sheet, select
 from pipeline.support.errors import GdsweepError
 
 PEOPLE = """id,name,born,sex,height,member,weight
@@ -19,9 +19,9 @@ PEOPLE = """id,name,born,sex,height,member,weight
 """
 
 
-@pytest.fixture(params=[0, 10**9], ids=["in bulk", "row by row"])
+@pytest.fixture(params=[0, 10**9], ids=["in bulk", "as text"])
 def read(request, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BULK_BYTES", request.param)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", request.param)
 
     def read(content, **keys):
         (tmp_path / "stored.csv").write_text(content, encoding="utf-8")
@@ -37,7 +37,9 @@ def test_defaults(read):
     assert data.y.tolist() == [55, 80, 90]
     assert data.summary == (
         "data/people.csv: 3 rows; target weight; 3 features: sex=male, height, member=True.\n"
-        "Left out: 2 rows with missing cells; id (identifier); name (free text); born (date)."
+        "Left out: 2 rows with missing cells in height (1), weight (1); "
+        "id (identifier); name (free text); born (date).\n"
+        "In sex, read Male as male.\nIn member, read TRUE as True, true as True, false as False."
     )
     assert data.recipe["left_out"] == {"id": "identifier", "name": "free text", "born": "date"}
 
@@ -50,7 +52,7 @@ def test_named_columns_and_labels(read):
     assert select(sheet, "member", ["id"]).classes == ("False", "True")
 
 
-@pytest.mark.parametrize("missing", ["", "NA", "n/a", "?", "NaN", " nan ", "null", "None", "#N/A"])
+@pytest.mark.parametrize("missing", ["", "NA", "n/a", "?", "NaN", " nan ", "null", "None", "#N/A", "."])
 def test_missing_cells(missing, read):
     data = select(read(f"a,b,y\n1,2,3\n{missing},5,6\n7,8,10\n"), None, None)
     assert data.x.tolist() == [[1, 2], [7, 8]]
@@ -79,7 +81,7 @@ def test_small_whole_numbers_are_no_header(content, read):
 
 def test_incomplete_rows_at_the_edges_are_data(read):
     sheet = read("1.5,,3\n2.5,1,4\n3.5,2,7\n4.5,,\n")
-    assert (sheet.rows, sheet.notes) == (4, [])
+    assert (sheet.rows, sheet.left_out) == (4, [])
 
 
 @pytest.mark.parametrize(
@@ -100,11 +102,87 @@ def test_identifiers_and_dates(heading, cells, read):
 
 def test_mostly_empty_columns(read):
     sheet = read("a,check,y,notes,more\n1,5,2,odd,\n2,7,4,late,\n" + "3,,5,,\n" * 4)
-    data = select(sheet, None, None)
+    with pytest.raises(GdsweepError, match=r"check, most numbers are missing.*'data.features=\[a\]'"):
+        select(sheet, None, None)
+    data = select(sheet, None, ["a"])
     assert (data.target, data.features, len(data.y)) == ("y", ("a",), 6)
-    assert "check, notes (mostly empty); more (empty)" in data.summary
     assert select(sheet, None, ["check"]).x.tolist() == [[5], [7]]
     assert select(sheet, "check", None).y.tolist() == [5, 7]
+
+
+def test_sparse_remarks_are_neither_target_nor_feature(read):
+    data = select(read("a,y,notes,more\n1,2,odd,\n2,4,late,\n" + "3,5,,\n" * 4), None, None)
+    assert (data.target, data.features, len(data.y)) == ("y", ("a",), 6)
+    assert "notes (free text); more (empty)" in data.summary
+
+
+@pytest.mark.parametrize("gap, name", [("NA", "NA"), ("?", "?"), ("None", "None"), ("", "(missing)")])
+def test_a_missing_category_is_a_category(gap, name, read):
+    data = select(read("fence,a,y\n" + f"{gap},1,2\n" * 7 + "brick,2,3\nwire,3,5\n" * 2), None, None)
+    assert (len(data.y), data.source_rows) == (11, None)
+    assert sorted(data.recipe["categories"]["fence"]) == sorted([name, "brick", "wire"])
+    assert encode(read(f"fence,a\n{gap},1\n"), data.recipe).tolist() == data.x[:1].tolist()
+
+
+def test_north_america_is_not_an_empty_cell(read):
+    data = select(read("region,y\n" + "EU,1\nNA,2\n,3\n" * 2), None, None)
+    assert data.features == ("region=NA", "region=(missing)")
+
+
+def test_a_missing_label_costs_its_row_but_sodium_does_not(read):
+    data = select(read("a,element\n" + "1,Na\n2,K\n3,NA\n4,\n" * 2), None, None)
+    assert (data.classes, len(data.y)) == (("K", "Na"), 4)
+    assert "4 rows with missing cells in element (4)" in data.summary
+
+
+@pytest.mark.parametrize(
+    "cells, levels, remark",
+    [
+        ("male male Male MALE other", "male other", "read Male as male, MALE as male"),
+        ("AABB AaBb aabb", "AABB AaBb aabb", "different categories"),
+        ("McKay Mckay", "McKay Mckay", "'McKay' and 'Mckay'"),
+        ("Inc Inc.", "Inc Inc.", "'Inc' and 'Inc.'"),
+        ("caf\u00e9 caf\u00e9 cafe\u0301 bar", "bar caf\u00e9", "read cafe\u0301 as caf\u00e9"),
+    ],
+)
+def test_spellings(cells, levels, remark, read):
+    data = select(read("k,y\n" + "".join(f"{cell},1.5\n" for cell in cells.split() * 2)), None, None)
+    assert data.recipe["categories"]["k"] == levels.split()
+    assert remark in data.summary
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1. Basic", "2. Plus"] * 3,
+        ["0", "1", "2", "3+"],
+        ["0", "1", "2", "0", "3+", "1"],
+        ["4", "6", "8"] * 9 + ["rotary"],
+        ["rotary", "4", "6", "8", "4", "6"],
+        ["2", "4", "5more"] * 2,
+        ["<5%", "5-10%", ">10%"] * 2,
+    ],
+)
+def test_categories_with_digits(cells, read):
+    data = select(read("k,a,y\n" + "".join(f"{cell},{i}.5,1.5\n" for i, cell in enumerate(cells))), None, None)
+    assert (data.recipe["categories"]["k"], len(data.y)) == (sorted(set(cells)), len(cells))
+
+
+def test_new_rows_of_numbers_find_their_categories(read):
+    recipe = select(read("k,y\n" + "0,1\n1,2\n3+,4\n" * 2), None, None).recipe
+    assert encode(read("k,note\n1,a\n0,b\n"), recipe).tolist() == [[1, 0], [0, 0]]
+
+
+def test_percentages(read):
+    data = select(read("a;b;y\n5%;0,7 %;1\n-1.1%;0;2\n"), None, None)
+    assert data.x.tolist() == [[0.05, 0.007], [-0.011, 0]]
+
+
+@pytest.mark.parametrize("heading, cells", [("population", range(20240101, 20240106)), ("date", [2013.25, 2012.5])])
+def test_numbers_are_dates_only_by_name_and_value(heading, cells, read):
+    assert select(read(f"{heading},y\n" + "".join(f"{cell},0.5\n" for cell in cells)), None, None).features == (
+        heading,
+    )
 
 
 def test_side_calculations_beside_a_short_table(read):
@@ -116,30 +194,42 @@ def test_side_calculations_beside_a_short_table(read):
 SHOPS = "".join(f"shop{i},{i % 3 + 1},{10 + i},{i}.3\n" for i in range(8))
 
 
-@pytest.mark.parametrize(
-    "labels",
-    ["Total Median", "Total Mean SD", "Mean SD", "Average Min Max", "Min Max Mean", "Total Sum:", "Total(8)"],
-)
-def test_labelled_summaries(labels, read):
-    sheet = read("name,rate,a,y\n" + SHOPS + "".join(f"{label},2,50,9.5\n" for label in labels.split()))
+SUMMARIES = {
+    "Total": "15,108,30.4",
+    "Total (8 shops)": "2,108,",
+    "All regions": "2,108,31",
+    "Sum:": "15,108,30",
+    "Mean": "1.9,13.5,3.8",
+    "Average": "2,14,4",
+    "Median": "2,13.5,3.8",
+    "SD": "0.83,2.45,2.45",
+    "Min": "1,10,0.3",
+    "Max": "3,17,7.3",
+}
+
+
+@pytest.mark.parametrize("labels", [*([label] for label in SUMMARIES), ["Total", "Mean", "SD"], ["Min", "Max"]])
+def test_summaries_by_label_and_arithmetic(labels, read):
+    sheet = read("name,rate,a,y\n" + SHOPS + "".join(f"{label},{SUMMARIES[label]}\n" for label in labels))
     assert sheet.rows == 8
-    assert ", ".join(labels.split()) in sheet.notes[0]
+    assert ", ".join(labels) in select(sheet, None, None).summary
 
 
-@pytest.mark.parametrize("row", ["Total,2,9,9", "Total (8 shops),2,9,9", "All regions,2,108,31", "World,2,108,30"])
-@pytest.mark.parametrize("first", [True, False])
-def test_totals_at_either_end(row, first, read):
-    data = select(read("name,rate,a,y\n" + (f"{row}\n{SHOPS}" if first else SHOPS + row)), None, None)
+def test_a_total_at_the_top(read):
+    data = select(read("name,rate,a,y\nTotal,15,108,30.4\n" + SHOPS), None, None)
     assert data.x[:, 1].tolist() == list(range(10, 18))
-    assert "total" in data.summary.lower()
 
 
-@pytest.mark.parametrize(
-    "labels, rows", [(["Max"], 9), (["Min", "Max"], 10), (["Max", "Total"], 9), (["Total Recall"], 9)]
-)
-def test_names_that_are_no_summaries(labels, rows, read):
-    sheet = read("name,rate,a,y\n" + SHOPS + "".join(f"{label},2,50,9.5\n" for label in labels))
-    assert len(select(sheet, None, None).y) == rows
+@pytest.mark.parametrize("labels", [["Average"], ["Minimum", "Maximum"], ["Total"], ["Total Recall"], ["Max"]])
+def test_a_label_alone_makes_no_summary(labels, read):
+    rows = "".join(f"{label},2,5{i},9.5\n" for i, label in enumerate(labels))
+    data = select(read("name,rate,a,y\n" + SHOPS + rows), None, None)
+    assert len(data.y) == 8 + len(labels)
+    assert "data.skip_footer=1" in data.summary
+
+
+def test_a_category_that_recurs_is_no_summary(read):
+    assert read("speed,a,y\n" + "Minimum,1,2\nMaximum,5,9\n" * 3).rows == 6
 
 
 @pytest.mark.parametrize("index", [True, False])
@@ -173,15 +263,14 @@ def test_source_rows(read):
 @pytest.mark.parametrize(
     "body, note",
     [
-        ("x,A,60\nMean,B,70\n", "1 line below the table (Mean)"),
-        ("Mean,B,70\nx,A,60\n", "1 line within the table (Mean)"),
+        ("-,-,m2\nx,A,60\ny,B,70\n", "1 line within the table (-)"),
         ("x,A,60\ny,B,70\nz,B\n", "1 line below the table (z)"),
         ("x,A,60\n#y\nz,B,70\n", "1 line within the table (#y)"),
     ],
 )
 def test_every_row_passed_over_is_noted(body, note, read):
     sheet = read("name,town,area\n" + body)
-    assert (sheet.rows, sheet.notes) == (body.count("\n") - 1, [note])
+    assert (sheet.rows, sheet.left_out) == (body.count("\n") - 1, [note])
 
 
 def test_rows_may_stop_before_their_remarks(read):
@@ -214,6 +303,8 @@ def test_thousands_of_columns(read):
         ("a\ty\n1,234\t1.5\n2,500\t2\n", {}, [1234, 2500]),
         ("a;y\n1.234;1,5\n2.500;2\n", {}, [1234, 2500]),
         ("a,y\n1.234,1\n2.500,2\n", {}, [1.234, 2.5]),
+        ('a,y\n25.461,"21,5"\n28.9,"19,0"\n31.204,"23,1"\n', {}, [25.461, 28.9, 31.204]),
+        ('a,y\n25.461,"21,5"\n28.900,"19,0"\n', {"decimal": "."}, [25.461, 28.9]),
     ],
 )
 def test_what_settles_the_decimal_mark(content, keys, expected, read):
@@ -260,8 +351,9 @@ def test_new_rows(read):
     assert np.array_equal(encode(sheet, recipe), expected, equal_nan=True)
     assert sheet.frame()["code"].tolist() == ["007", "008", "NA"]
     assert encode(read("sex,height,member\nmale,2,true"), recipe).tolist() == [[1, 2, 1]]
-    with pytest.raises(GdsweepError, match="'other' in row 2, column 'sex'"):
-        encode(read("sex,height,member\nother,2,true"), recipe)
+    sheet = read("sex,height,member\nother,2,true\nmale,,true\nmale,1,true")
+    assert np.isnan(encode(sheet, recipe)).any(axis=1).tolist() == [True, True, False]
+    assert gaps(sheet, recipe) == ["1 row whose sex the run never saw (other)", "1 row without height"]
     with pytest.raises(GdsweepError, match="no column 'height'"):
         encode(read("sex,member\nmale,true"), recipe)
     with pytest.raises(GdsweepError, match="'tall' in row 2"):

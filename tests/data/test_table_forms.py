@@ -15,7 +15,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.data.table import Dialect, bulk, delimited, read_sheet, rows, select
+from pipeline.data.table import Dialect, delimited, read_sheet, select
 
 NAMES = ["größe", "durée", "price"]
 RANDOM = np.random.default_rng(0)
@@ -89,8 +89,13 @@ FORMS = {
     "separator line": "sep=;\n" + text(";"),
     "footer": CLEAN + "\nSource: a survey, April, 2016\nAll rights reserved\n",
     "padded footer": CLEAN + "Source: a survey,,\n",
-    "total": CLEAN + "Total,7500.1,1350000.5\n",
-    "total without a label": text(table=np.vstack([TABLE, TABLE.sum(axis=0).round(2)])),
+    "total": CLEAN + "Total,{:.2f},{:.2f}\n".format(*TABLE.sum(axis=0)[1:]),
+    "units": CLEAN.replace("\n", "\nm2,min,EUR\n", 1),
+    "t.arff": "% flats\n@relation flats\n"
+    + "".join(f"@attribute {n} real\n" for n in NAMES)
+    + "@data\n"
+    + text(names=[]),
+    "report": "Rig report\n\nSpread 0.25\nFit 0.99\n\nData: " + text(" "),
     "trailing columns": text(after=",,"),
     "leading column": text(before=","),
     "row numbers": numbered(",", '"",'),
@@ -107,12 +112,10 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=["row by row", "in bulk"])
+@pytest.fixture(params=["as text", "in bulk"])
 def either_way(request, monkeypatch):
-    monkeypatch.setattr(rows, "_CHUNK_CELLS", 30)
     if request.param == "in bulk":
-        monkeypatch.setattr(delimited, "BULK_BYTES", 0)
-        monkeypatch.setattr(bulk, "BLOCK_CHARACTERS", 1)
+        monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
 
 
 def load(path, content=None, **keys):
@@ -174,6 +177,13 @@ def test_keys_override_the_guesses(tmp_path):
     assert_clean(data, ["1", "µ", "3"])
 
 
+def test_arff_declares_its_categories(tmp_path):
+    attributes = "@attribute 'soil type' {1,2}\n@attribute water numeric\n@attribute grew {no,yes}\n"
+    data = load(tmp_path / "t.arff", f"@relation r\n{attributes}@data\n1,2.5,no\n2,1,yes\n1,?,no\n2,3,?\n?,4,no\n")
+    assert (data.features, data.classes) == (("soil type=2", "soil type=(missing)", "water"), ("no", "yes"))
+    assert np.c_[data.x, data.y].tolist() == [[0, 0, 2.5, 0], [1, 0, 1, 1], [0, 1, 4, 0]]
+
+
 def test_parquet(tmp_path):
     frame = pd.DataFrame(TABLE, columns=NAMES, index=pd.Index(RANDOM.permutation(150) / 2, name="key"))
     frame["durée"] = [Decimal(repr(number)) for number in TABLE[:, 1].tolist()]
@@ -197,9 +207,9 @@ def test_workbook(sheet, cell, tmp_path):
 
 @pytest.mark.parametrize("form", ["clean", "decimal commas", "aligned", "blank rows", "footer", "total", "quoted"])
 def test_large_files_are_read_in_bulk(form, tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "BULK_BYTES", 0)
-    monkeypatch.setattr(delimited, "read_body", None)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     assert_clean(load(tmp_path / "t.csv", FORMS[form]))
+    assert read_sheet(tmp_path / "t.csv", Dialect(), "t.csv").columns[-1].texts is None
 
 
 def test_many_blocks(tmp_path, either_way):
@@ -219,7 +229,7 @@ def test_many_blocks(tmp_path, either_way):
 def test_numbers_keep_their_bits(table, separator, cell, names, threshold, tmp_path_factory):
     table = np.array([*table, (0.5, 0.25, 0.75)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "BULK_BYTES", threshold)
+        patch.setattr(delimited, "LARGE_BYTES", threshold)
         data = load(tmp_path_factory.mktemp("bits") / "t.csv", text(separator, cell, names, table))
     expected = np.array([[float(cell(number)) for number in row] for row in table.tolist()])
     assert np.c_[data.x, data.y].tobytes() == expected.tobytes()

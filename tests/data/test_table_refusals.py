@@ -1,6 +1,7 @@
 """Bad input gets a message that names the cause."""
 
 import gzip
+import re
 
 import numpy as np
 import openpyxl
@@ -10,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.data import dataset
-from pipeline.data.table import Dialect, delimited, limits, read_sheet, select
+from pipeline.data.table import Dialect, delimited, grid, read_sheet, select
 from pipeline.support.errors import GdsweepError
 
 GOOD = "a,b,y\n" + "1.5,2,3\n2.5,4,7\n" * 75
@@ -20,7 +21,7 @@ CASES = [
     ("a,b,y\n", "header but no rows"),
     ("y\n1\n2\n", "no usable feature"),
     ("name,y\nAnn,1\nBo,2\nCy,3\n", r"no usable feature.*name \(free text\)"),
-    ("a,b,y\n1,,3\n2,,4\n3,1,5\n,2,6\n", "1 row with all the used cells.*'b'"),
+    ("a,b,y\n1,,3\n2,,4\n3,1,5\n,2,6\n", r"1 row with all the used cells.*in b \(2\)"),
     ("a,name\n1,Ann\n2,Bo\n3,Cy\n", "last column, 'name'.*data.target"),
     (GOOD + "1,inf,3\n", "'inf' in row 152, column 'b', is infinite"),
     (GOOD + "\n1,1e999,3\n", "row 153, column 'b', is infinite"),
@@ -28,11 +29,12 @@ CASES = [
     (GOOD + "l.5,2,3\n", "'l.5' in row 152"),
     (GOOD + "\nl.5,2,3\n", "'l.5' in row 153"),
     (GOOD + "1,1_0,3\n", "'1_0' in row 152"),
-    (GOOD + '"1,5",2,3\n', "'1,5' in row 152.*data.decimal"),
+    (GOOD + '"1,5",2,3\n', "'1,5' in row 152.*decimal mark"),
     ("a,y\noops,1\n2,2\n3,4\n", "'oops' in row 2"),
-    ("a,y\nkg,m\n2,2\n3,4\n", "'kg' in row 2|'m' in row 2"),
     ("a,y\n1.5 kg,1\n2.5 kg,2\n3.5 kg,4\n", "'1.5 kg' in row 2"),
-    ("a,y\n5%,1\n7%,2\n5%,4\n", "'5%' in row 2"),
+    ("a,y\n5%,1\n7,2\n5%,4\n", "'7' in row 3.*not in %"),
+    ("+1 1:0.5 2:1\n-1 1:0.5 3:-1\n+1 2:1 3:1\n", "LIBSVM.*load_svmlight_file"),
+    ("@relation r\n@attribute a string\n@data\nx\n", "ARFF.*CSV"),
     ("a,y\n-,1\n-,2\n4,4\n-,3\n", "'-' in row 2"),
     ('{"a":1,"y":2}\n{"a":2,"y":3}\n', "JSON"),
     ("a,y\n$1,1\n£2,2\n", "'£2' in row 3"),
@@ -72,7 +74,7 @@ def path(tmp_path):
 @pytest.mark.parametrize("threshold", [0, 10**9])
 @pytest.mark.parametrize("content, message", CASES, ids=[message for _, message in CASES])
 def test_bad_content(content, message, threshold, path, monkeypatch):
-    monkeypatch.setattr(delimited, "BULK_BYTES", threshold)
+    monkeypatch.setattr(delimited, "LARGE_BYTES", threshold)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
     with pytest.raises(GdsweepError, match=f"^mine: .*({message})"):
         load(path)
@@ -90,11 +92,56 @@ def test_bad_content(content, message, threshold, path, monkeypatch):
         ({"encoding": "runic"}, "data.encoding"),
         ({"encoding": "utf-32"}, "data.encoding"),
         ({"sheet": "1"}, "data.sheet"),
+        ({"skip_rows": 100, "skip_footer": 51}, "151 lines"),
     ],
 )
 def test_bad_keys(keys, message, path):
     with pytest.raises(GdsweepError, match=message):
         load(path, **keys)
+
+
+ROWS = [[1, 3], [2, 5], [3, 8], [4, 9], [5, 12], [6, 13]]
+BODY = "".join(f"{x},{y}\n" for x, y in ROWS)
+
+
+@pytest.mark.parametrize(
+    "content, condition, rows",
+    [
+        (f"x,y\n{BODY}21,50\n", "no part of the data", ROWS),
+        (f"x,y\n{BODY}\n21,50\n\nSource: a survey\n\n", "no part of the data", ROWS),
+        (f"x,y\n{BODY}21,50\n\nSource: a survey\n", "If it is,", [*ROWS, [21, 50]]),
+        (f"Title\n\nx,y\n21,50\n{BODY}", "If it is,", [[21, 50], *ROWS]),
+        (f"x,y\n{BODY}Total,50\nShare,1\n", "no part of the data", ROWS),
+        (f"x,y\n{BODY}Total,70\n", "ends above it", ROWS),
+        (f"x,y\n{BODY}7,8,9\n1\n", "ends above it", ROWS),
+        (f"2024,5\n17,3\n\nx,y\n{BODY}", "column names", ROWS),
+        (f"x,y\n{BODY}".replace("x,y", "run,7\n1,2,3\nx,y"), "a title|column names", ROWS),
+        (f'"A title\nx,y\n{BODY}', "above the table", ROWS),
+    ],
+)
+def test_following_the_advice(content, condition, rows, path):
+    path.write_text(content)
+    keys = {}
+    with pytest.raises(GdsweepError):
+        load(path)
+    for _ in range(3):
+        try:
+            data = load(path, **keys)
+        except GdsweepError as error:
+            key, lines = re.search(rf"(?:{condition})[^=]*data\.(skip_\w+)=(\d+)", str(error)).groups()
+            keys[key] = int(lines)
+    assert np.c_[data.x, data.y].tolist() == rows
+
+
+def test_skipping_settles_the_layout(path):
+    path.write_text(f"9,9\n8,8\n{BODY}Total,50\n7,7\n\n")
+    data = load(path, skip_rows=2, skip_footer=2)
+    assert np.c_[data.x, data.y].tolist() == ROWS
+    assert "2 lines below the table" in data.summary
+    pd.DataFrame([*ROWS, [21, 50]], columns=["x", "y"]).to_parquet(path := path.with_suffix(".parquet"))
+    with pytest.raises(GdsweepError, match=r"data\.skip_footer=1"):
+        load(path)
+    assert load(path, skip_footer=1).y.tolist() == data.y.tolist()
 
 
 def test_a_name_that_fits_two_columns(path):
@@ -104,7 +151,7 @@ def test_a_name_that_fits_two_columns(path):
 
 
 def test_a_fault_in_an_unused_column_is_none(path):
-    path.write_text(GOOD + "1,oops,3\n")
+    path.write_text(GOOD + "1,2O,3\n")
     assert len(load(path, features=["a"]).y) == 151
 
 
@@ -136,7 +183,7 @@ def test_workbook_faults(tmp_path):
 
 @pytest.mark.parametrize("unit", ["bytes", "bytes in one line", "rows", "cells of text", "characters of text"])
 def test_limits_apply_to_the_unpacked_file(unit, path, monkeypatch):
-    monkeypatch.setitem(limits.LIMITS, unit, 1000)
+    monkeypatch.setitem(grid.LIMITS, unit, 1000)
     path.write_bytes(gzip.compress(b"1" * 5000 if "line" in unit else GOOD.encode() * 10))
     with pytest.raises(GdsweepError, match=f"more than 1,000 {unit},"):
         load(path)

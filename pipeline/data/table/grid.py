@@ -1,29 +1,67 @@
-"""What each file format's reader hands over: named columns of cells, not yet interpreted."""
+"""What each format's reader is told, what it may take on, and what it hands over."""
 
+import io
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-Cells = NDArray[Any]  # float64 with NaN for missing, or stripped text
+from pipeline.data.dataset import MAX_ROWS
+from pipeline.data.table.numerals import Marks
+from pipeline.support.errors import GdsweepError
+
+LIMITS = {
+    "bytes": 4_000_000_000,  # unpacked
+    "bytes in one line": 16_000_000,
+    "bytes of workbook": 500_000_000,  # unpacked
+    "rows": MAX_ROWS,
+    "cells of text": 30_000_000,  # many times as dear as numbers
+    "characters of text": 1_000_000_000,
+}
 
 
-class Row(NamedTuple):
-    number: int  # as an editor or a spreadsheet shows it
-    cells: list[str]
+def check_limit(count: int, unit: str) -> None:
+    if count > LIMITS[unit]:
+        raise GdsweepError(f"it holds more than {LIMITS[unit]:,} {unit}, which is the limit.")
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What the user has said about how a file is saved. Each field is the key data.<field>; None is "work it out"."""
+
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    skip_rows: int | None = None
+    skip_footer: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            raise GdsweepError(f"data.separator must be one character, tab or space, not {self.separator!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise GdsweepError(f"data.decimal must be '.' or ',', not {self.decimal!r}.")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except LookupError:
+            raise GdsweepError(f"data.encoding={self.encoding} is unknown. Try utf-8 or cp1252.") from None
 
     @property
-    def label(self) -> str:
-        return next(filter(None, self.cells))
+    def delimiter(self) -> str | None:
+        return self.separator and {"tab": "\t", "\\t": "\t", "space": " "}.get(self.separator.lower(), self.separator)
 
 
 @dataclass
 class Grid:
+    """Named columns of cells, not yet interpreted."""
+
     header: list[str] | None
-    columns: list[Cells]
-    row_numbers: NDArray[np.int32]
-    notes: list[str] = field(default_factory=list)  # for the summary
-    separator: str | None = None  # of a text file
-    marks: set[str] = field(default_factory=set)  # the decimal marks of columns that are numbers already
+    columns: list[Any]  # pyarrow's chunked arrays
+    row_numbers: NDArray[Any]  # as an editor or a spreadsheet shows them
+    last_row: int  # of the file, from which data.skip_footer counts
+    marks: Marks
+    lines_above: int = 0
+    left_out: list[str] = field(default_factory=list)  # for the summary
     kinds: dict[int, str] = field(default_factory=dict)  # by position, where the format declares them
+    from_python: bool = False

@@ -2,68 +2,89 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
 from itertools import islice
 
-MISSING = frozenset(
-    spelling
-    for word in ("", "?", "NA", "N/A", "#N/A", "<NA>", "NaN", "Null")
-    for spelling in (word, word.lower(), word.upper(), word.title())
-)
+_GAPS = ("", "?", ".", "NA", "N/A", "#N/A", "<NA>", "NaN", "Null")
+NO_LABEL = frozenset(spelling for gap in _GAPS for spelling in (gap, gap.lower(), gap.upper()))
+NO_NUMBER = NO_LABEL | {gap.title() for gap in _GAPS} | {"None"}  # as labels, Na and None mean something
 CURRENCY = "$€£¥₹"
 _GROUPERS = " '\u2019\u00a0\u2009\u202f"
 _OTHER = {".": ",", ",": "."}
+_VOTERS = 20  # the first cells of a column, which decide what it is
 
 
 def _numeral(mark: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:(?:[{_OTHER[mark]}]\d{{3}})+|(?:[{_GROUPERS}]\d{{3}})+)"
     if mark == ".":
         grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # lakhs
-    digits = rf"(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+\u2212]?\d+)?"
-    money = rf"[{CURRENCY}] ?-?{digits}|{digits}[ \u00a0]?[{CURRENCY}]"
-    return re.compile(rf"[-+\u2212]?(?:{digits}|{money}|inf|infinity)", re.ASCII | re.IGNORECASE)
+    digits = rf"(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+\u2212]?\d{{1,6}})?"
+    amount = rf"{digits}(?:[{_GROUPERS}]?[{CURRENCY}%])?|[{CURRENCY}] ?{digits}|inf|infinity"
+    return re.compile(rf"[-+\u2212]?(?:{amount})|[{CURRENCY}] ?-{digits}", re.ASCII | re.IGNORECASE)
 
 
-NUMERAL = {mark: _numeral(mark) for mark in _OTHER}
-_TO_PYTHON = {
-    mark: str.maketrans(mark + "\u2212", ".-", other + _GROUPERS + CURRENCY) for mark, other in _OTHER.items()
-}
+_NUMERAL = {mark: _numeral(mark) for mark in _OTHER}
+_PLAIN = {mark: str.maketrans(mark + "\u2212", ".-", _OTHER[mark] + _GROUPERS + CURRENCY) for mark in _OTHER}
 
 
 def is_number(cell: str) -> bool:
-    return bool(NUMERAL["."].fullmatch(cell) or NUMERAL[","].fullmatch(cell))
+    return bool(_NUMERAL["."].fullmatch(cell) or _NUMERAL[","].fullmatch(cell))
 
 
-def is_text(cell: str) -> bool:
-    return cell not in MISSING and not is_number(cell)
+def is_word(cell: str) -> bool:
+    return cell not in NO_NUMBER and not is_number(cell)
 
 
 def is_ambiguous(cell: str) -> bool:
     """Like 1,234 or 1.234: a number under either decimal mark, but not the same one."""
-    return ("." in cell or "," in cell) and all(numeral.fullmatch(cell) for numeral in NUMERAL.values())
+    return ("." in cell or "," in cell) and all(numeral.fullmatch(cell) for numeral in _NUMERAL.values())
 
 
-def looks_grouped(cells: Sequence[str]) -> bool:
-    """Whatever writes 987 for 987.000 would write 12.5 for 12.500, so there the point may group thousands."""
-    return any(map(str.isdecimal, cells)) and any(cell.endswith("0") and is_ambiguous(cell) for cell in cells)
-
-
-def parse(cell: str, mark: str) -> float | None:
-    if not NUMERAL[mark].fullmatch(cell):
-        return None
-    try:
-        return float(cell.translate(_TO_PYTHON[mark]))
-    except ValueError:  # a sign on each side of the currency
-        return None
+def parse(cell: str, mark: str) -> float:
+    """The cell's number, correctly rounded, or NaN."""
+    if not _NUMERAL[mark].fullmatch(cell):
+        return float("nan")
+    plain = cell.translate(_PLAIN[mark])
+    return float(Decimal(plain[:-1]) / 100) if plain.endswith("%") else float(plain)
 
 
 def spell(number: float) -> str:
     return repr(number).removesuffix(".0")
 
 
-def shown_mark(cells: Iterable[str]) -> str | None:
-    """The decimal mark that cells like 0.5 or 1.234,5 give away, by a vote of the first few."""
-    marked = (cell for cell in cells if "." in cell or "," in cell)
-    fits = ([mark for mark, numeral in NUMERAL.items() if numeral.fullmatch(cell)] for cell in marked)
-    votes = Counter(islice((marks[0] for marks in fits if len(marks) == 1), 9))
+def shown_mark(cells: Sequence[str]) -> str | None:
+    """The decimal mark that cells like 0.5 or 1.234,5 give away. Only a column of numbers has a say."""
+    first = list(islice((cell for cell in cells if cell not in NO_NUMBER), _VOTERS))
+    marked = (
+        (cell for cell in cells if "." in cell or "," in cell) if 2 * sum(map(is_word, first)) <= len(first) else ()
+    )
+    fits = ([mark for mark, numeral in _NUMERAL.items() if numeral.fullmatch(cell)] for cell in marked)
+    votes = Counter(islice((marks[0] for marks in fits if len(marks) == 1), _VOTERS))
     return max(".,", key=votes.__getitem__) if votes else None
+
+
+@dataclass(frozen=True)
+class Marks:
+    """What is known about a file's decimal marks."""
+
+    given: str | None  # data.decimal
+    shown: frozenset[str]  # by its columns
+    separator: str | None
+
+    @property
+    def common(self) -> str | None:
+        """The mark of a text file whose columns agree. Commas in a file of commas are the habit of one column."""
+        agreed = self.separator and len(self.shown) == 1 and self.separator not in self.shown
+        return self.given or (min(self.shown) if agreed else None)
+
+    def of(self, cells: Sequence[str]) -> str | None:
+        """One column's mark, or None where nothing settles what 1.234 would mean in it."""
+        doubtful = list(filter(is_ambiguous, cells))
+        if settled := (self.given if doubtful else None) or shown_mark(cells) or self.common:
+            return settled
+        # Few mean three decimals by 1,234 or by a price of 1.234. And whatever writes 987 would not write 12.500.
+        unlikely = any(not set(cell).isdisjoint("," + CURRENCY) for cell in doubtful)
+        grouped = any(map(str.isdecimal, cells)) and any(cell.endswith("0") for cell in doubtful)
+        return None if unlikely or grouped or self.separator == ";" or "," in self.shown else "."

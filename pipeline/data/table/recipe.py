@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.dataset import check_size
-from pipeline.data.table.column import Column, label_key
-from pipeline.data.table.messages import listed, naming
-from pipeline.data.table.names import distinct, find
+from pipeline.data.table.column import Column
 from pipeline.data.table.numerals import is_ambiguous
 from pipeline.data.table.sheet import Sheet
+from pipeline.data.table.wording import distinct, find, listed, naming
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
@@ -39,27 +38,28 @@ def feature_names(recipe: Recipe) -> list[str]:
 
 
 def encode(sheet: Sheet, recipe: Recipe) -> NDArray[np.float64]:
-    """The recipe's features for every row of the sheet, with NaN where a cell is missing."""
+    """The recipe's features for every row of the sheet, with NaN for a missing number or an unseen category."""
     with naming(sheet.name):
-        positions = find(recipe["columns"], _names(sheet, recipe), "the run's features")
-        columns = [sheet.columns[position] for position in positions]
-        if len(set(positions)) < len(positions):
-            raise GdsweepError(f"it needs a column for each of {listed(recipe['columns'], 60)}.")
-        for column in columns if recipe["decimal"] == "," else ():
-            if column.mark is None and not column.is_parsed:
-                for cell in filter(is_ambiguous, column.texts()):
-                    raise column.ambiguity(cell)
-        return matrix(columns, recipe, np.arange(sheet.rows))
+        return matrix([values for _, _, values in _sources(sheet, recipe)], recipe, np.arange(sheet.rows))
 
 
-def matrix(columns: list[Column], recipe: Recipe, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+def gaps(sheet: Sheet, recipe: Recipe) -> list[str]:
+    """Why `encode` gives NaN, a phrase for each column at fault."""
+    phrases = []
+    for name, column, values in _sources(sheet, recipe):
+        if len(rows := np.flatnonzero(np.isnan(values))):
+            why = f"without {name}"
+            if name in recipe["categories"]:
+                why = f"whose {name} the run never saw ({listed(column.levels(rows)[0], 3)})"
+            phrases.append(f"{counted(len(rows), 'row')} {why}")
+    return phrases
+
+
+def matrix(sources: list[NDArray[np.float64]], recipe: Recipe, rows: NDArray[np.intp]) -> NDArray[np.float64]:
+    """`sources` holds each column's numbers, or its positions among the recipe's categories."""
     levels = [recipe["categories"].get(name) for name in recipe["columns"]]
     width = sum(1 if known is None else len(known) - 1 for known in levels)
     check_size(len(rows), width, "it")
-    sources = [
-        column.numbers if known is None else _codes(column, known, rows)
-        for column, known in zip(columns, levels, strict=True)
-    ]
     x = np.empty((len(rows), width))
     step = max(256, _BLOCK_CELLS // width)  # turning columns into rows is quick only within the cache
     for start in range(0, len(rows), step):
@@ -73,16 +73,19 @@ def matrix(columns: list[Column], recipe: Recipe, rows: NDArray[np.intp]) -> NDA
     return x
 
 
-def _codes(column: Column, known: list[str], rows: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Each row's position among the known categories, or NaN."""
-    labels, codes = column.labels
-    positions = {label_key(label): position for position, label in enumerate(known)}
-    table = np.array([*(positions.get(label_key(label), -1) for label in labels), np.nan])
-    result = table[np.nan_to_num(codes, nan=-1).astype(np.intp)]
-    if len(unseen := rows[result[rows] == -1]):
-        cell = column.texts()[unseen[0]]
-        raise column.fault(cell, f"is a category that the run never saw. It knows {listed(known, 20)}.")
-    return result
+def _sources(sheet: Sheet, recipe: Recipe) -> list[tuple[str, Column, NDArray[np.float64]]]:
+    positions = find(recipe["columns"], _names(sheet, recipe), "the run's features")
+    if len(set(positions)) < len(positions):
+        raise GdsweepError(f"it needs a column for each of {listed(recipe['columns'])}.")
+    sources = []
+    for name, position in zip(recipe["columns"], positions, strict=True):
+        column, levels = sheet.columns[position], recipe["categories"].get(name)
+        unsettled = (column.texts or column.marks.separator) and not (column.marks.shown or column.marks.given)
+        if levels is None and unsettled and recipe["decimal"] == ",":
+            for cell in filter(is_ambiguous, column.tally):
+                raise column.ambiguity(cell)
+        sources.append((name, column, column.numbers if levels is None else column.codes(levels)))
+    return sources
 
 
 def _names(sheet: Sheet, recipe: Recipe) -> list[str]:
@@ -90,12 +93,10 @@ def _names(sheet: Sheet, recipe: Recipe) -> list[str]:
     if sheet.has_header:
         return sheet.names
     if (names := recipe["positions"]) is None:
-        raise GdsweepError(f"it needs a header that names the columns {listed(recipe['columns'], 60)}.")
-    if len(sheet.columns) == len(names) - 1:
-        return [name for name in names if name != recipe["target"]]
-    if len(sheet.columns) != len(names):
+        raise GdsweepError(f"it needs a header that names the columns {listed(recipe['columns'])}.")
+    if len(sheet.columns) not in (len(names), len(names) - 1):
         raise GdsweepError(
             f"it has {counted(len(sheet.columns), 'column')} and no header. "
             f"The run needs {len(names)}, or {len(names) - 1} without the target."
         )
-    return names
+    return [name for name in names if len(sheet.columns) == len(names) or name != recipe["target"]]

@@ -1,81 +1,94 @@
 """A table as it was read: named columns, each of a known kind."""
 
-from dataclasses import dataclass
-from itertools import islice
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from pipeline.data.table.column import Column
-from pipeline.data.table.grid import Cells, Grid
+from pipeline.data.table.grid import Dialect, Grid, check_limit
 from pipeline.data.table.kinds import kind_of
-from pipeline.data.table.names import distinct
-from pipeline.data.table.numerals import MISSING, is_ambiguous, is_number, shown_mark
-
-if TYPE_CHECKING:
-    import pandas as pd
+from pipeline.data.table.numerals import spell
+from pipeline.data.table.text import LINE_BREAK
+from pipeline.data.table.wording import distinct
 
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
     name: str
     columns: list[Column]
-    kinds: list[str]
-    rows: int
-    has_header: bool
-    decimal: str | None  # the mark of the whole file, where it is known
-    notes: list[str]  # what was skipped around the table
-    aside: set[int]  # unnamed columns beyond an empty one that have gaps, as side calculations do
+    dialect: Dialect
+    left_out: list[str]  # what was passed over around the table
+    lines_above: int
+    from_python: bool
+    beyond_gap: frozenset[str]  # unnamed columns beyond an empty one, where side calculations stand
+    remarks: tuple[str, ...] = ()  # sentences for the summary
 
     @classmethod
-    def of(cls, grid: Grid, name: str, decimal: str | None) -> "Sheet":
-        shown = [None if decimal else _shown_mark(cells) for cells in grid.columns]
-        marks = {decimal} if decimal else grid.marks | set(filter(None, shown))
-        # How one column is typed says nothing of the next, unless one program wrote both as text.
-        common = min(marks) if len(marks) == 1 and (grid.separator or decimal) else None
-        assume_point = grid.separator != ";" and "," not in marks
+    def of(cls, grid: Grid, name: str, dialect: Dialect) -> "Sheet":
+        as_text = [cells for cells in grid.columns if cells.type != pa.float64()]
+        check_limit(sum(map(len, as_text)), "cells of text")
+        check_limit(sum(cells.nbytes for cells in as_text), "characters of text")
         headings = grid.header or [""] * len(grid.columns)
         names = distinct([heading or f"x{number}" for number, heading in enumerate(headings, 1)])
-        columns, kinds, aside, gap = list[Column](), list[str](), set[int](), False
-        for i, cells in enumerate(grid.columns):
-            mark = common or shown[i]
-            if shown[i] and len(marks) > 1 and 2 * sum(map(is_ambiguous, cells.tolist())) > len(cells):
-                mark = None  # the few cells that disagree with the rest of the file may be slips
-            column = Column(names[i], cells, grid.row_numbers, mark, assume_point, grid.kinds.get(i))
-            kind = kind_of(column, headings[i] if grid.header else None, first=not columns)
-            if headings[i] or kind != "empty" or grid.header is None:
-                if gap and not headings[i] and column.filled < len(cells):
-                    aside.add(len(columns))
+        columns, beyond_gap, gap = list[Column](), set[str](), False
+        for i, heading in enumerate(headings):
+            cells, texts = _cells(grid.columns[i], exact=i in grid.kinds)
+            place = grid.marks, grid.row_numbers, grid.last_row
+            column = Column(names[i], heading if grid.header else None, cells, texts, grid.kinds.get(i), *place)
+            if heading or column.filled or grid.header is None or grid.from_python:
                 columns.append(column)
-                kinds.append(kind)
+                beyond_gap |= {column.name} if gap and not heading else set()
             else:
                 gap = any(headings[:i])
-        while grid.header is None and len(columns) > 1 and kinds[-1] == "empty" and not any(columns[-1].cells):
-            del columns[-1], kinds[-1]
-        return cls(name, columns, kinds, len(grid.row_numbers), grid.header is not None, common, grid.notes, aside)
+        while grid.header is None and len(columns) > 1 and not columns[-1].filled and not any(columns[-1].tally):
+            columns.pop()
+        return cls(name, columns, dialect, grid.left_out, grid.lines_above, grid.from_python, frozenset(beyond_gap))
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def frame(self) -> "pd.DataFrame":
-        """The rows as read: text as it was typed, and numbers where they were stored or parsed in bulk."""
-        import pandas as pd
+    @property
+    def rows(self) -> int:
+        return len(self.columns[0].cells)
 
-        series = {}
-        for column in self.columns:
-            known = column.cells[~np.isnan(column.cells)] if column.is_parsed else None
-            if known is None:
-                series[column.name] = pd.Series(column.texts(), dtype="str")
-            else:
-                whole = ((known == np.round(known)) & (np.abs(known) < 2**63)).all()
-                series[column.name] = pd.Series(column.cells, dtype="Int64" if whole else "float64")
-        return pd.DataFrame(series)
+    @property
+    def has_header(self) -> bool:
+        return self.columns[0].heading is not None
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        aside = {c.name for c in self.columns if c.name in self.beyond_gap and c.filled < self.rows}
+        return ["beside the table" if c.name in aside else kind_of(c, i == 0) for i, c in enumerate(self.columns)]
+
+    def only(self, rows: slice) -> "Sheet":
+        columns = [replace(c, cells=c.cells[rows], row_numbers=c.row_numbers[rows]) for c in self.columns]
+        return replace(self, columns=columns)
+
+    def frame(self) -> pd.DataFrame:
+        """The rows as read: text as it was typed, and numbers where they were stored or converted in bulk."""
+        return pd.DataFrame({column.name: _series(column) for column in self.columns})
 
 
-def _shown_mark(cells: Cells) -> str | None:
-    """Only a column of numbers has a say."""
-    if cells.dtype == np.float64:
-        return None
-    first = list(islice((cell for cell in cells if cell not in MISSING), 20))
-    return shown_mark(cells.tolist()) if 2 * sum(map(is_number, first)) >= len(first) else None
+def _series(column: Column) -> "pd.Series[Any]":
+    if column.texts is not None:
+        return pd.Series(np.array(column.texts, object)[column.cells], dtype="str")
+    known = column.cells[~np.isnan(column.cells)]
+    whole = ((known == np.round(known)) & (np.abs(known) < 2**63)).all()
+    return pd.Series(column.cells, dtype="Int64" if whole else "float64")
+
+
+def _cells(cells: Any, exact: bool) -> tuple[NDArray[Any], list[str] | None]:
+    """Numbers; or else each cell's position among the different texts, and those."""
+    if cells.type == pa.float64():
+        return cells.to_numpy(), None
+    encoded = cells.dictionary_encode().combine_chunks()
+    values = encoded.dictionary.to_pylist()
+    texts = [spell(v) if isinstance(v, float) else "" if v is None else str(v) for v in values]
+    texts = texts if exact else [text.replace(LINE_BREAK, "\n").strip() for text in texts]
+    return np.asarray(encoded.indices.cast(pa.int32()).fill_null(len(texts))), [*texts, ""]

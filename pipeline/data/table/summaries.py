@@ -1,42 +1,91 @@
-"""Rows that sum up the others, known by their labels or by their arithmetic."""
+"""Rows that sum up the others. A row is one only if its label and its arithmetic both say so."""
 
 import re
-from itertools import groupby
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.table.grid import Row
+from pipeline.data.table.sheet import Sheet
+from pipeline.data.table.wording import listed
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
 
-_SURE = (
-    r"(grand |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|minimum|maximum|variance"
-    r"|std|st(d|andard)?\.? ?(dev(iation)?|err(or)?)"
-)
-_DOUBTFUL = r"min|max|s\.?[de]|sem|var|n|count|range|mode|\d\d%"  # also people, states and codes
-_SUMMARY, _STATISTIC = (
-    re.compile(rf"({words})\.?( ?\(.*\))?:?", re.IGNORECASE) for words in (_SURE, f"{_SURE}|{_DOUBTFUL}")
-)
-_WHOLE = re.compile(r"\b(totals?|sum|all|overall|gesamt)\b", re.IGNORECASE)
-
-
-def labelled(rows: list[Row]) -> set[int]:
-    """The positions of rows like Total. Max is one only after such a row, or with Min before it."""
-    labels, found = [row.label for row in rows], set[int]()
-    named = [bool(_STATISTIC.fullmatch(label)) and labels.count(label) == 1 for label in labels]
-    for _, group in groupby(range(len(rows)), named.__getitem__):
-        run = list(group)
-        if sure := [i for i in run if named[i] and _SUMMARY.fullmatch(labels[i])]:
-            # At the top, what follows a total is data; at the bottom, so is one doubtful row before it.
-            found.update(sure if sure[0] == 0 else run[sure[0] == run[0] + 1 :])
-    return found
+_SUMMARY_ROWS = 20  # at the end of a table; at its top, only the first row can be one
+_BY_CHANCE = 5  # so few numbers may add up to another by chance
+_TOTAL = r"(.* )?(sub-?)?(totals?|sum|summe|all|overall|gesamt)( .*)?"
+_STATISTICS: dict[str, Callable[[NDArray[Any]], Any]] = {
+    _TOTAL: np.sum,
+    r"mean|average|avg|mittelwert": np.mean,
+    r"median": np.median,
+    r"min(imum)?": np.min,
+    r"max(imum)?": np.max,
+    r"s\.?d|std|st(d|andard)?\.? ?dev(iation)?": lambda values: [values.std(), values.std(ddof=1)],
+    r"var(iance)?": lambda values: [values.var(), values.var(ddof=1)],
+    r"n|count": len,
+}
 
 
-def is_total(position: int, columns: list[NDArray[np.float64]], texts: list[str]) -> bool:
-    """Whether a row is the rounded sum of most columns or, with a text like `All regions`, about that of one."""
+def without_summaries(sheet: Sheet) -> Sheet:
+    last = range(max(2, sheet.rows - _SUMMARY_ROWS), sheet.rows) if sheet.dialect.skip_footer is None else ()
+    end = next((row for row in last if _is_summary(sheet, row, slice(row))), sheet.rows)
+    if not all(_is_summary(sheet, row, slice(end)) for row in range(end + 1, sheet.rows)):
+        raise _question(sheet, end, "sums up the rows above it, but other rows follow")
+    start = 1 if sheet.dialect.skip_rows is None and _is_summary(sheet, 0, slice(1, end)) else 0
+    if labels := [_label(sheet, row)[0] for row in (*range(start), *range(end, sheet.rows))]:
+        note = f"{counted(len(labels), 'summary row')} ({listed(labels, 3)})"
+        sheet = replace(sheet.only(slice(start, end)), left_out=[*sheet.left_out, note])
+    if label := _label(sheet, sheet.rows - 1)[0]:
+        remark = f"The last row, {label}, is read as data; {_cut_at(sheet, -1)} would leave it out."
+        sheet = replace(sheet, remarks=(remark,))
+    return sheet
+
+
+def ask_about_totals(sheet: Sheet, columns: list[NDArray[np.float64]]) -> None:
+    """Refuses a first or last row that is the sum of the others in most of these columns, without saying so."""
+    for row, others, key in (-1, slice(-1), sheet.dialect.skip_footer), (0, slice(1, None), sheet.dialect.skip_rows):
+        with np.errstate(all="ignore"):
+            telling = [values for values in columns if values[row] and np.count_nonzero(values) > _BY_CHANCE]
+            sums = sum(_rounds_to(values[row], np.nansum(values[others])) for values in telling)
+        if key is None and sums > max(1, len(columns) / 2):
+            raise _question(sheet, row, "is the sum of the other rows")
+
+
+def _label(sheet: Sheet, row: int) -> tuple[str, str]:
+    """A cell such as Total or Mean, and its key in _STATISTICS. One that recurs is a category."""
+    for column in (column for column in sheet.columns if column.texts is not None):
+        cell = column.cell(row)
+        for words in _STATISTICS:
+            if re.fullmatch(rf"(?i)({words})\.?( ?\(.*\))?:?", cell) and column.tally[cell] == 1:
+                return cell, words
+    return "", ""
+
+
+def _is_summary(sheet: Sheet, row: int, others: slice) -> bool:
+    if not (words := _label(sheet, row)[1]):
+        return False
+    pairs = [(c.values[row], c.values[others]) for c in sheet.columns if np.isfinite(c.values[row])]
+    pairs = [(value, known) for value, rest in pairs if len(known := rest[np.isfinite(rest)]) > 1]
     with np.errstate(all="ignore"):
-        telling = [values for values in columns if values[position] and (np.abs(values) > 0).sum() > 5]
-        pairs = [(values[position], np.nansum(values) - values[position]) for values in telling]
-        if any(map(_WHOLE.search, texts)) and any(np.isclose(cell, rest, 0.01, 0) for cell, rest in pairs):
-            return True
-        sums = sum(np.isclose(cell, [np.round(rest, n) for n in range(7)], 1e-6, 0).any() for cell, rest in pairs)
-    return bool(sums > max(1, len(columns) / 2))
+        if words == _TOTAL:  # it may hold rates beside its sums, and add up figures that were rounded afterwards
+            return any(value and _rounds_to(value, rest.sum(), slack=0.01) for value, rest in pairs)
+        return 2 * sum(_rounds_to(value, _STATISTICS[words](rest)) for value, rest in pairs) > len(pairs)
+
+
+def _rounds_to(value: float, exact: Any, slack: float = 1e-6) -> bool:
+    """Whether the value is the exact one, rounded to as many decimals as it shows."""
+    decimals = len(np.format_float_positional(value, trim="-").partition(".")[2])
+    return bool(np.isclose(value, exact, rtol=slack, atol=0.5 * 0.1**decimals).any())
+
+
+def _cut_at(sheet: Sheet, row: int, keep: int = 0) -> str:
+    return f"data.skip_footer={sheet.columns[0].last_row - sheet.columns[0].row_numbers[row] + 1 - keep}"
+
+
+def _question(sheet: Sheet, row: int, finding: str) -> GdsweepError:
+    leave = f"set {_cut_at(sheet, row)}" if row else "delete it or label it Total"
+    keep = _cut_at(sheet, -1, keep=1) if row else f"data.skip_rows={sheet.lines_above}"
+    number = sheet.columns[0].row_numbers[row]
+    return GdsweepError(f"row {number} {finding}. If it is no part of the data, {leave}. If it is, set {keep}.")

@@ -1,0 +1,95 @@
+"""From a file's bytes to lines of UTF-8, each of which is one row."""
+
+import io
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import islice
+from pathlib import Path
+
+from xopen import xopen
+
+from pipeline.data.table.grid import check_limit
+from pipeline.data.table.numerals import is_number
+from pipeline.support.errors import GdsweepError
+
+LINE_BREAK = "\v"  # stands for a line break within a cell
+BINARY = "it is a binary file, or text with control characters or in an unknown encoding (data.encoding)."
+_BLOCK = 1 << 20
+_TELLING_WORDS = 5000
+
+
+def read_text(path: Path, encoding: str | None) -> bytes:
+    content = _unpacked(path)
+    if encoding or not content.isascii() or b"\0" in content:
+        import chardet
+
+        words = b" ".join(islice(_foreign_words(content), _TELLING_WORDS))
+        era = chardet.EncodingEra.MODERN_WEB  # with DOS and ISO pages in the running, °C and € come out wrong
+        if not (encoding := encoding or chardet.detect(words, encoding_era=era, prefer_superset=True)["encoding"]):
+            raise GdsweepError(BINARY)
+        try:
+            content = content.decode(encoding).replace("\ufeff", "").encode()
+        except UnicodeError:
+            raise GdsweepError(f"it is not {encoding} text. Unless it is a binary file, set data.encoding.") from None
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return content.rstrip(b"\n ")
+
+
+def _foreign_words(content: bytes) -> Iterator[bytes]:
+    """Among thousands of digits, a few accented words are too faint for the detector."""
+    lines = (line for line in io.BytesIO(content) if b"\0" in line or not line.isascii())
+    return (word for line in lines for word in re.split(rb"[,;\t\n]", line) if b"\0" in word or not word.isascii())
+
+
+def _unpacked(path: Path) -> bytes:
+    with ExitStack() as stack:
+        if path.suffix.lower() == ".zip":
+            archive = stack.enter_context(zipfile.ZipFile(path))
+            names = [name for name in archive.namelist() if not re.search(r"/$|(^|/)(\.|__MACOSX)", name)]
+            if len(names) != 1:
+                raise GdsweepError(f"the archive holds {len(names)} files. Unpack the one to be read.")
+            stream = stack.enter_context(archive.open(names[0]))
+        else:
+            check_limit(path.stat().st_size, "bytes")
+            stream = stack.enter_context(xopen(stack.enter_context(path.open("rb")), "rb", threads=0))
+        content, unbroken = io.BytesIO(), 0
+        while block := stream.read(_BLOCK):
+            content.write(block)
+            check_limit(content.tell(), "bytes")
+            check_limit(
+                unbroken := 0 if b"\n" in block or b"\r" in block else unbroken + len(block), "bytes in one line"
+            )
+        return content.getvalue()
+
+
+def regular(content: bytes, separator: str) -> bytes:
+    """Without what the parser would misread: padding, line breaks in cells, and quotes that open no cell."""
+    if separator == " ":
+        content = b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
+    if b'"' not in content:
+        return content
+    mark = re.escape(separator).encode()
+    if b' "' in content:
+        content = re.sub(rb'(?<![^%b\n]) +(?="(?!"[^%b\n]))' % (mark, mark), b"", content)
+    harmless = rb'(?:[^"]++|(?<=[^%b\n])"|"(?:[^"\n]|"")*+")*+' % mark
+    spanning, stray = rb'"(?:[^"]|"")*+"(?= *(?:%b|\n|\Z))' % mark, rb'"[^%b\n]*' % mark
+    pattern = rb"(%b)(?:(%b)|(%b))?" % (harmless, spanning, stray)
+    return re.sub(pattern, lambda match: match[1] + _one_line(match, separator.encode()), content)
+
+
+def _one_line(match: re.Match[bytes], separator: bytes) -> bytes:
+    """A cell whose quote does not close in its line, rewritten so that it does."""
+    content, start, spanning, stray = match.string, match.end(1), match[2] or b"", match[3]
+    line = content[content.rfind(b"\n", 0, start) + 1 : content.find(b"\n", start)]
+    pieces = spanning[1:-1].decode().split(separator.decode())
+    whole_rows = len(pieces) > spanning.count(b"\n") * line.count(separator) > 0
+    if (stray and content.count(b'"') == 1) or (whole_rows and any(not p or is_number(p) for p in pieces)):
+        row = content.count(b"\n", 0, start) + 1
+        raise GdsweepError(
+            f"row {row} has a quote that does not close. Remove it or, if it is a ditto mark, write the value out. "
+            f"If the row is above the table, set data.skip_rows={row}."
+        )
+    return b'"%b"' % stray.replace(b'"', b'""') if stray else spanning.replace(b"\n", LINE_BREAK.encode())

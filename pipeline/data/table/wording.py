@@ -1,0 +1,75 @@
+"""Column names, and the pieces that the reader's messages share."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from pipeline.support.errors import GdsweepError, did_you_mean
+
+EDGE_ROWS = 100  # titles and notes are looked for among this many rows at either end
+
+
+@contextmanager
+def naming(file: str) -> Iterator[None]:
+    """Start every refusal with the file's name."""
+    try:
+        yield
+    except GdsweepError as error:
+        raise GdsweepError(f"{file}: {error}") from None
+
+
+def clip(text: str, width: int = 40) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= width else text[: width - 3] + "..."
+
+
+def listed(names: Sequence[str], most: int = 60) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(clip, names[:most])) + rest
+
+
+def layout_advice(row: int, last_row: int) -> str:
+    """The keys that help where a faulty row is no row of data."""
+    advice = f" If it holds the column names, set data.skip_rows={row - 1}." if row <= EDGE_ROWS else ""
+    if last_row - row < EDGE_ROWS:
+        advice += f" If the table ends above it, set data.skip_footer={last_row - row + 1}."
+    return advice
+
+
+def distinct(names: Sequence[str]) -> list[str]:
+    """Repeats become `a (2)`, `a (3)`. A name that occurs once is never changed."""
+    taken, copies, result = set(names), Counter[str](), []
+    for name in names:
+        copies[name] += 1
+        unique = name
+        if copies[name] > 1:
+            while (unique := f"{name} ({copies[name]})") in taken:
+                copies[name] += 1
+            taken.add(unique)
+        result.append(unique)
+    return result
+
+
+def folded(text: str) -> str:
+    text = re.sub(r"^\s*#(?=\s*\w)", "", unicodedata.normalize("NFKC", text).casefold())
+    return " ".join(re.split(r"[\s_]+", text)).strip()
+
+
+def find(wanted: Iterable[str], names: Sequence[str], role: str, noun: str = "column") -> list[int]:
+    """Positions in `names`: by the exact name, or else regardless of case and padding."""
+    exact = {name: [position] for position, name in enumerate(names)}
+    loose = defaultdict(list)
+    for position, name in enumerate(names):
+        loose[folded(name)].append(position)
+    positions = []
+    for name in map(str, wanted):
+        if not (matches := exact.get(name.strip()) or loose[folded(name)]):
+            choices = f"{did_you_mean(name, names)} The {noun}s are: {listed(names)}."
+            raise GdsweepError(f"there is no {noun} {name!r} for {role}.{choices}")
+        if len(matches) > 1:
+            choices = " or ".join(repr(names[position]) for position in matches)
+            raise GdsweepError(f"{name!r} for {role} could be {choices}. Spell it exactly.")
+        positions += matches
+    return positions

@@ -1,0 +1,77 @@
+"""Data from Python has its types already, and nothing in it is guessed."""
+
+import io
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from pipeline.data.files import Files
+from pipeline.data.in_memory import as_file
+from pipeline.data.sources import Table
+from pipeline.support import progress
+from pipeline.support.errors import GdsweepError
+
+
+def load(data, **keys):
+    with as_file(data) as files:
+        return Table(path=next(iter(files)), **keys).load(Files(files))
+
+
+def test_y_is_the_target_however_sparse():
+    x, y = np.arange(20.0).reshape(10, 2), np.r_[1, 4, 9, [np.nan] * 7]
+    for target in (y, pd.Series(["a", "b", "c", *[None] * 7])):
+        data = load((x, target))
+        assert (data.target, data.x.tolist()) == ("y", x[:3].tolist())
+        assert "7 rows with missing cells in y (7)" in data.summary
+    with pytest.raises(GdsweepError, match="0 rows.*missing in y"):
+        load((x, np.full(10, np.nan)))
+
+
+def test_no_row_is_a_total():
+    x = 2.0 ** np.arange(-4, 4)
+    assert load((x, 3 * x)).y.tolist() == (3 * x).tolist()
+    assert len(load(pd.DataFrame({"k": ["a", "b"] * 3 + ["Total"], "y": [1] * 6 + [6]})).y) == 7
+
+
+@pytest.mark.parametrize("dtype", ["category", "str", object])
+def test_labels_are_believed(dtype):
+    labels = ["1", "2.0", "2", "AABB", "NA", "Na", "aabb", "?"]
+    column = pd.Series([*labels, None] * 3, dtype=dtype)
+    data = load(pd.DataFrame({"k": column, "y": column}))
+    assert data.classes == tuple(sorted(labels)) and len(data.y) == 24
+    data = load(pd.DataFrame({"k": column, "y": range(27)}))
+    assert data.recipe["categories"]["k"] == [*sorted(labels), "(missing)"]
+
+
+def test_every_column_of_numbers_is_a_feature():
+    columns = {"id": [1, 2, 3, 4, 5], "date": range(20240101, 20240106), "rare": [1, 2, None, None, None], "y": 0.5}
+    data = load(pd.DataFrame(columns).assign(when=pd.Timestamp("2024-01-01"))[[*columns][:3] + ["when", "y"]])
+    assert (data.features, data.recipe["left_out"]) == (("id", "date", "rare"), {"when": "date"})
+
+
+def test_text_that_never_recurs_is_asked_about():
+    frame = pd.DataFrame({"name": ["Ann", "Bo", "Cy"], "a": [1, 2, 4], "y": [2, 3, 7]})
+    with pytest.raises(GdsweepError, match=r"name.*Categorical"):
+        load(frame)
+    assert load(frame.astype({"name": "category"})).features == ("name=Bo", "name=Cy", "a")
+
+
+def test_clean_data_has_the_digest_of_its_file(tmp_path):
+    frame = pd.DataFrame({"a": [0.5, 1, 2, 4], "k": list("uvuv"), "b": [True, False] * 2, "y": [1, 2, None, 5]})
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    assert load(frame).digest == Table(path=str(tmp_path / "t.csv")).load(Files()).digest
+
+
+@pytest.mark.parametrize("notebook", [True, False])
+def test_progress_shows_in_a_notebook_but_not_in_a_log(notebook, monkeypatch):
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(sys, "stdout", shown := io.StringIO())
+    monkeypatch.setattr(sys, "stderr", shown)
+    monkeypatch.setenv("TERM", "xterm-color")
+    if notebook:
+        monkeypatch.setitem(sys.modules, "ipykernel", None)
+    with progress.watching() as observer:
+        observer.progress(3, 4)
+    assert ("75%" in shown.getvalue()) == notebook
