@@ -48,12 +48,12 @@ def predictions(
     for name, column in columns.items():
         while name in taken:
             name = f"new {name}"
-        known = pd.Series(column, index=np.flatnonzero(whole))
+        known = pd.Series(column, np.flatnonzero(whole), column.dtype)
         if known.dtype == object and len(set(map(type, labels))) == 1:
             known = known.infer_objects() if whole.all() else known.convert_dtypes()  # a gap must not turn 0 into 0.0
         table[name] = known.reindex(table.index)
     if causes:
-        observer.note(f"No prediction for {counted(np.count_nonzero(~whole), 'row')}: {causes}.")
+        observer.note(f"No prediction for {counted(int(np.sum(~whole)), 'row')}: {causes}.")
     if run.status != "converged":
         observer.note(f"Run {record.label} did not converge. Its status is {run.status}: {record.result.reason}")
     return table

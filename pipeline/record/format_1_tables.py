@@ -55,14 +55,12 @@ def _matching(sheet: Sheet, facts: DataFacts) -> Dataset | None:
             start, end = np.searchsorted(complete, [top + first, sheet.rows - bottom - last])
             if end - start == facts.rows:
                 rows, count = complete[start:end], sheet.rows - top - bottom
-                source = (rows - top, count) if len(rows) < count else (None, 0)
-                numbers, names = (
-                    (matrix(sources, recipe, rows), y[rows]),
-                    (tuple(facts.features), facts.target, classes),
-                )
-                dataset = Dataset(facts.name, *numbers, *names, facts.summary, recipe, *source, file=facts.file)
+                x, features = matrix(sources, recipe, rows), tuple(facts.features)
+                dataset = Dataset(facts.name, x, y[rows], features, facts.target, classes, facts.summary, recipe)
+                if len(rows) < count:
+                    dataset = replace(dataset, source_rows=rows - top, source_count=count)
                 if dataset.digest == facts.digest:
-                    return dataset
+                    return replace(dataset, file=facts.file)
     return None
 
 

@@ -25,7 +25,7 @@ def test_y_is_the_target_however_sparse():
         data = load((x, target))
         assert (data.target, data.x.tolist()) == ("y", x[:3].tolist())
         assert "7 rows with missing cells in y (7)" in data.summary
-    with pytest.raises(GdsweepError, match="0 rows.*missing in y"):
+    with pytest.raises(GdsweepError, match=r"0 rows.*missing in y"):
         load((x, np.full(10, np.nan)))
 
 
@@ -46,8 +46,13 @@ def test_labels_are_believed(dtype):
 
 
 def test_every_column_of_numbers_is_a_feature():
-    columns = {"id": [1, 2, 3, 4, 5], "date": range(20240101, 20240106), "rare": [1, 2, None, None, None], "y": 0.5}
-    data = load(pd.DataFrame(columns).assign(when=pd.Timestamp("2024-01-01"))[[*columns][:3] + ["when", "y"]])
+    columns = {
+        "when": pd.Timestamp("2024-01-01"),
+        "id": [1, 2, 3, 4, 5],
+        "date": range(20240101, 20240106),
+        "rare": [1, 2, None, None, None],
+    }
+    data = load(pd.DataFrame(columns).assign(y=0.5))
     assert (data.features, data.recipe["left_out"]) == (("id", "date", "rare"), {"when": "date"})
 
 

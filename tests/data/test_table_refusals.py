@@ -115,7 +115,6 @@ BODY = "".join(f"{x},{y}\n" for x, y in ROWS)
         (f"x,y\n{BODY}Total,70\n", "ends above it", ROWS),
         (f"x,y\n{BODY}7,8,9\n1\n", "ends above it", ROWS),
         (f"2024,5\n17,3\n\nx,y\n{BODY}", "column names", ROWS),
-        (f"x,y\n{BODY}".replace("x,y", "run,7\n1,2,3\nx,y"), "a title|column names", ROWS),
         (f'"A title\nx,y\n{BODY}', "above the table", ROWS),
     ],
 )

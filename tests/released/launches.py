@@ -59,6 +59,9 @@ def table(name, overrides=""):
 # Launched a second time with force=true, which left its first runs deleted.
 FORCED = Launch("starts", "init=ones,normal,given init.theta=[1,2]", "loss")
 
+# Their tables are read by other rules today, so launching them again makes new jobs or asks a question.
+READ_DIFFERENTLY = {"shops", "unlabelled_sum", "average_row"}
+
 LAUNCHES = [
     Launch("optimizers", f"{CONDITIONED} optimizer={OPTIMIZERS}", "gap"),
     Launch("rates", f"{CONDITIONED} optimizer={OPTIMIZERS} optimizer.lr=0.05 stop=iterations", max_iter=20),

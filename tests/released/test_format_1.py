@@ -18,11 +18,12 @@ from mlflow import MlflowClient
 
 import pipeline
 from tests.helpers import artifacts_of, sql
-from tests.released.launches import FORCED, LAUNCHES
+from tests.released.launches import FORCED, LAUNCHES, READ_DIFFERENTLY
 
 HERE = Path(__file__).parent
 PINS = pd.read_csv(HERE / "format_1.csv", dtype=str)
 EXPERIMENTS = sorted({launch.experiment for launch in LAUNCHES})
+SAME_TODAY = [launch for launch in LAUNCHES if launch.experiment not in READ_DIFFERENTLY]
 MODULES = ["counts", "poisson", "steps"]
 ALLOW = [f"--allow={module}" for module in MODULES]
 NUMERIC_FACTS = ("numerics", "python", "numpy", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
@@ -105,7 +106,7 @@ def test_the_pinned_runs_are_loaded(only_read):
 
 def test_launching_again_adds_nothing(cli):
     before = finished()
-    for launch in LAUNCHES:
+    for launch in SAME_TODAY:
         outcome = repeat(launch, cli)
         assert launch.data or "already stored" in outcome.text, launch
         assert finished() == before, launch
@@ -116,13 +117,23 @@ def test_a_new_store_gets_the_same_job_ids(cli, empty_store):
     shutil.rmtree("runs")
     Path("runs").mkdir()
     shutil.copy(empty_store, "runs")
-    for launch in LAUNCHES:
+    for launch in SAME_TODAY:
         repeat(launch, cli)
-    assert loaded() == PINNED
+    for experiment in PINNED.keys() - READ_DIFFERENTLY:
+        assert identities(pipeline.load(experiment).runs) == PINNED[experiment]
 
 
 @pytest.mark.parametrize(
-    ("experiment", "counts"), [("shops", "2 already stored, 0"), ("plugins", "3 already stored, 1")]
+    ("experiment", "code", "words"),
+    [("shops", 0, "0 already stored"), ("average_row", 0, "0 already stored"), ("unlabelled_sum", 2, "skip_footer=1")],
+)
+def test_a_table_that_reads_differently_is_a_new_job(cli, only_read, experiment, code, words):
+    (launch,) = (launch for launch in LAUNCHES if launch.experiment == experiment)
+    assert words in launch.start(partial(cli, code=code), "dry_run=true").text
+
+
+@pytest.mark.parametrize(
+    ("experiment", "counts"), [("private", "2 already stored, 0"), ("plugins", "3 already stored, 1")]
 )
 def test_a_dry_run_leaves_only_failed_jobs_to_run(cli, only_read, experiment, counts):
     (launch,) = (launch for launch in LAUNCHES if launch.experiment == experiment)
