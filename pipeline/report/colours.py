@@ -18,7 +18,7 @@ PALETTE = (
     *(BLUE, ORANGE, GREEN, PINK, "#7b4fa3", RED, "#8c564b", "#333333", "#56b4e9", "#9a9a1f"),
     *("#1b2a8f", "#e6198c", "#17becf", "#4c8c1b", "#ff7043", "#8e1b4d", "#607d8b", "#a64dff"),
 )
-PALEST, DARKEST = 0.55, 0.6  # how much white is mixed into an optimizer's first shade, and black into its last
+PALEST, DARKEST = 0.65, 0.7  # how much white is mixed into the palest shade, and black into the darkest
 GOLDEN_ANGLE = 0.381966  # as a share of the circle: steps of it keep any number of hues apart
 
 
@@ -44,7 +44,7 @@ def setting_colours(settings: pd.DataFrame, keys: list[str]) -> "pd.Series[str]"
         return pd.Series(map(distinct_colour, range(len(ordered))), ordered.index).reindex(settings.index)
     own, groups = optimizer_colours(ordered["optimizer"]), ordered.groupby("optimizer")["optimizer"]
     places = zip(ordered["optimizer"], groups.cumcount(), groups.transform("size"), strict=True)
-    colours = [_shade(own[name], place / (count - 1)) if count > 1 else own[name] for name, place, count in places]
+    colours = [_shade(own[name], (place + 0.5) / count) for name, place, count in places]
     return pd.Series(colours, ordered.index).reindex(settings.index)
 
 

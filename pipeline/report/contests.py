@@ -44,6 +44,8 @@ def _unequal_data_seeds(runs: pd.DataFrame) -> "pd.Series[str] | None":
 
 def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
     rows = _held_out_rows(runs)
+    if (rows == "").all():
+        return pd.Series(pd.factorize(runs["problem"])[0], runs.index)
     tested: dict[str, set[str]] = {problem: set() for problem in runs["problem"]}
     for problem, digest in zip(runs["problem"], rows, strict=True):
         if digest:

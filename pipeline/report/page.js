@@ -36,24 +36,25 @@ for (const curve of all("g[data-run]")) {
   const target = path.cloneNode();
   target.removeAttribute("style");
   target.classList.add("target");
-  target.dataset.run = curve.dataset.run;
+  Object.assign(target.dataset, curve.dataset);
   curve.parentNode.insertBefore(target, curve.parentNode.querySelector("g[data-run]"));
 }
 
 // Pointing at a curve or a row picks out both. A click keeps the run's id on the screen, to be copied.
 const tip = document.querySelector("#tip");
 let kept = null;
-function pick(run) {
+function pick(pointed) {
   for (const element of all(".picked, .picking")) element.classList.remove("picked", "picking");
-  tip.hidden = !run;
-  if (!run) return;
-  for (const element of all(`[data-run="${run}"]`)) {
+  tip.hidden = !pointed;
+  if (!pointed) return;
+  const { row, run } = pointed.dataset;
+  for (const element of all(`[data-row="${row}"]`)) {
     element.classList.add("picked");
     element.closest("svg")?.classList.add("picking");
   }
-  tip.querySelector("span").textContent = document.querySelector(`tr[data-run="${run}"]`)?.dataset.label ?? "";
+  tip.querySelector("span").textContent = document.querySelector(`tr[data-row="${row}"]`)?.dataset.label ?? "";
   tip.querySelector("code").textContent = run;
 }
-const runAt = event => event.target.closest("[data-run]")?.dataset.run;
-for (const kind of ["pointerover", "focusin"]) document.addEventListener(kind, event => pick(runAt(event) ?? kept));
-document.addEventListener("click", event => { if (!tip.contains(event.target)) pick(kept = runAt(event)); });
+const pointedAt = event => event.target.closest("[data-run]");
+for (const kind of ["pointerover", "focusin"]) document.addEventListener(kind, event => pick(pointedAt(event) ?? kept));
+document.addEventListener("click", event => { if (!tip.contains(event.target)) pick(kept = pointedAt(event)); });

@@ -11,7 +11,6 @@ import matplotlib
 
 from pipeline.report.colours import STATUS_COLOURS
 from pipeline.report.figures import KINDS
-from pipeline.report.plots.marks import RUN_MARK
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import SEEDS, setting_keys, value_text
 from pipeline.report.sheets import Sheet
@@ -55,9 +54,11 @@ def page(
 
 def _inline(figure: Picture) -> str:
     """SVG whose text is text, and whose curves name their runs. Matplotlib escapes the text."""
+    # Laying it out here spares the trial drawing that saving would begin with.
+    figure.fix_layout()
     with matplotlib.rc_context({"svg.fonttype": "none"}):
         svg = figure.as_bytes("svg").decode()
-    svg = svg[svg.index("<svg") :].replace(f'<g id="{RUN_MARK}', '<g data-run="')
+    svg = re.sub(r'<g id="run-(\w+)-row-(\w+)"', r'<g data-run="\1" data-row="\2"', svg[svg.index("<svg") :])
     return re.sub(r'<g id="[^"]*"', "<g", svg)  # they would repeat from one figure to the next
 
 

@@ -13,6 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import fontManager
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from pipeline.support.arrays import Array
@@ -55,6 +56,11 @@ class Picture(Figure):
     def savefig(self, *arguments: Any, **options: Any) -> None:
         with _styled(self.font_size):
             super().savefig(*arguments, **options)
+
+    def fix_layout(self) -> None:
+        with _styled(self.font_size):
+            ConstrainedLayoutEngine().execute(self)
+        self.set_layout_engine(None)
 
     def as_bytes(self, form: str) -> bytes:
         """The content of a file in one of the forms pdf, svg and png."""
@@ -116,7 +122,8 @@ def logarithmic(axes: Axes, which: str) -> None:
 def log_ticks(axis: Axis, most: int = 8) -> None:
     """In plain text, since typesetting them would take longer than the rest of the figure."""
     low, high = axis.get_view_interval()
-    between = (1, 2, 5) if 3 * math.log10(high / low) < most - 1 else (1,)
+    decades = math.log10(high) - math.log10(low)
+    between = next((ticks for ticks in ((1, 2, 5), (1, 3)) if len(ticks) * decades < most - 1), (1,))
     axis.set_major_locator(LogLocator(subs=between, numticks=most))
     axis.set_major_formatter(FuncFormatter(log_tick))
     axis.set_minor_locator(NullLocator())

@@ -14,7 +14,7 @@ from pipeline.report.sources import Curve, Sources
 from pipeline.report.style import Entries, log_tick, logarithmic, sampled_steps
 from pipeline.support.arrays import Array
 
-MAX_SEEDS, MAX_POINTS = 100, 400
+MAX_SEEDS, MAX_POINTS = 50, 400
 
 
 def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entries:
@@ -32,7 +32,7 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
         values = values / runs[["gap_scale"]].to_numpy() if relative else values
         middle, colour = np.median(values, axis=0), colours[setting]
         style: Any = {"linestyle": ":" if row["status"] == "diverged" else "-", "marker": "o" if len(cost) == 1 else ""}
-        (line,) = axes.plot(cost, middle, color=colour, linewidth=1.6, gid=marks.RUN_MARK + row["run_id"], **style)
+        (line,) = axes.plot(cost, middle, color=colour, linewidth=1.6, gid=marks.run_mark(row["run_id"]), **style)
         line.set_zorder(3 - len(entries) / 100)  # the better ones lie on top
         if len(runs) > 1:
             axes.fill_between(cost, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.16, linewidth=0)
@@ -51,10 +51,11 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     if (shown["status"] == "diverged").any():
         entries.append(marks.guide(":", "diverged"))
     entries += _mark_the_finish(axes, ranking, shown, relative, best_end)
-    seeds = "median and range over seeds" if shown["runs"].max() > 1 else ""
     title = "Gap to the optimum" if name == "gap" else "Loss"
-    marks.set_title(axes, title, problem, marks.which_settings(ranking, shown), seeds)
+    marks.set_title(axes, title, problem, marks.which_settings(ranking, shown))
     quantity = "lowest loss so far" if name == "loss" else "gap, as a share of its scale" if relative else "gap"
+    if (seeds := min(shown["runs"].max(), MAX_SEEDS)) > 1:
+        quantity += f"\nmedian and range of {seeds} seeds"
     axes.set(xlabel=marks.measure_name("evals"), ylabel=quantity)
     return entries
 

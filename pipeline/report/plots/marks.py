@@ -18,11 +18,15 @@ from pipeline.report.settings import in_order, numbers_of, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain
 
 MARKERS = {"max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
-RUN_MARK = "run-"  # with a run's id, it names what was drawn of that run, so that the page can find it
 MAX_LINES = 8  # that can be told apart where they cross
 MAX_SETTINGS, MAX_SHADES = 14, 8  # in one legend, and of one colour
 TITLE_CHARACTERS, AXIS_CHARACTERS, MAX_NAMES = 48, 40, 14  # what fits above a panel, beneath it, and beside it
 _AXIS_NAMES = {"evals": "passes over the rows", "gap": "final gap", "loss": "final loss"}
+
+
+def run_mark(run_id: str, row: str = "") -> str:
+    """Names what is drawn of a run, so that the page can find it, and the row of the run that speaks for its setting."""
+    return f"run-{run_id}-row-{row or run_id}"
 
 
 def measure_name(measure: str) -> str:
@@ -40,9 +44,10 @@ def set_title(axes: Axes, title: str, *remarks: str) -> None:
 
 
 def mark_unconverged(axes: Axes, x: Any, y: Any, statuses: Any, colour: Any, size: float = 6, **style: Any) -> None:
-    points = pd.DataFrame({"x": list(x), "y": list(y), "status": list(statuses)})
-    for status, part in points[points["status"] != "converged"].groupby("status"):
-        axes.plot(part["x"], part["y"], **_status_style(str(status), colour, size), zorder=4, **style)
+    x, y, statuses = map(np.asarray, (x, y, statuses))
+    for status in MARKERS:
+        if (chosen := statuses == status).any():
+            axes.plot(x[chosen], y[chosen], **_status_style(status, colour, size), zorder=4, **style)
 
 
 def status_entries(statuses: Any) -> Entries:

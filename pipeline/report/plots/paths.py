@@ -14,7 +14,7 @@ from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Sources
 from pipeline.report.style import Entries, sampled_steps
 
-MAX_PATHS, MAX_POINTS = 24, 400
+MAX_PATHS, MAX_POINTS, DOTTED_STEPS = 20, 300, 12
 DIVERGED_STEPS = 2  # that are kept in sight: the first steps show why, and the last would show nothing else
 
 
@@ -37,8 +37,10 @@ def paths(ranking: Ranking, sources: Sources, surface: Surface, problem: str, ax
         diverged = run["status"] == "diverged"
         colour = colours[run["setting"]] if len(shown) > 1 else distinct_colour(number)
         kept = theta[: 4 * DIVERGED_STEPS] if diverged else theta[sampled_steps(len(theta), MAX_POINTS)]
+        mark = marks.run_mark(run["run_id"], shown["run_id"][run["setting"]])
         style: Any = {"linestyle": ":" if diverged else "-", "linewidth": 1.1, "marker": ".", "markersize": 3}
-        (line,) = axes.plot(*kept.clip(-1e100, 1e100).T, color=colour, gid=marks.RUN_MARK + run["run_id"], **style)
+        (line,) = axes.plot(*kept.clip(-1e100, 1e100).T, color=colour, gid=mark, **style)
+        line.set_markevery(slice(DOTTED_STEPS))
         line.set_zorder(3 - list(shown.index).index(run["setting"]) / 100)  # the better ones lie on top
         lines[run["setting"]] = line
         if not diverged:

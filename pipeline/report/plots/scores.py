@@ -20,8 +20,9 @@ def scores(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     assert ranking.score
     rows = ranking.scored_rivals.dropna(subset=ranking.score)
     keys = differing(rows, ranking.problem_keys if ranking.problems > 1 else ranking.keys) or ranking.keys[:1]
-    across = max(keys, key=lambda key: rows.groupby("contest")[key].nunique().max())
-    others = [key for key in keys if key != across]
+    # Optimizers are told apart by their colours.
+    across = max(keys, key=lambda key: (key != "optimizer", rows.groupby("contest")[key].nunique().max()))
+    others = [key for key in keys if key != across or key == "optimizer"]
     if labels(rows, others).nunique() > marks.MAX_LINES:
         others = []
     rows = rows.assign(x=marks.along(axes, "x", rows[across]), line=labels(rows, others))
