@@ -14,6 +14,7 @@ os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ["COLUMNS"] = "80"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 class Printed(NamedTuple):
@@ -62,3 +63,19 @@ def cli(capsys):
         return printed
 
     return run
+
+
+@pytest.fixture
+def page():
+    """A page of a real browser."""
+    from playwright.sync_api import expect, sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not chromium:
+        assert not os.environ.get("CI"), "CI must have Chromium"
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        expect.set_options(timeout=90_000)
+        yield browser.new_page(viewport={"width": 2600, "height": 1200})
+        browser.close()

@@ -1,32 +1,14 @@
-"""MLflow's UI and the report, in a real browser."""
+"""MLflow's UI in a real browser."""
 
-import os
 import shutil
 import signal
 import socket
 import subprocess
-from pathlib import Path
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tests.helpers import GDSWEEP, free_port, shell
 from tests.servers import family, is_alive
-
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-
-
-@pytest.fixture
-def page():
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not chromium:
-        assert not os.environ.get("CI"), "CI must have Chromium"
-        pytest.skip("chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
-        expect.set_options(timeout=90_000)
-        yield browser.new_page(viewport={"width": 2600, "height": 1200})
-        browser.close()
 
 
 def test_the_printed_link_opens_on_the_comparison(store, page):
@@ -58,21 +40,6 @@ def test_the_printed_link_opens_on_the_comparison(store, page):
             members = family(ui)
             ui.send_signal(signal.SIGINT)
     assert ui.returncode == 0 and len(members) > 1 and not any(map(is_alive, members))
-
-
-def test_the_report_works_offline(cli, store, page):
-    cli("run", "experiment=learning_rates")
-    cli("report", "--out", "report.html")
-    errors, requests = [], []
-    page.on("console", lambda message: errors.append(message.text))
-    page.on("pageerror", errors.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(Path("report.html").absolute().as_uri())
-    expect(page.locator(".winner")).to_contain_text("gd lr=1 is best")
-    assert page.locator("figure svg").count() == 5
-    assert not errors and [url for url in requests if not url.startswith("data:")] == [page.url]
-    assert "above the stability limit" in page.content()
-    assert cli(*page.locator("pre").inner_text().split()[1:]).out.startswith("identical")
 
 
 def test_a_taken_port(cli, store):

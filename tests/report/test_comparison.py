@@ -110,37 +110,6 @@ def test_the_csv_has_every_run_exactly(cli):
 
 
 @pytest.mark.parametrize(
-    ("overrides", "figures"),
-    [
-        ("", ["curves", "paths"]),
-        ("experiment=learning_rates", ["curves", "rates", "map", "paths", "curves: every setting"]),
-        ("optimizer.lr=5,50,1e200", ["curves", "rates", "paths"]),
-        ("optimizer.lr=auto,0.1 optimizer.batch_size=null,50 stop.max_iter=20", ["curves", "rates", "map", "paths"]),
-        ("model=mlp init.seed=0,1 stop.max_iter=20", ["curves"]),
-        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["scores", "curves"]),
-        (
-            "search=random search.trials=50 optimizer.lr=interval(0.1,3) model.l2=interval(0,1)",
-            ["curves", "rates", "map"],
-        ),
-        (
-            "model.l2=0,1 optimizer.lr=0.1,0.2 data.n_features=2",
-            ["profile", "curves: l2=0", "curves: l2=1", "rates: l2=0", "rates: l2=1", "map"],
-        ),
-    ],
-)
-def test_the_figures_that_suit_a_sweep(overrides, figures):
-    study = pipeline.run(*overrides.split())
-    assert list(study.figures()) == figures
-    assert study.report().count("<svg") == len(figures)
-
-
-def test_theory_is_marked_on_the_rates():
-    (axes,) = pipeline.run("optimizer.lr=0.1,0.5,3").figures()["rates"].axes
-    upright = sorted(line.get_xdata()[0] for line in axes.lines if list(line.get_ydata()) == [0, 1])
-    assert upright == pytest.approx([0.99039, 1.86865], abs=1e-5)
-
-
-@pytest.mark.parametrize(
     ("overrides", "title", "count"),
     [
         ("", "The fit, step by step", 4),

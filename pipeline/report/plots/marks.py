@@ -25,7 +25,7 @@ _AXIS_NAMES = {"evals": "passes over the rows", "gap": "final gap", "loss": "fin
 
 
 def run_mark(run_id: str, row: str = "") -> str:
-    """Names what is drawn of a run, so that the page can find it, and the row of the run that speaks for its setting."""
+    """Names what is drawn of a run, for the page to find. `row` is the run that stands for its setting in the table."""
     return f"run-{run_id}-row-{row or run_id}"
 
 
