@@ -156,9 +156,7 @@ def test_plot_writes_the_format_that_the_name_says(cli):
     cli("plot", "--kind", "profile", "--out", "a.PNG")
     cli("plot", "--kind", "rates", "--out", "a.svg")
     assert Path("a.PNG").read_bytes().startswith(b"\x89PNG")
-    assert ElementTree.parse("a.svg").getroot().tag.endswith(
-        "svg"
-    )
+    assert ElementTree.parse("a.svg").getroot().tag.endswith("svg")
     assert [axes.get_title("left").split()[-1] for axes in pipeline.load().plot("rates").axes] == ["l2=0", "l2=1"]
     for words, message in {
         "plot --out a.jpg": ".pdf, .svg or .png",
