@@ -48,6 +48,9 @@ force: false
 dry_run: false
 
 hydra:
+  run:
+    dir: '' # jobs have no folders of their own
+  output_subdir: null
   sweep:
     dir: runs/outputs/${now:%Y-%m-%d_%H-%M-%S}
   help:

@@ -14,6 +14,7 @@ from pipeline.record.checking import Check
 from pipeline.record.reading import read_records
 from pipeline.record.record import Record
 from pipeline.support.observer import Observer
+from pipeline.support.plugin import plugin_faults_reported
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.opening import open_store
 
@@ -39,7 +40,7 @@ class OpenRun:
 @contextmanager
 def open_run(run_id: str, uri: Uri, allow: Allowed, config_dir: str | None = None) -> Iterator[OpenRun]:
     address = Address.of(uri)
-    with open_store(address) as store:
+    with open_store(address) as store, plugin_faults_reported():
         (record,) = read_records(store, [find_run(store, address, run_id)])
         yield OpenRun(record, Inputs(store, allow, config_dir))
 

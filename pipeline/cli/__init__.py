@@ -5,17 +5,21 @@ import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TextIO
 
 from pipeline.support.errors import GdsweepError
 from pipeline.support.redaction import redact, uris_in
+from pipeline.support.words import printable
 
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = list(sys.argv[1:] if arguments is None else arguments)
+    sys.stdout, sys.stderr = sys.stdout or _nowhere(), sys.stderr or _nowhere()  # None under >&-
     ending = [signal.SIGINT]
 
     def stop(number: int, frame: Any) -> None:
@@ -24,22 +28,48 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     handlers = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
-        return _dispatch(arguments)
+        with _delivered(sys.stdout):
+            return _dispatch(arguments)
     except GdsweepError as error:
-        print(redact(f"gdsweep: {error}", *uris_in(arguments)), file=sys.stderr)
+        _complain(redact(str(error), *uris_in(arguments)))
         return 2
     except MemoryError:
-        print("gdsweep: out of memory. Finished runs are stored; use less data or fewer features.", file=sys.stderr)
+        _complain("out of memory. Finished runs are stored; use less data or fewer features.")
         return 2
     except KeyboardInterrupt as interruption:
-        print(f"gdsweep: {str(interruption) or 'Stopped. Run the same command to go on.'}", file=sys.stderr)
+        _complain(str(interruption) or "Stopped. Run the same command to go on.")
         return 128 + ending[0]
     except BrokenPipeError:  # as under | head
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except OSError as error:  # as on a full disk or pipe
+        _complain(printable(f"Cannot use {error.filename or 'the output'}: {error.strerror or error}."))
+        return 2
     finally:
         for number, handler in handlers.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _delivered(stream: TextIO) -> Iterator[None]:
+    """Raises here if the stream takes no more, and not as Python ends, where that would print a traceback."""
+    try:
+        yield
+    finally:
+        try:
+            stream.flush()
+        except OSError:
+            with _nowhere() as nowhere:  # for what is left in its buffer
+                os.dup2(nowhere.fileno(), stream.fileno())
+            raise
+
+
+def _nowhere() -> TextIO:
+    return Path(os.devnull).open("w")
+
+
+def _complain(message: str) -> None:
+    with suppress(OSError), _delivered(sys.stderr):
+        print(f"gdsweep: {message}", file=sys.stderr)
 
 
 def _dispatch(arguments: list[str]) -> int:

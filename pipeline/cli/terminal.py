@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from rich.console import Console
 from rich.text import Text
 
+from pipeline.support.console import PlainConsole
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import printable
 
@@ -25,8 +25,7 @@ def text(content: str, style: str = "") -> Text:
 
 def say(content: Any = "", style: str = "", wrap: bool = True, aside: bool = False) -> None:
     """Commands and links are not wrapped, so that they can be copied."""
-    console = Console(highlight=False, stderr=aside)
-    console.print(text(content, style) if isinstance(content, str) else content, soft_wrap=not wrap)
+    PlainConsole(aside).print(text(content, style) if isinstance(content, str) else content, soft_wrap=not wrap)
 
 
 def save(content: str | bytes, destination: str | Path) -> None:

@@ -1,12 +1,18 @@
 """What a source of data declares."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.files import Files
 from pipeline.support.kinds import FLAG, FRACTION, SEED, whole
 from pipeline.support.parts import Part, key
+
+
+class Outline(NamedTuple):
+    rows: int
+    features: int
+    classes: int = 0
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,11 @@ class Source(Part):
 
     def load(self, files: Files) -> Dataset:
         raise NotImplementedError
+
+    @property
+    def outline(self) -> Outline | None:
+        """Its size, where that is known without loading it."""
+        return None
 
     @property
     def title(self) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.data.base import Source
+from pipeline.data.base import Outline, Source
 from pipeline.data.dataset import MAX_FEATURES, Dataset, check_size, numbered
 from pipeline.data.files import Files
 from pipeline.support.arrays import Array
@@ -28,6 +28,10 @@ class Generator(Source):
     def features(self) -> tuple[str, ...]:
         return ("x",)
 
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.n_samples, 1)
+
     def load(self, files: Files) -> Dataset:
         check_size(self.n_samples, len(self.features), "data.n_samples with data.n_features")
         x, y = self.draw()
@@ -41,6 +45,10 @@ class WideGenerator(Generator):
     @property
     def features(self) -> tuple[str, ...]:
         return numbered(self.n_features)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.n_samples, self.n_features)
 
 
 @dataclass(frozen=True)
@@ -78,6 +86,10 @@ class Classification(WideGenerator):
     """scikit-learn's make_classification, with every feature informative."""
 
     n_classes: int = key(whole(2, 100), "How many classes")
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.n_samples, self.n_features, self.n_classes)
 
     def load(self, files: Files) -> Dataset:
         return replace(super().load(files), has_class_numbers=True)

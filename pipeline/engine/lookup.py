@@ -1,15 +1,36 @@
 """The experiment or run that a user means."""
 
+import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from pipeline.support.errors import GdsweepError, nearest
 from pipeline.tracking.address import Address, NoStoreError
+from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
 
+def experiment_in_environment(address: Address) -> str | None:
+    """The name of the one that MLflow's variables choose, if they do."""
+    name, id = os.environ.get("MLFLOW_EXPERIMENT_NAME"), os.environ.get("MLFLOW_EXPERIMENT_ID")
+    if not id:
+        return name or None
+    advice = "Unset it, or name the experiment."
+    # mlflow.set_experiment() sets it too, and the same id in another store is another experiment.
+    if not os.environ.get("MLFLOW_TRACKING_URI") or str(Address.of(None)) != str(address):
+        raise GdsweepError(f"MLFLOW_EXPERIMENT_ID holds only in the store that MLFLOW_TRACKING_URI names. {advice}")
+    with suppress(NoStoreError), open_store(address) as store:
+        for experiment in store.experiments():
+            if experiment.id == id and experiment.name == (name or experiment.name):
+                return experiment.name
+    named = f" named '{name}', as MLFLOW_EXPERIMENT_NAME asks" if name else ""
+    raise GdsweepError(f"MLFLOW_EXPERIMENT_ID={id} is no experiment of {address}{named}. {advice}")
+
+
 def find_experiment(store: Store, address: Address, name: str | None) -> Experiment:
-    """By default, the last one written."""
+    """By default, the one that MLflow's variables choose, or else the last one written."""
+    name = name or experiment_in_environment(address)
     active = [experiment for experiment in store.experiments() if not experiment.deleted]
     ours = [experiment for experiment in active if WRITTEN_TAG in experiment.tags]
     if not ours:

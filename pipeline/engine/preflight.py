@@ -1,14 +1,14 @@
 """Jobs held against their data and plug-ins, before anything runs or is stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.data.base import Source
-from pipeline.data.dataset import Dataset
+from pipeline.data.base import Outline, Source
+from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import expanded_count
 from pipeline.data.library import Library
 from pipeline.jobs.job import Job
@@ -17,7 +17,7 @@ from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample, held_out_rows
 from pipeline.problems.targets import classes_for
 from pipeline.support.errors import GdsweepError
-from pipeline.support.plugin import Plugin, describe
+from pipeline.support.plugin import FAULTS, Plugin, describe
 
 MAX_PARAMETERS = 200_000
 MAX_PATH_VALUES = 50_000_000
@@ -39,11 +39,14 @@ class Preflight:
         self.summaries: dict[str, None] = {}  # what was read
         self.sizes: dict[str, Size] = {}  # by job id
         self._sizes: dict[tuple[Source, Loss], Size] = {}
+        self._outlined: dict[tuple[Outline, int, Loss], Size] = {}
         self._failures: dict[Source, str] = {}
         self._optimizers: set[Plugin | None] = set()
 
-    def admit(self, jobs: Iterable[Job]) -> list[Job]:
+    def admit(self, jobs: Sequence[Job]) -> list[Job]:
         """Gives them with their ids."""
+        for job in jobs:
+            self._check_outline(job)
         with one_blas_thread(), np.errstate(all="ignore"):
             return [self._admitted(job) for job in jobs]
 
@@ -53,11 +56,27 @@ class Preflight:
             try:
                 with one_blas_thread():
                     return self.library.load(source)
-            except Exception as error:
+            except FAULTS as error:
                 if isinstance(error, GdsweepError) or not source.plugin:
                     raise
                 self._failures[source] = describe(error, [source.plugin])
         return self._failures[source]
+
+    def _check_outline(self, job: Job) -> None:
+        """Refuse what is too large before any data of the launch is made."""
+        if outline := job.data.outline:
+            key = outline, job.data.degree, job.model.unpenalized
+            if key not in self._outlined:
+                check_size(outline.rows, outline.features, "data.n_samples with data.n_features")
+                self._outlined[key] = _size(*key)
+            self._check_path(job, self._outlined[key])
+
+    def _check_path(self, job: Job, size: Size) -> None:
+        if self.whole_path and (values := job.stop.max_iter * size.parameters) > MAX_PATH_VALUES:
+            raise GdsweepError(
+                f"theta in tracking.series could come to {values:,} values a run; the limit is {MAX_PATH_VALUES:,}. "
+                "Lower stop.max_iter, or leave it out."
+            )
 
     def _admitted(self, job: Job) -> Job:
         # Where data follows from its keys, a finished sweep is known without making it all again.
@@ -71,11 +90,7 @@ class Preflight:
             self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
         size = self.sizes[job.id] = self._sizes[key]
         job.init.check(size.parameters, job.model.intercept)
-        if self.whole_path and (values := job.stop.max_iter * size.parameters) > MAX_PATH_VALUES:
-            raise GdsweepError(
-                f"theta in tracking.series could come to {values:,} values a run; the limit is {MAX_PATH_VALUES:,}. "
-                "Lower stop.max_iter, or leave it out."
-            )
+        self._check_path(job, size)
         if job.optimizer.plugin not in self._optimizers:
             self._optimizers.add(job.optimizer.plugin)
             with _only_refusals():
@@ -86,20 +101,25 @@ class Preflight:
         dataset = self.library.load(source)
         if dataset.summary:
             self.summaries[dataset.summary] = None
-        columns = expanded_count(len(dataset.y), len(dataset.features), source.degree) + loss.intercept
-        _check_magnitudes(dataset, source.degree)
         classes = classes_for(loss, dataset)
+        size = _size(Outline(len(dataset.y), len(dataset.features), len(classes)), source.degree, loss)
+        _check_magnitudes(dataset, source.degree)
         held_out_rows(source, dataset, classes)
-        if (parameters := len(replace(loss, classes=len(classes)).is_weight(columns))) > MAX_PARAMETERS:
-            raise GdsweepError(
-                f"model={loss.name} has {parameters:,} parameters here; the limit is {MAX_PARAMETERS:,}."
-            )
         if loss.is_foreign:
             few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
             with _only_refusals():
                 sample = Sample.of(loss, replace(source, test_fraction=0.0), few)
                 sample.loss.check(sample.design)
-        return Size(len(dataset.y), columns, parameters)
+        return size
+
+
+def _size(outline: Outline, degree: int, loss: Loss) -> Size:
+    """Refuses one that is past a limit."""
+    columns = expanded_count(outline.rows, outline.features, degree) + loss.intercept
+    classes = outline.classes if outline.classes in loss.class_counts else 0
+    if (parameters := len(replace(loss, classes=classes).is_weight(columns))) > MAX_PARAMETERS:
+        raise GdsweepError(f"model={loss.name} has {parameters:,} parameters here; the limit is {MAX_PARAMETERS:,}.")
+    return Size(outline.rows, columns, parameters)
 
 
 @contextmanager
@@ -109,7 +129,7 @@ def _only_refusals() -> Iterator[None]:
         yield
     except GdsweepError:
         raise
-    except Exception:
+    except FAULTS:
         return
 
 

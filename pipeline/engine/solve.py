@@ -18,7 +18,7 @@ from pipeline.problems.fit import Fit
 from pipeline.problems.problem import Problem
 from pipeline.problems.rows import one_blas_thread
 from pipeline.record.record import DataFacts, Record
-from pipeline.support.plugin import describe
+from pipeline.support.plugin import FAULTS, describe
 
 
 class Progress(NamedTuple):
@@ -52,7 +52,7 @@ class Solver:
                     fit = self.fit(job, dataset)
                     run = run_for(job, fit, batch.whole_path)
                     kinds.setdefault(run.kind, []).append(_Started(job, DataFacts.of(dataset, fit.sample.classes), run))
-                except (Exception, SystemExit) as error:
+                except FAULTS as error:
                     yield Progress([failed(job, describe(error, job.plugins), DataFacts.of(dataset))])
             for started in kinds.values():
                 yield from _together(started)
@@ -93,7 +93,7 @@ def _together(started: Sequence[_Started]) -> Iterator[Progress]:
             for at in traces:
                 del left[at]
             yield Progress(records, descent.share_done * len(started) - (len(started) - len(left)))
-    except (Exception, SystemExit) as error:
+    except FAULTS as error:
         if len(started) == 1:
             job, data, _ = started[0]
             yield Progress([failed(job, describe(error, job.plugins), data)])

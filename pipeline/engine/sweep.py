@@ -11,7 +11,7 @@ from pipeline.data.library import Library
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.executors import executor_for
-from pipeline.engine.lookup import writable_experiment
+from pipeline.engine.lookup import experiment_in_environment, writable_experiment
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.solve import Executor
@@ -23,6 +23,7 @@ from pipeline.record.record import Record
 from pipeline.report.view import view_tags
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
+from pipeline.support.plugin import FAULTS, describe
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.keys import MAX_NAME, clipped
 from pipeline.tracking.opening import open_store
@@ -36,7 +37,7 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
     preflight = Preflight(library, whole_path="theta" in tracking.series)
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
-        name = _experiment_name(plan, jobs)
+        name = _experiment_name(plan, jobs, address)
         for summary in preflight.summaries:
             observer.note(summary)
         if plan.switches.dry_run:
@@ -160,13 +161,13 @@ class _Launch:
         try:
             figures = run_figures(record.result, scene_of(job.model, job.data, dataset))
             return {f"{name}.png": figure.png() for name, figure in figures.items()}
-        except Exception as error:  # a picture must not cost the result
-            self._observer.note(f"The plots could not be drawn: {error}")
+        except FAULTS as error:  # a picture must not cost the result
+            self._observer.note(f"The plots could not be drawn: {describe(error, job.plugins)}")
             return {}
 
 
-def _experiment_name(plan: Plan, jobs: Sequence[Job]) -> str:
-    if name := plan.tracking.experiment:
+def _experiment_name(plan: Plan, jobs: Sequence[Job], address: Address) -> str:
+    if name := plan.tracking.experiment or experiment_in_environment(address):
         if not name.strip() or clipped(name, MAX_NAME) != name:
             raise GdsweepError(f"tracking.experiment must be text of 1 to {MAX_NAME} characters.")
         return name

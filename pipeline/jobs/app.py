@@ -13,6 +13,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime
+from hydra.errors import InstantiationException
 from omegaconf.basecontainer import BaseContainer
 
 from pipeline.jobs.folder import PACKAGED, ConfigFolder
@@ -37,7 +38,12 @@ def launch(
         raise GdsweepError("gdsweep has its own sweeper. Choose search=grid, zip, random or tpe instead.")
     lines = [in_hydras_grammar(override) for override in overrides]
     with hydra_app(config_dir) as hydra:
-        return hydra.multirun(config_name or "config", task, lines, with_log_configuration=False)
+        try:
+            return hydra.multirun(config_name or "config", task, lines, with_log_configuration=False)
+        except InstantiationException as error:  # of a callback or a launcher
+            raise GdsweepError(" ".join(str(error).split())) from None
+        except SystemExit as error:
+            raise GdsweepError(f"A callback or plug-in ended the launch with sys.exit({error.code!r}).") from None
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 from pipeline.support.errors import GdsweepError
@@ -38,6 +39,18 @@ class Axis:
         if not isinstance(self.values, Interval):
             return self.values
         return [self.values.at(index / max(points - 1, 1)) for index in range(points)]
+
+
+def range_values(*bounds: Any, what: str) -> list[float]:
+    """From its start, stop and step. In decimal, so that range(0.1,0.4,0.1) ends on 0.3, not 0.30000000000000004."""
+    start, stop, step = (Decimal(repr(bound)) for bound in bounds)
+    if not (start.is_finite() and stop.is_finite() and step.is_finite() and step):
+        raise GdsweepError(f"{what} needs finite bounds and a step other than 0.")
+    count = math.ceil((stop - start) / step)
+    if count > MAX_JOBS:
+        raise too_many(count, what)
+    number = int if all(isinstance(bound, int) for bound in bounds) else float
+    return [number(start + index * step) for index in range(count)]
 
 
 def too_many(count: int, what: str) -> GdsweepError:

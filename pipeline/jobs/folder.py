@@ -1,6 +1,7 @@
 """A folder of configs, read as people save them."""
 
 import io
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,13 @@ from hydra.plugins.config_source import ConfigResult
 from omegaconf import OmegaConf
 from yaml.reader import Reader
 
+from pipeline.jobs.keys import SECTIONS
 from pipeline.support.errors import GdsweepError
 
 _PACKAGE = Path(__file__).parents[1]
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+_HYDRA_SECTIONS = ("sweeper", "sweeper.params", "sweep", "run", "job", "launcher", "callbacks", "searchpath")
+_GLOBAL_SECTIONS = (*SECTIONS, "hydra", *(f"hydra.{name}" for name in _HYDRA_SECTIONS))
 
 
 class ConfigFolder(FileConfigSource):
@@ -40,6 +44,8 @@ class ConfigFolder(FileConfigSource):
         header = self._get_header_dict(text)
         if config_path.startswith("experiment/"):
             header["package"] = header["package"] or "_global_"
+        is_global = header["package"] == "_global_" or "/" not in config_path
+        _drop_empty(config, ["defaults", *(_GLOBAL_SECTIONS if is_global else [])])
         return ConfigResult(self.provider, f"{self.scheme()}://{self.path}", config, header)
 
     def is_config(self, config_path: str) -> bool:
@@ -55,6 +61,15 @@ class ConfigFolder(FileConfigSource):
         if len(files) > 1:
             raise GdsweepError(f"Both {files[0]} and {files[1]} exist. Remove one.")
         return files[0] if files else None
+
+
+def _drop_empty(config: Any, sections: Iterable[str]) -> None:
+    """YAML reads a heading with nothing under it as null, which would wipe out that section's defaults."""
+    for section in sections:
+        path, _, name = section.rpartition(".")
+        parent = OmegaConf.select(config, path, throw_on_resolution_failure=False)
+        if OmegaConf.is_dict(parent) and dict(parent.items_ex(resolve=False)).get(name, ...) is None:
+            del parent[name]
 
 
 @cache

@@ -3,11 +3,14 @@
 import re
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from hydra._internal.grammar import grammar_functions
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import ChoiceSweep, Override, Quote, QuotedString, RangeSweep
 from hydra.errors import HydraException
 
+from pipeline.jobs.axes import range_values
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.schema import KEYS
 from pipeline.support.errors import GdsweepError
@@ -47,12 +50,15 @@ def literal(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def parse(line: str) -> Override:
+    parser = OverridesParser.create()
+    parser.functions.functions["sort"] = _sort
     try:
-        return OverridesParser.create().parse_overrides([line])[0]
+        return parser.parse_overrides([line])[0]
     except HydraException as error:
         key = line.partition("=")[0]
         wants = f" It takes {KEYS[key].kind.wants}." if key in KEYS else ""
-        raise GdsweepError(f"Cannot read {line}: {str(error).splitlines()[0]}.{wants}") from None
+        cause = str(error.__cause__ or error).splitlines()[0]  # a function's own fault, or else the grammar's
+        raise GdsweepError(f"Cannot read {line}: {cause.rstrip('.')}.{wants}") from None
 
 
 def is_plain(override: Override) -> bool:
@@ -61,6 +67,17 @@ def is_plain(override: Override) -> bool:
     if override.is_hydra_override() or override.is_delete() or override.package:
         return False
     return key in KEYS or (key.count(".") == 1 and not override.is_add() and not override.is_force_add())
+
+
+def _sort(*items: Any, **named: Any) -> Any:
+    """Hydra sorts a range by swapping its bounds, which changes its values. So it is written out first."""
+
+    def written_out(item: Any) -> Any:
+        if not isinstance(item, RangeSweep):
+            return item
+        return ChoiceSweep(item.tags, [*range_values(item.start, item.stop, item.step, what="the range")])
+
+    return grammar_functions.sort(*map(written_out, items), **{name: written_out(one) for name, one in named.items()})
 
 
 def _items(text: str) -> list[str]:

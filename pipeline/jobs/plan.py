@@ -1,6 +1,7 @@
 """A launch's overrides as jobs. The config is composed once for each combination of groups."""
 
 import itertools
+import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -13,6 +14,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.jobs.folder import packaged
+from pipeline.jobs.hydra_features import hydra_value, refuse_ignored
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import GROUPS, JOB_GROUPS, flat, group_of, nested
 from pipeline.jobs.loader import Loader
@@ -24,9 +26,11 @@ from pipeline.jobs.sweeps import axis_of
 from pipeline.support.errors import GdsweepError
 from pipeline.support.parts import Settings
 from pipeline.support.plugin import FindPlugin, Plugin
+from pipeline.support.redaction import redact
 from pipeline.support.words import as_text, short_names
 
 VALUES_CHECKED_AHEAD = 1000  # of each axis
+_READS_A_JOBS_KEY = re.compile(rf"(?<!\\)\$\{{(\.|({'|'.join(JOB_GROUPS)})\b)")
 
 # Yields jobs, and is sent how bad each turned out.
 Rounds = Generator[list[Job], list[float], None]
@@ -35,6 +39,7 @@ Rounds = Generator[list[Job], list[float], None]
 class Plan:
     def __init__(self, context: HydraContext, config: DictConfig, arguments: Sequence[str], preset_sweep: Settings):
         assert isinstance(context.config_loader, Loader)
+        refuse_ignored(config, context)
         self.context, self.config, self._loader = context, config, context.config_loader
         self.preset: str | None = config.hydra.runtime.choices.get("experiment")
         self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
@@ -59,12 +64,15 @@ class Plan:
                 )
         self._labels = list(short_names([axis.key for axis in self._axes]).values())
         self._first = [axis.listed(2)[0] for axis in self._axes]
+        swept = [axis.key for axis in self._axes]
+        OmegaConf.register_new_resolver("hydra", partial(hydra_value, config, swept), replace=True)
         values = self._values(self._first, None)
         self.search: Search = part_of("search", values, self.find_plugin)
         self.tracking, self.cluster = Tracking.of("", values), Cluster.of("", values)
         self.switches = Switches.of("", values)
         for part in (self.search, self.tracking, self.cluster, self.switches):
             self._used.update(map(part.full_name, part.declared_keys()))
+        self._of_launch = {key: values.get(key) for key in ["search", *sorted(self._used)]}
 
     def rounds(self, recorded: Settings | None = None) -> Rounds:
         """The first round is checked at once. `recorded` takes the place of conf/."""
@@ -91,6 +99,10 @@ class Plan:
 
     def _job(self, trial: Trial, recorded: Settings | None) -> Job:
         values = self._values(trial, recorded)
+        for key, first in self._of_launch.items():
+            if values.get(key) != first:
+                both = f"{as_text(first)} for one job and {as_text(values.get(key))} for another"
+                raise GdsweepError(f"{key} takes one value a launch, but it is {redact(both)}. Launch them apart.")
         job = job_of(values, self.find_plugin)
         self.search.check(job)
         settings = job.settings
@@ -121,7 +133,9 @@ class Plan:
                 del plain[key]
         values = base | plain
         if interpolated or "${" in str(plain):
-            values = _resolved(values)
+            if kept and any(_READS_A_JOBS_KEY.search(str(value)) for value in plain.values()):
+                raise GdsweepError("In a rerun, ${...} cannot read the run's own keys. Write the value out.")
+            values = _resolved(values, self.config)
         if kept:
             defaults = flat({group: _defaults(group, kept[group]) for group in JOB_GROUPS if group in kept})
             others = {key: value for key, value in values.items() if group_of(key) not in kept or key in plain}
@@ -171,9 +185,13 @@ def _defaults(group: str, option: str) -> dict[str, Any]:
     return {**packaged("config").get(group, {}), **own}
 
 
-def _resolved(values: Settings) -> dict[str, Any]:
+def _resolved(values: Settings, launch_config: DictConfig) -> dict[str, Any]:
+    config = OmegaConf.create(nested(values))
+    OmegaConf.copy_cache(launch_config, config)  # so that ${now:...} is the same for all jobs
     try:
-        resolved: Any = OmegaConf.to_container(OmegaConf.create(nested(values)), resolve=True)
+        resolved: Any = OmegaConf.to_container(config, resolve=True)
     except OmegaConfBaseException as error:
-        raise GdsweepError(f"Cannot resolve {error.full_key}: {str(error).splitlines()[0]}") from None
+        cause = re.sub(r"^\w+ raised while resolving interpolation: ", "", str(error).splitlines()[0])
+        raise GdsweepError(f"Cannot resolve {error.full_key}: {cause}") from None
+    OmegaConf.copy_cache(config, launch_config)
     return flat(resolved)

@@ -1,14 +1,14 @@
 """What a swept override stands for."""
 
 import math
+import random
 from collections.abc import Sequence
-from decimal import Decimal
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.types import ChoiceSweep, Glob, IntervalSweep, Override, RangeSweep
 
-from pipeline.jobs.axes import MAX_JOBS, Axis, Interval, too_many
+from pipeline.jobs.axes import Axis, Interval, range_values
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain
 from pipeline.jobs.schema import KEYS
@@ -24,7 +24,7 @@ def axis_of(override: Override, loader: ConfigLoader) -> Axis:
     if "log" in getattr(sweep, "tags", ()):
         raise GdsweepError(f"{line}: the log tag needs an interval, as in tag(log,interval(1e-4,1)).")
     if isinstance(sweep, RangeSweep):
-        values = _range(override, sweep)
+        values = range_values(sweep.start, sweep.stop, sweep.step, what=str(line))
     elif isinstance(sweep, ChoiceSweep):
         convert = Override._get_value_element_as_str if prefix else Override._convert_value
         values = [convert(value) for value in sweep.list]
@@ -35,6 +35,8 @@ def axis_of(override: Override, loader: ConfigLoader) -> Axis:
     if not values:
         hint = f"The options are {', '.join(loader.get_group_options(key))}." if key in GROUPS else "Check its bounds."
         raise GdsweepError(f"{line} gives no values, so the sweep is empty. {hint}")
+    if getattr(sweep, "shuffle", False):  # in the same order each time, so that the sweep can be resumed
+        values = random.Random(key).sample(values, len(values))
     return Axis(key, values, prefix)
 
 
@@ -48,16 +50,3 @@ def _interval(override: Override, sweep: IntervalSweep) -> Interval:
     if whole and math.ceil(sweep.start) > sweep.end:
         raise GdsweepError(f"{override.input_line} holds no whole number, which {key} must be.")
     return Interval(sweep.start, sweep.end, log, whole)
-
-
-def _range(override: Override, sweep: RangeSweep) -> Sequence[float]:
-    # In decimal, so that range(0.1,0.4,0.1) ends on 0.3 and not on 0.30000000000000004.
-    bounds = sweep.start, sweep.stop, sweep.step
-    start, stop, step = (Decimal(repr(bound)) for bound in bounds)
-    if not (step and (start + stop + step).is_finite()):
-        raise GdsweepError(f"{override.input_line}: a range needs finite bounds and a step other than 0.")
-    count = math.ceil((stop - start) / step)
-    if count > MAX_JOBS:
-        raise too_many(count, str(override.input_line))
-    number = int if all(isinstance(bound, int) for bound in bounds) else float
-    return [number(start + index * step) for index in range(count)]

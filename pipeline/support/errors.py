@@ -3,9 +3,14 @@
 import difflib
 from collections.abc import Iterable
 
+from pipeline.support.words import printable
+
 
 class GdsweepError(Exception):
     """A refusal or a fault outside the program. The message names the cause and the likely fix."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())  # it may quote users' text
 
 
 class Interrupted(KeyboardInterrupt):

@@ -6,7 +6,8 @@ import inspect
 import json
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,9 @@ from types import ModuleType
 from typing import Any
 
 from pipeline.support.errors import GdsweepError
+
+FAULTS = (Exception, SystemExit)  # what users' code may raise: its sys.exit() must not end the command
+_MODULE_PREFIX = "_gdsweep_"
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,8 @@ class Plugin:
             spec = importlib.util.find_spec(module)
         except ImportError:
             spec = None
+        except FAULTS as error:  # finding a module imports its package
+            raise GdsweepError(f"Cannot import {module}: {describe(error, [])}") from None
         if spec is None or not (spec.origin or "").endswith(".py"):
             raise GdsweepError(
                 f"{group}._target_={target}: found no {name} in the config folder or the working directory."
@@ -61,14 +67,14 @@ class Plugin:
     def _load(self) -> Any:
         module, _, attribute = self.target.rpartition(".")
         package = module.rpartition(".")[0]
-        unique = f"_gdsweep_{hashlib.sha256(self.file.encode() + self.source).hexdigest()}"
+        unique = f"{_MODULE_PREFIX}{hashlib.sha256(self.file.encode() + self.source).hexdigest()}"
         name = f"{package}.{unique}" if package else unique
         if name not in sys.modules:
             loaded = sys.modules[name] = ModuleType(name)
             loaded.__file__, loaded.__package__ = self.file, package
             try:
                 exec(compile(self.source, self.file, "exec"), vars(loaded))
-            except (Exception, SystemExit) as error:
+            except FAULTS as error:
                 del sys.modules[name]
                 raise GdsweepError(f"Cannot import {self.file}: {describe(error, [self])}") from None
         if not callable(found := getattr(sys.modules[name], attribute, None)):
@@ -90,7 +96,7 @@ class Plugin:
         factory = self.factory(reserved)
         try:
             instance = factory(**self.arguments)
-        except Exception as error:
+        except FAULTS as error:
             raise GdsweepError(f"Cannot make {self.origin} from {self.arguments}: {describe(error, [self])}") from None
         if missing := [method for method in methods if not hasattr(instance, method)]:
             raise GdsweepError(f"{self.origin} has no method {missing[0]}().")
@@ -98,6 +104,24 @@ class Plugin:
 
 
 FindPlugin = Callable[[str, str], Plugin]  # from its target and its group
+
+
+@contextmanager
+def plugin_faults_reported() -> Iterator[None]:
+    """Where no job can fail in its place, what a plug-in raises becomes a message."""
+    try:
+        yield
+    except GdsweepError:
+        raise
+    except FAULTS as error:
+        frames = traceback.walk_tb(error.__traceback__)
+        places = [(frame, line) for frame, line in frames if _MODULE_PREFIX in frame.f_globals.get("__name__", "")]
+        if not places:
+            raise
+        frame, line = places[-1]
+        raise GdsweepError(
+            f"A plug-in raised {describe(error, [])} ({frame.f_code.co_filename}, line {line})"
+        ) from None
 
 
 def module_of(target: Any) -> str:

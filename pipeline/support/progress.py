@@ -19,10 +19,11 @@ class _Display(Observer):
         self._next_update = time.monotonic() + QUIET_SECONDS
 
     def note(self, text: str) -> None:
-        from rich.console import Console
         from rich.text import Text
 
-        Console(highlight=False, stderr=self._aside).print(Text(printable(text)))
+        from pipeline.support.console import PlainConsole
+
+        PlainConsole(self._aside).print(Text(printable(text)))
 
     def progress(self, done: float, total: int) -> None:
         # A notebook is no terminal, but it too redraws a line that ends in a carriage return.
