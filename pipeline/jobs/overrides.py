@@ -17,6 +17,7 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import ListOf, Text
 
 LONGEST_FILE_NAME = 255
+_IN_A_SECRET = re.compile(r":.*\$\{.*@|\?.*\$\{")  # a URI's password may hold ${, which is then no interpolation
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 
@@ -32,8 +33,8 @@ def in_hydras_grammar(argument: str) -> str:
         raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")
     if value == "null" or value.startswith("choice("):
         return argument
-    if key == "tracking.uri" and "${" in value[1:] and "${oc." not in value and not _QUOTED.fullmatch(value):
-        value = literal(value)  # part of a password
+    if key == "tracking.uri" and _IN_A_SECRET.search(value) and "${oc." not in value and not _QUOTED.fullmatch(value):
+        value = literal(value)
     elif isinstance(kind, Text):
         is_file = key == "data.path" and len(value) < LONGEST_FILE_NAME and Path(value).expanduser().exists()
         value = _quote(value) if kind.may_hold_commas or is_file else ",".join(map(_quote, items))

@@ -11,7 +11,7 @@ import pytest
 import pipeline
 from pipeline.data.generators import Generator
 from pipeline.support.errors import GdsweepError
-from tests.helpers import GDSWEEP
+from tests.helpers import GDSWEEP, shell
 
 TWO = "data.seed=1,2"
 
@@ -125,6 +125,11 @@ def test_closed_streams_change_no_exit_code(store):
         assert ending(["compare"], stderr=pipe)[0] == 2  # there are no runs
     pipeline.run(TWO)
     assert ending(["compare", "--csv", "-"], preexec_fn=lambda: os.close(1)) == (0, "")
+
+
+def test_a_name_that_the_terminal_cannot_show(store):
+    pipeline.run(TWO, "tracking.experiment=Dämpfung")
+    assert shell("compare", env=os.environ | {"PYTHONIOENCODING": "ascii"}).stdout.startswith(r"D\xe4mpfung")
 
 
 @pytest.mark.parametrize(

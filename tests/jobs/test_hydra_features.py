@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
+from pipeline.jobs.app import launch
 from pipeline.jobs.overrides import parse
 from pipeline.support.errors import GdsweepError
 from tests.helpers import jobs
@@ -60,7 +61,7 @@ def test_a_shuffled_sweep_has_the_same_order_each_time():
         ("data.seed=sort(range(1000000000))", "the limit is 200,000"),
         ("optimizer.lr=sort(tag(log,range(1,5)))", "needs an interval"),
         ("optimizer=gd,adam tracking.experiment=${optimizer.name}", "is gd for one job and adam for another"),
-        ("data.seed=1,2 tracking.uri=${data.seed}.db", "tracking.uri takes one value a launch"),
+        ("data.seed=1,2 tracking.uri=runs/${data.seed}.db", "tracking.uri takes one value a launch"),
         ("data.standardize=true,false force=${data.standardize}", "force takes one value a launch"),
         ("data.seed=1,2 search=random search.seed=${data.seed}", "search.seed takes one value a launch"),
         ("optimizer=gd,adam tracking.experiment=${hydra:runtime.choices.optimizer}", "belongs to one job"),
@@ -112,6 +113,8 @@ def test_the_working_directory():
     expected = [str(Path.cwd() / "t.csv")]
     assert values("data.path", "experiment=here", config_dir="mine") == expected
     assert values("data.path", "data=table", "data.path=${hydra:runtime.cwd}/t.csv") == expected
+    uri = launch(lambda plan: plan.tracking.uri, ["tracking.uri=sqlite:///${hydra:runtime.cwd}/my.db"])
+    assert uri == f"sqlite:///{Path.cwd()}/my.db"
 
 
 @pytest.mark.parametrize(
