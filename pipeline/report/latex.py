@@ -44,7 +44,7 @@ def _tabular(sheet: Sheet) -> str:
 def _cell(text: str, column: Column, best: bool) -> str:
     if text == "-":
         return "--"
-    if number := _NUMBER.fullmatch(text):
+    if not column.is_text and (number := _NUMBER.fullmatch(text)):
         mantissa, exponent = number.groups()
         text = rf"${mantissa} \times 10^{{{int(exponent)}}}$" if exponent else f"${mantissa}$"
     else:

@@ -66,7 +66,7 @@ def _tiers(rows: pd.DataFrame, within: str) -> "pd.Series[int]":
     scale = rows["gap_scale"].fillna(rows["loss"].abs()).groupby(rows[within]).transform("max")
     facts = {
         "group": rows[within],
-        "fault": rows["wrecked"].where(scored, rows["penalty"]).astype(float),
+        "fault": np.where(scored, rows["wrecked"], rows["penalty"]),
         "badness": lack.where(scored, rows["loss"]).fillna(np.inf).mask(rows["known"], 0),
         "slack": (SAME_SCORE * lack + ROUNDING).where(scored, SAME_LOSS * rows["loss"].abs() + ROUNDING * scale),
     }

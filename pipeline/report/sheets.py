@@ -21,6 +21,7 @@ class Column:
     header: str
     kind: Literal["rank", "setting", "status", "number", "run"]
     deciding: bool = False
+    is_text: bool = False  # though it may look like a number, as a feature called 1e5 does
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, mos
         rows.append(Row(cells, row["label"], row["status"], row["run_id"], numbered and first and place > 0))
     columns = [
         Column("#", "rank"),
-        *(Column(name, "setting") for name in short_names(ranking.keys).values()),
+        *(Column(name, "setting", is_text=_is_text(table[key])) for key, name in short_names(ranking.keys).items()),
         Column("status", "status"),
         *(Column(name, "number", name == ranking.measure) for name in ["evals", *measures]),
         Column("run", "run"),
@@ -125,6 +126,10 @@ def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     if table["runs"].max() > 1:
         notes.append("medians over seeds" if brief else "medians over seeds, with the range")
     return f"{'; '.join(notes)}."
+
+
+def _is_text(values: "pd.Series[Any]") -> bool:
+    return all(isinstance(value, str) for value in values.dropna().unique())
 
 
 def _status(row: dict[Any, Any]) -> str:

@@ -191,10 +191,11 @@ def test_the_latex_table_is_the_leading_one(cli):
 
 def test_names_stay_text_in_latex_and_in_figures():
     name = "<b>&%$#_{^^M}~\\input x"
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["x", name, "y"])
-    study = pipeline.run(f"data.target='{name}',y", "data.features=[x]", "tracking.experiment='a\nb'", data=frame)
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=["x", name, "1e5"])
+    study = pipeline.run(f"data.target='{name}','1e5'", "data.features=[x]", "tracking.experiment='a\nb'", data=frame)
     lines = study.latex().splitlines()
     assert all(line.startswith(("%", "\\", " &")) or not line for line in lines) and "^^" not in study.latex()
     escaped = r"\textless{}b\textgreater{}\&\%\$\#\_\{\textasciicircum{}\textasciicircum{}M\}\textasciitilde{}"
     assert any(rf"{escaped}\textbackslash{{}}input x" in line for line in lines)
+    assert any(line.startswith(" & 1e5 & ") for line in lines)
     assert plain(f"target={name}") in legend_of(study.plot()) and "<b>" not in study.report()
