@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pipeline.api.study import load
 from pipeline.data.library import Library
 from pipeline.engine.batches import batches
 from pipeline.engine.preflight import Preflight
@@ -113,3 +114,25 @@ def wait_until(condition, seconds=120):
 def fingerprint(study):
     """What must be the same wherever a sweep ran and wherever it is stored."""
     return sorted((run.job_id, run.name, run.status, dict(run.params), dict(run.metrics)) for run in study.stored)
+
+
+def comparison(experiment=None):
+    """All that is compared of an experiment. Users may rename runs."""
+    study = load(experiment)
+    return study.winner, study.ranking().to_csv(), study.runs.drop(columns=["name", "rerun_of"]).to_csv()
+
+
+def spoil_tags(how):
+    """Of every run and experiment. Swapped, each run has those of the next in its experiment."""
+    for table in ("tags", "experiment_tags"):
+        if how == "deleted":
+            sql(f"DELETE FROM {table}")
+        elif how == "garbled":
+            sql(f"UPDATE {table} SET value = '[1, oops'")
+    if how == "swapped":
+        ids = [id for (id,) in sql("SELECT run_uuid FROM runs ORDER BY experiment_id, start_time")]
+        earlier, tags = dict(zip(ids[1:] + ids[:1], ids, strict=True)), sql("SELECT key, value, run_uuid FROM tags")
+        with closing(sqlite3.connect("runs/mlflow.db")) as database, database:
+            database.execute("DELETE FROM tags")
+            rows = [(key, value, earlier[id]) for key, value, id in tags]
+            database.executemany("INSERT INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", rows)

@@ -55,7 +55,7 @@ def check_runs(
 ) -> list[Check]:
     address = Address.of(uri)
     with open_store(address) as store:
-        runs = chosen_runs(store, address, run_ids, experiment)
+        runs = chosen_runs(store, address, run_ids, experiment, observer)
         return verify(store, runs, Inputs(store, allow, config_dir), observer)
 
 
@@ -70,5 +70,5 @@ def vary_runs(
 ) -> Outcome:
     address = Address.of(uri)
     with open_store(address) as store:
-        runs = chosen_runs(store, address, run_ids, experiment)
+        runs = chosen_runs(store, address, run_ids, experiment, observer)
         return vary(store, address, runs, overrides, Inputs(store, allow, config_dir), observer, config_dir)

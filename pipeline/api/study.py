@@ -1,16 +1,17 @@
 """A study: some runs of one experiment, ranked, drawn and exported."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
 from pipeline.engine.lookup import experiment_runs, find_experiment
+from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.report.contests import HELD_OUT, with_rivals
 from pipeline.report.edges import edges
@@ -24,6 +25,7 @@ from pipeline.report.where import where as filtered
 from pipeline.report.wording import tally, troubles, winner, winner_within
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.progress import watching
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import StoredRun
@@ -33,6 +35,8 @@ if TYPE_CHECKING:
     from pipeline.report.contours import Surface
     from pipeline.report.sources import Sources
     from pipeline.report.style import Picture
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +54,7 @@ class Study:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row a run: id, name, status, settings and final metrics."""
-        return self._frame.drop(columns="reached")
+        return self._frame.drop(columns=["reached", "held_out"])
 
     @cached_property
     def ranked(self) -> Ranking:
@@ -87,22 +91,22 @@ class Study:
 
     def histories(self, theta: bool = False) -> pd.DataFrame:
         """A row a step of each run: run_id, step, loss, gap and grad_norm, and theta if asked for."""
-        with open_store(self.address) as store:
-            return histories_frame(store, self.stored, theta)
+        with open_store(self.address) as store, watching(aside=True) as observer:
+            return histories_frame(store, self.stored, theta, observer)
 
     def plot(self, kind: str = "curves", allow: Sequence[str | Path] = ()) -> "Picture":
         """One matplotlib figure: curves, rates, map, paths, profile or scores. `allow` names plug-ins, for paths."""
         from pipeline.report.figures import one_figure
 
-        with self._sources(allow, None) as sources:
-            return one_figure(kind, self.ranked, sources)
+        with watching(aside=True) as observer:
+            return self._drawn(partial(one_figure, kind), allow, observer, strict=True)
 
     def figures(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> dict[str, "Picture"]:
         """Those of the report, by name. The observer is told of any that cannot be drawn."""
         from pipeline.report.figures import all_figures
 
-        with self._sources(allow, observer or Observer()) as sources:
-            return all_figures(self.ranked, sources, self._lists_every_setting)
+        draw = partial(all_figures, every_setting=self._lists_every_setting)
+        return self._drawn(draw, allow, observer or Observer(), strict=False)
 
     def report(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> str:
         """One self-contained HTML page."""
@@ -167,6 +171,18 @@ class Study:
     def _lists_every_setting(self) -> bool:
         return self.key in (None, NO_KEY)
 
+    def _drawn(
+        self, draw: Callable[[Ranking, "Sources"], T], allow: Sequence[str | Path], observer: Observer, strict: bool
+    ) -> T:
+        """Once a damaged file is met, it is drawn again without the runs that have one."""
+        with self._sources(allow, None if strict else observer) as sources:
+            try:
+                return draw(self.ranked, sources)
+            except DamagedRecordError:
+                if not (runs := sources.undamaged(observer)):
+                    raise
+                return draw(replace(self, stored=runs).ranked, sources)
+
     @contextmanager
     def _sources(self, allow: Sequence[str | Path], observer: Observer | None) -> Iterator["Sources"]:
         """Without an observer, data or a plug-in that cannot be had is an error."""
@@ -196,6 +212,6 @@ def launched(outcome: "Outcome") -> Study:
 def load(experiment: str | None = None, *, uri: Uri = None) -> Study:
     """All runs of an experiment: by default, of the last one written."""
     address = Address.of(uri)
-    with open_store(address) as store:
+    with open_store(address) as store, watching(aside=True) as observer:
         found = find_experiment(store, address, experiment)
-        return Study(found.name, address, experiment_runs(store, found))
+        return Study(found.name, address, experiment_runs(store, found, observer))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pipeline.engine.lookup import experiment_runs, find_experiment
 from pipeline.report.view import ALL_RUNS_VIEW, link, view_tags
 from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.database import checked_uri
 from pipeline.tracking.opening import open_store
@@ -19,7 +20,7 @@ def serve_ui(name: str | None, uri: Uri, port: int, show: Callable[[str, str, bo
     with open_store(address) as store:
         checked_uri(address)  # before anything is written to a store that MLflow may not open
         experiment = find_experiment(store, address, name)
-        tags = view_tags(experiment_runs(store, experiment))
+        tags = view_tags(experiment_runs(store, experiment, Observer()))
         with suppress(GdsweepError):  # a read-only store still has the view of its last sweep
             store.tag_experiment(experiment, tags)
 

@@ -32,7 +32,7 @@ def _print_failures(outcome: Outcome) -> None:
     names: dict[str, list[str]] = {}
     for run in outcome.runs:
         if run.status == "failed":
-            names.setdefault(run.tags["status_reason"], []).append(run.name)
+            names.setdefault(run.summary.reason, []).append(run.name)
     for reason, failed in names.items():
         say(f"\n{len(failed):,} failed: {reason}", "red", aside=True, wrap=False)
         say("\n".join(f"  {name}" for name in failed), aside=True)

@@ -87,6 +87,11 @@ def _reached(run: Run, trace: Trace) -> list[int]:
     scale = float(run.problem.origin.loss) - run.problem.optimum.loss
     if not scale > 1e-6 * run.problem.loss_scale:  # zero is already optimal
         scale = run.problem.loss_scale or trace.curves.gap[0]
-    worst_ahead = np.maximum.accumulate(trace.curves.gap[::-1])  # from the last step backwards, so rising
+    return costs_to_reach(trace.curves.gap, trace.curves.gradient_evals, scale)
+
+
+def costs_to_reach(gap: Array, evals: Array, scale: float) -> list[int]:
+    """For each accuracy that a run reached, the cost after which its gap stayed within it."""
+    worst_ahead = np.maximum.accumulate(gap[::-1])  # from the last step backwards, so rising
     counts = np.searchsorted(worst_ahead, scale * ACCURACY_LEVELS, side="right")
-    return [int(trace.curves.gradient_evals[-count]) for count in counts if count]
+    return [int(evals[-count]) for count in counts if count]

@@ -8,21 +8,22 @@ from pipeline.engine.preflight import Preflight
 from pipeline.engine.replay import replayed
 from pipeline.jobs.job import Job
 from pipeline.record.checking import Rerun
-from pipeline.record.display import series_of, series_tag
-from pipeline.record.reading import read_records
+from pipeline.record.display import series_in, series_of, series_tag
+from pipeline.record.reading import read_records, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
-from pipeline.tracking.store import SERIES_TAG, Series, Store, StoredRun
+from pipeline.support.observer import Observer
+from pipeline.tracking.store import Series, Store, StoredRun
 
 RUNS_AT_ONCE = 100
 
 
-def add_from_histories(store: Store, runs: Sequence[StoredRun], wanted: Sequence[str]) -> set[str]:
+def add_from_histories(store: Store, runs: Sequence[StoredRun], wanted: Sequence[str], observer: Observer) -> set[str]:
     """Gives the ids of the jobs whose theta was thinned, which must be computed again."""
     runs, thinned = [run for run in runs if _missing(run, wanted)], set()
     for start in range(0, len(runs), RUNS_AT_ONCE):
         additions = []
-        for record in read_records(store, runs[start : start + RUNS_AT_ONCE]):
+        for record in sound(tried_records(store, runs[start : start + RUNS_AT_ONCE]), observer, "It gets no series."):
             if "theta" in _missing(record.run, wanted) and record.result.whole_path is None:
                 thinned.add(record.run.job_id)
             else:
@@ -50,8 +51,8 @@ def add_from_recomputed(
 
 
 def _missing(run: StoredRun, wanted: Sequence[str]) -> list[str]:
-    return [name for name in wanted if name not in run.tags[SERIES_TAG].split(",")]
+    return [name for name in wanted if name not in series_in(run)]
 
 
 def _addition(run: StoredRun, result: Result, wanted: Sequence[str]) -> tuple[StoredRun, Series, str]:
-    return run, series_of(result, _missing(run, wanted)), series_tag([*run.tags[SERIES_TAG].split(","), *wanted])
+    return run, series_of(result, _missing(run, wanted)), series_tag([*series_in(run), *wanted])

@@ -14,7 +14,11 @@ from pipeline.jobs.schema import job_of, part_of
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import Plugin, module_of
-from pipeline.tracking.store import FORMAT_TAG, Store
+from pipeline.tracking.store import Store
+
+
+class MissingInputError(GdsweepError):
+    """The record is sound, but the user must provide or allow something."""
 
 
 class Inputs:
@@ -35,7 +39,7 @@ class Inputs:
     def preflight(self, record: Record) -> Preflight:
         """Records of one table share one, so that the table is read once."""
         # A variation of a format 1 run keeps that run's rows.
-        may_be_format_1 = record.file and (record.run.tags.get(FORMAT_TAG) == "1" or record.parent)
+        may_be_format_1 = record.file and (record.format == 1 or record.parent)
         key = record.settings.get("data.path"), record.file, may_be_format_1 and record.data and record.data.digest
         if key not in self._preflights:
             library = Library(self._tables(record))
@@ -53,7 +57,7 @@ class Inputs:
         if isinstance(dataset, str):
             raise GdsweepError(f"The data of run {record.label} cannot be made: {dataset}")
         if record.data and record.file and dataset.digest != record.data.digest:
-            raise GdsweepError(
+            raise MissingInputError(
                 f"{record.settings['data.path']} has changed since run {record.label}, and the store has no "
                 "copy of it as it was. Put the original file back."
             )
@@ -64,10 +68,10 @@ class Inputs:
         for file in (Path(item).expanduser() for item in self._allow if item.endswith(".py")):
             if file.stem == module.rpartition(".")[2]:
                 if not file.is_file():
-                    raise GdsweepError(f"--allow: there is no file {file}.")
+                    raise MissingInputError(f"--allow: there is no file {file}.")
                 return Plugin.read(target, group, file)
         if module not in self._allow:
-            raise GdsweepError(
+            raise MissingInputError(
                 f"Run {record.label} uses the plug-in {target}, and a record is not trusted to run code. "
                 f"If you trust that module, add --allow {module}, or --allow with its file."
             )
@@ -77,7 +81,7 @@ class Inputs:
         try:
             return Plugin.find(target, group, self._folders + [one for one in tails if one.is_relative_to(Path.cwd())])
         except GdsweepError:
-            raise GdsweepError(
+            raise MissingInputError(
                 f"Cannot find the plug-in {target}. Name its file, as in --allow FOLDER/{module}.py."
             ) from None
 
@@ -90,4 +94,6 @@ class Inputs:
         for path in (kept, Path(record.file.path), Path(typed).expanduser().absolute()):
             if path and path.is_file():
                 return {typed: path}
-        raise GdsweepError(f"{typed} is gone, and the store has no copy of it for run {record.label}. Put it back.")
+        raise MissingInputError(
+            f"{typed} is gone, and the store has no copy of it for run {record.label}. Put it back."
+        )

@@ -5,7 +5,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
+from pipeline.record.listing import checked, one_a_job
+from pipeline.record.old_costs import with_todays_costs
 from pipeline.support.errors import GdsweepError, nearest
+from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
@@ -32,11 +35,11 @@ def find_experiment(store: Store, address: Address, name: str | None) -> Experim
     """By default, the one that MLflow's variables choose, or else the last one written."""
     name = name or experiment_in_environment(address)
     active = [experiment for experiment in store.experiments() if not experiment.deleted]
-    ours = [experiment for experiment in active if WRITTEN_TAG in experiment.tags]
+    ours = [one for one in active if WRITTEN_TAG in one.tags] or [one for one in active if store.runs(one)]
     if not ours:
         raise NoStoreError(address)
     if name is None:
-        return max(ours, key=lambda experiment: int(experiment.tags[WRITTEN_TAG]))
+        return max(ours, key=_last_written)
     for experiment in active:
         if experiment.name == name:
             return experiment
@@ -57,18 +60,19 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
     return experiment
 
 
-def experiment_runs(store: Store, experiment: Experiment) -> list[StoredRun]:
-    if runs := store.runs(experiment):
-        return runs
-    raise GdsweepError(
-        f"The experiment '{experiment.name}' has no runs of gdsweep. Try: gdsweep run experiment=learning_rates"
-    )
+def counted_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
+    """One for each job, as it was recorded, and ready to be ranked."""
+    return with_todays_costs(store, one_a_job(checked(store, store.runs(experiment), observer)), observer)
+
+
+def experiment_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
+    return _at_least_one(experiment, counted_runs(store, experiment, observer))
 
 
 def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
     found = store.find(prefix.lower(), 6) if re.fullmatch(r"[0-9a-fA-F]+", prefix) else []
     if len(found) == 1:
-        return found[0]
+        return next(iter(checked(store, found, Observer())), found[0])  # reading its record names any damage
     if found:
         raise GdsweepError(f"Several runs begin with {prefix}: {_listed(found)}. Give more digits.")
     if not (some := store.find("", 2000)):
@@ -78,12 +82,28 @@ def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
     raise GdsweepError(f"There is no run {prefix}. The nearest: {_listed(close)}.")
 
 
-def chosen_runs(store: Store, address: Address, run_ids: Sequence[str], experiment: str | None) -> list[StoredRun]:
+def chosen_runs(
+    store: Store, address: Address, run_ids: Sequence[str], experiment: str | None, observer: Observer
+) -> list[StoredRun]:
     if bool(run_ids) == (experiment is not None):
         raise GdsweepError("Name the runs to rerun, or else an --experiment.")
     if experiment is not None:
-        return experiment_runs(store, find_experiment(store, address, experiment))
+        found = find_experiment(store, address, experiment)
+        return _at_least_one(found, one_a_job(checked(store, store.runs(found), observer)))
     return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
+
+
+def _at_least_one(experiment: Experiment, runs: list[StoredRun]) -> list[StoredRun]:
+    if runs:
+        return runs
+    raise GdsweepError(
+        f"The experiment '{experiment.name}' has no runs of gdsweep. Try: gdsweep run experiment=learning_rates"
+    )
+
+
+def _last_written(experiment: Experiment) -> int:
+    written = experiment.tags.get(WRITTEN_TAG, "")
+    return int(written) if re.fullmatch(r"[0-9]{1,30}", written) else 0
 
 
 def _listed(runs: list[StoredRun]) -> str:

@@ -25,9 +25,9 @@ def predictions(
     record: Record, inputs: Inputs, sheet: Sheet, taken: Collection[Any], observer: Observer
 ) -> pd.DataFrame:
     """A row for each of the sheet's, empty for a missing number or an unseen category. No name is `taken`."""
-    run, recipe = record.run, _recipe(record)
-    if run.status in ("diverged", "failed") or not record.data:
-        raise GdsweepError(f"Run {record.label} {run.status}, so it has no theta worth applying. Choose another run.")
+    status, recipe = record.result.status, _recipe(record)
+    if status in ("diverged", "failed") or not record.data:
+        raise GdsweepError(f"Run {record.label} {status}, so it has no theta worth applying. Choose another run.")
     x = encode(sheet, recipe)
     whole, classes = ~np.isnan(x).any(axis=1), record.data.classes
     causes = "" if whole.all() else "; ".join(gaps(sheet, recipe))
@@ -54,8 +54,8 @@ def predictions(
         table[name] = known.reindex(table.index)
     if causes:
         observer.note(f"No prediction for {counted(int(np.sum(~whole)), 'row')}: {causes}.")
-    if run.status != "converged":
-        observer.note(f"Run {record.label} did not converge. Its status is {run.status}: {record.result.reason}")
+    if status != "converged":
+        observer.note(f"Run {record.label} did not converge. Its status is {status}: {record.result.reason}")
     return table
 
 

@@ -1,17 +1,16 @@
 """Computing stored runs again, from their records alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 from pipeline.data.library import Library
-from pipeline.descent.result import NO_HISTORY
 from pipeline.engine.batches import batches
-from pipeline.engine.inputs import Inputs
+from pipeline.engine.inputs import Inputs, MissingInputError
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
-from pipeline.engine.replay import looked_into
+from pipeline.engine.replay import Case, looked_into
 from pipeline.engine.solve import Solver
 from pipeline.engine.sweep import sweep
 from pipeline.jobs.app import launch
@@ -19,7 +18,8 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.checking import Check, Rerun, check
-from pipeline.record.reading import DamagedRecordError, read_records
+from pipeline.record.files import CONFIG
+from pipeline.record.reading import DamagedRecordError, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
@@ -28,6 +28,7 @@ from pipeline.tracking.address import Address
 from pipeline.tracking.store import Store, StoredRun
 
 STEPS_AT_ONCE = 2_000_000  # of the records held in memory
+STEPS_OF_A_RECORD = 1000  # what it takes there besides its history
 
 
 def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Observer) -> list[Check]:
@@ -38,37 +39,50 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
     if len(whole) < len(runs):
         observer.note(f"Passing over {len(runs) - len(whole):,} failed runs, which have no result to check.")
     checks: dict[str, Check] = {}
-    solver, waiting = Solver(), whole[::-1]
+    for chunk in _chunks(whole):
+        for done, under_way in _checks(store, chunk, inputs):
+            checks |= {one.run_id: one for one in done}
+            observer.progress(len(checks) + under_way, len(whole))
+    return [checks[run.id] for run in whole]
+
+
+def _chunks(runs: Sequence[StoredRun]) -> Iterator[list[StoredRun]]:
+    waiting = list(reversed(runs))
     while waiting:
         chunk, steps = [], 0.0
         while waiting and steps < STEPS_AT_ONCE:
             chunk.append(waiting.pop())
-            steps += chunk[-1].metrics.get("iterations", 0) + 1000
-        records: dict[str, Record] = {}
-        while chunk:
-            try:
-                for record in read_records(store, chunk):
-                    records[record.run.id] = record
-                break
-            except DamagedRecordError as error:  # the others still get their verdicts
-                checks[error.run.id] = Check(error.run.id, error.run.name, "different", str(error))
-                chunk = chunk[chunk.index(error.run) + 1 :]
-        by_table: dict[Preflight, list[Job]] = {}
-        for record in records.values():
-            _refuse_changed_table(inputs, record)
-            by_table.setdefault(inputs.preflight(record), []).append(replace(inputs.job(record), parent=record.run.id))
-        for preflight, jobs in by_table.items():
-            doubtful: list[tuple[Job, Rerun]] = []
-            admitted = {job.parent: job for job in preflight.admit(jobs)}
-            for progress in solver.solve_all(batches(list(admitted.values()), preflight)):
-                reruns = [(admitted[one.parent], Rerun(records[str(one.parent)], one)) for one in progress.records]
-                doubtful += [(job, rerun) for job, rerun in reruns if rerun.is_in_doubt]
-                checks |= {rerun.recorded.run.id: check(store, rerun) for _, rerun in reruns if not rerun.is_in_doubt}
-                observer.progress(len(checks) + progress.under_way, len(whole))
-            for rerun in looked_into(doubtful, preflight):
-                checks[rerun.recorded.run.id] = check(store, rerun)
-                observer.progress(len(checks), len(whole))
-    return [checks[run.id] for run in whole]
+            steps += chunk[-1].metrics.get("iterations", 0) + STEPS_OF_A_RECORD
+        yield chunk
+
+
+def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator[tuple[list[Check], float]]:
+    """Some at a time, with how many jobs' worth of work is done on the others."""
+    by_table: dict[Preflight, dict[str | None, tuple[Job, Record]]] = {}
+    for record in tried_records(store, runs):
+        job = record if isinstance(record, DamagedRecordError) else _admitted(record, inputs)
+        if isinstance(job, Job) and isinstance(record, Record):
+            by_table.setdefault(inputs.preflight(record), {})[job.parent] = job, record
+        else:
+            yield [Check(record.run.id, record.run.name, "different", str(job))], 0
+    for preflight, cases in by_table.items():
+        doubtful: list[Case] = []
+        for progress in Solver().solve_all(batches([job for job, _ in cases.values()], preflight)):
+            reruns = [(cases[one.parent][0], Rerun(cases[one.parent][1], one)) for one in progress.records]
+            doubtful += [(job, rerun) for job, rerun in reruns if rerun.is_in_doubt]
+            yield [check(store, rerun) for _, rerun in reruns if not rerun.is_in_doubt], progress.under_way
+        for rerun in looked_into(doubtful, preflight):
+            yield [check(store, rerun)], 0
+
+
+def _admitted(record: Record, inputs: Inputs) -> Job | DamagedRecordError:
+    try:
+        _refuse_changed_table(inputs, record)
+        return inputs.preflight(record).admit([replace(inputs.job(record), parent=record.run.id)])[0]
+    except MissingInputError:
+        raise
+    except GdsweepError as error:
+        return DamagedRecordError(record.run, f"cannot be computed from its {CONFIG} and data: {error}")
 
 
 def vary(
@@ -81,10 +95,10 @@ def vary(
     config_dir: str | Path | None,
 ) -> Outcome:
     """Store new runs: each record with the overrides, linked to its original."""
-    records = [
-        replace(one, result=replace(one.result, history=NO_HISTORY, whole_path=None))
-        for one in read_records(store, runs)
-    ]
+    tried = list(tried_records(store, runs, with_history=False))
+    if isinstance(tried[0], DamagedRecordError) and not any(isinstance(one, Record) for one in tried):
+        raise tried[0]
+    records = sound(tried, observer, "It is not varied.")
     keys = {override.partition("=")[0].lstrip("+") for override in overrides}
     if "experiment" in keys:
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")

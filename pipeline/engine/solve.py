@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from pipeline.jobs.job import Job
 from pipeline.problems.fit import Fit
 from pipeline.problems.problem import Problem
 from pipeline.problems.rows import one_blas_thread
-from pipeline.record.record import DataFacts, Record
+from pipeline.record.record import DataFacts, Record, held_out_digest
 from pipeline.support.plugin import FAULTS, describe
 
 
@@ -51,7 +52,9 @@ class Solver:
                 try:
                     fit = self.fit(job, dataset)
                     run = run_for(job, fit, batch.whole_path)
-                    kinds.setdefault(run.kind, []).append(_Started(job, DataFacts.of(dataset, fit.sample.classes), run))
+                    held_out = self._shared((dataset.digest, job.data), partial(held_out_digest, job.data, dataset))
+                    data = DataFacts.of(dataset, fit.sample.classes, held_out)
+                    kinds.setdefault(run.kind, []).append(_Started(job, data, run))
                 except FAULTS as error:
                     yield Progress([failed(job, describe(error, job.plugins), DataFacts.of(dataset))])
             for started in kinds.values():

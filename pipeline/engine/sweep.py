@@ -19,6 +19,8 @@ from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.display import Display
+from pipeline.record.listing import checked, one_a_job
+from pipeline.record.old_costs import with_todays_costs
 from pipeline.record.record import Record
 from pipeline.report.view import view_tags
 from pipeline.support.errors import GdsweepError, Interrupted
@@ -41,7 +43,7 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
         for summary in preflight.summaries:
             observer.note(summary)
         if plan.switches.dry_run:
-            runs, todo = _resumed(jobs, _runs_if_any(address, name), plan.switches.force)
+            runs, todo = _resumed(jobs, _runs_if_any(address, name, observer), plan.switches.force)
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
@@ -82,9 +84,10 @@ class _Launch:
         self.computed: list[Job] = []
         self._plan, self._observer, self._preflight, self._executor = plan, observer, preflight, executor
         self._store, self._experiment, self._series = store, experiment, plan.tracking.series
-        self._earlier = store.runs(experiment)
+        earlier = checked(store, store.runs(experiment), observer)
+        self._earlier = one_a_job(earlier)
         self._run_ids: dict[str, list[str]] = {}  # of the earlier runs, by job id
-        for run in self._earlier:
+        for run in earlier:
             self._run_ids.setdefault(run.job_id, []).append(run.id)
         self._display, self._writer = Display(self._series, self._earlier), Writer(store, experiment)
         self._kept: set[str] = set()
@@ -93,7 +96,7 @@ class _Launch:
     def complete(self, jobs: Sequence[Job]) -> None:
         new = {job.id: job for job in jobs if job.id not in self.runs}
         stored, todo = _resumed([job for job in jobs if job.id in new], self._earlier, self._plan.switches.force)
-        todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series)]
+        todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series, self._observer)]
         self._keep_tables()
         try:
             self._compute(todo, stored, alone=len(new) == 1 and not self._plan.search.learns)
@@ -115,6 +118,8 @@ class _Launch:
     def finish(self) -> None:
         self.runs |= {run.job_id: run for run in self._store.tidy(self._experiment) if run.job_id in self.runs}
         runs = {run.job_id: run for run in self._earlier} | self.runs
+        runs = {run.job_id: run for run in with_todays_costs(self._store, list(runs.values()), self._observer)}
+        self.runs, self._earlier = {id: runs[id] for id in self.runs}, list(runs.values())
         self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
@@ -174,8 +179,9 @@ def _experiment_name(plan: Plan, jobs: Sequence[Job], address: Address) -> str:
     return clipped(plan.preset or "+".join(sorted({job.data.title for job in jobs})), MAX_NAME)
 
 
-def _runs_if_any(address: Address, name: str) -> list[StoredRun]:
+def _runs_if_any(address: Address, name: str, observer: Observer) -> list[StoredRun]:
     """Without making the store or the experiment."""
     with suppress(NoStoreError), open_store(address) as store:
-        return [run for experiment in store.experiments() if experiment.name == name for run in store.runs(experiment)]
+        runs = [run for experiment in store.experiments() if experiment.name == name for run in store.runs(experiment)]
+        return checked(store, runs, observer)
     return []

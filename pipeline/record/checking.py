@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pipeline.descent.result import Result
-from pipeline.record.display import metrics_of, params_of, series_of
+from pipeline.record.display import metrics_of, params_of, series_in, series_of
 from pipeline.record.files import theta_metrics
 from pipeline.record.provenance import changes_since
 from pipeline.record.record import Record
 from pipeline.record.tolerance import TOLERANCE, Measures, before, chaotic_step, excesses, measures_of
 from pipeline.support.arrays import Array
 from pipeline.support.words import counted
-from pipeline.tracking.store import SERIES_TAG, Store
+from pipeline.tracking.store import Store
 
 # Rounding can move the step at which a tight stop rule is met: by this many steps, or this share of them.
 STEP_SLACK, STEP_SHARE = 2, 0.02
@@ -158,7 +158,7 @@ def _differences(was: Result, now: Result) -> Iterator[str]:
 def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
     """Between what MLflow shows and the record's own files. No change of environment explains these."""
     run, result = recorded.run, recorded.result
-    loss, names = result.history.loss, run.tags.get(SERIES_TAG, "").split(",")
+    loss, names = result.history.loss, series_in(run)
     curves = {key: (np.arange(len(loss)), values) for key, values in series_of(result, set(names) - {"theta"}).items()}
     if "theta" in names:
         path = zip(theta_metrics(result), result.history.theta.T, strict=False)

@@ -13,19 +13,10 @@ from pipeline.descent.result import Result
 from pipeline.jobs.options import SERIES
 from pipeline.record.files import files_of, theta_metrics
 from pipeline.record.provenance import git_state
-from pipeline.record.record import FORMAT, Record, versions_of
+from pipeline.record.record import Record
 from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, valid_key
-from pipeline.tracking.store import (
-    FORMAT_TAG,
-    PROBLEM_TAG,
-    REACHED_TAG,
-    SERIES_TAG,
-    VERSIONS_TAG,
-    NewRun,
-    Series,
-    StoredRun,
-)
+from pipeline.tracking.store import SERIES_TAG, NewRun, Series, StoredRun
 
 COLOUR_TAG = "mlflow.runColor"
 
@@ -56,21 +47,13 @@ class Display:
         )
 
     def _tags(self, record: Record, params: Mapping[str, str]) -> dict[str, str]:
-        versions = versions_of(record.data, record.plugins)
         tags = {
-            "status": record.result.status,
-            "status_reason": clipped(record.result.reason),
-            "job_id": record.job_id,
-            "rerun_of": record.parent,
+            **record.summary.tags(self._clock),
             "mlflow.runName": clipped(record.name, MAX_NAME),
             COLOUR_TAG: self._colours.setdefault(_setting(params), _colour(len(self._colours))),
             **self._source,
             "data_summary": clipped(record.data.summary) if record.data else None,
-            FORMAT_TAG: str(FORMAT),
             SERIES_TAG: series_tag(self._series),
-            PROBLEM_TAG: record.problem,
-            VERSIONS_TAG: json.dumps(versions) if versions else None,
-            REACHED_TAG: as_text(record.result.reached),
         }
         return {key: value for key, value in tags.items() if value}
 
@@ -90,6 +73,11 @@ def series_of(result: Result, names: Collection[str]) -> Series:
     if "theta" in names and result.whole_path is not None:
         series |= dict(zip(theta_metrics(result), result.whole_path.T, strict=False))
     return series
+
+
+def series_in(run: StoredRun) -> list[str]:
+    """Those that its tag says it has. Where the tag has lost one, adding that again changes nothing."""
+    return [name for name in SERIES if name in run.tags.get(SERIES_TAG, "").split(",")]
 
 
 def series_tag(names: Iterable[str]) -> str:

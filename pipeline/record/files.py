@@ -39,7 +39,7 @@ def _result(record: Record, git: Mapping[str, Any]) -> bytes:
     content = {
         "format": FORMAT,
         "job_id": record.job_id,
-        "problem": record.problem,
+        "rerun_of": record.parent,
         "automatic": record.automatic,
         "status": result.status,
         "status_reason": result.reason,
@@ -48,6 +48,7 @@ def _result(record: Record, git: Mapping[str, Any]) -> bytes:
         "optimum": result.optimum and _named(result.theta, result.optimum),
         "theta_keys": dict(zip(result.theta, theta_metrics(result), strict=False)),
         "metrics": result.metrics,
+        "reached": result.reached,
         "data": record.data,
         "provenance": {
             "seeds": {key: value for key, value in record.settings.items() if key.endswith(".seed")},

@@ -3,9 +3,15 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import numpy as np
+
+from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, TableFile
+from pipeline.data.features import held_out_of
+from pipeline.data.sources import Table
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import is_of_problem
@@ -13,9 +19,11 @@ from pipeline.jobs.schema import KEYS
 from pipeline.record.provenance import environment
 from pipeline.support.parts import AUTO, Settings
 from pipeline.tracking.store import StoredRun
+from pipeline.tracking.summary import Summary
 
 FORMAT = 2
 NOT_STORED = StoredRun("", "", 0, {}, {}, {})
+_READING_KEYS = {Table.full_name(name) for name, key in Table.declared_keys().items() if not key.in_job_id}
 
 
 @dataclass(frozen=True)
@@ -29,11 +37,30 @@ class DataFacts:
     summary: str
     recipe: dict[str, Any] | None
     file: TableFile | None
+    held_out: str  # equal where held-out scores are comparable; empty without held-out rows
 
     @classmethod
-    def of(cls, dataset: Dataset, classes: Sequence[str] = ()) -> "DataFacts":
+    def of(cls, dataset: Dataset, classes: Sequence[str] = (), held_out: str = "") -> "DataFacts":
         shape = len(dataset.y), dataset.target, dataset.features, classes
-        return cls(dataset.name, dataset.digest, *shape, dataset.summary, dataset.recipe, dataset.file)
+        return cls(dataset.name, dataset.digest, *shape, dataset.summary, dataset.recipe, dataset.file, held_out)
+
+
+def held_out_digest(source: Source, dataset: Dataset) -> str:
+    """Of the held-out rows' places in their source, and of their targets. The features are no part of it."""
+    if not source.test_fraction:
+        return ""
+    test = np.flatnonzero(held_out_of(dataset, source.test_fraction, source.seed))
+    places = test if dataset.source_rows is None else dataset.source_rows[test]
+    digest = hashlib.sha256(places.astype(np.int64).data)
+    if source.is_random:  # its keys say which rows it makes, and unlike their last bits, on every machine
+        made_by = source.plugin.digest if source.plugin else source.name
+        digest.update(repr((made_by, sorted(source.unprepared.settings.items()))).encode())
+    elif dataset.classes:  # their numbers depend on which classes the other rows have
+        numbers, order = np.unique(dataset.y[test].astype(int), return_inverse=True)
+        digest.update(repr([dataset.classes[number] for number in numbers]).encode() + order.astype(np.int64).tobytes())
+    else:
+        digest.update(dataset.y[test].data)
+    return digest.hexdigest()[:12]
 
 
 @dataclass(frozen=True)
@@ -48,7 +75,6 @@ class Record:
     job_id: str
     name: str
     parent: str | None
-    problem: str  # equal where losses are comparable, but for the data's seed
     settings: Settings  # as they were stored, which today's schema need not allow
     automatic: Sequence[str]  # the keys that were asked as auto
     result: Result
@@ -56,16 +82,25 @@ class Record:
     plugins: Mapping[str, PluginFacts]  # by group
     environment: Mapping[str, str]
     run: StoredRun = NOT_STORED
+    format: int = FORMAT  # in which it was stored
 
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":
         plugins = {plugin.group: PluginFacts(plugin.target, plugin.file, plugin.digest) for plugin in job.plugins}
-        facts = sorted((job.deciding_settings | versions_of(data, plugins)).items())
-        of_problem = [(key, value) for key, value in facts if is_of_problem(key) and key != "data.seed"]
-        problem = hashlib.sha256(repr(of_problem).encode()).hexdigest()[:12]
-        return cls(
-            job.id, job.name, job.parent, problem, job.settings, job.automatic, result, data, plugins, environment()
-        )
+        return cls(job.id, job.name, job.parent, job.settings, job.automatic, result, data, plugins, environment())
+
+    @property
+    def summary(self) -> Summary:
+        versions = {f"{group}.source": plugin.digest[:8] for group, plugin in self.plugins.items()}
+        settings = self.settings
+        if self.data and self.data.file:  # its digest stands for the keys that say how it is read
+            versions["data.digest"] = self.data.digest[:8]
+            settings = {key: value for key, value in settings.items() if key not in _READING_KEYS}
+        facts = sorted(fact for fact in {**settings, **versions}.items() if _decides_problem(fact[0]))
+        problem = hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
+        result, held_out = self.result, self.data.held_out if self.data else ""
+        ids = self.job_id, self.parent or "", problem, held_out
+        return Summary(result.status, result.reason, *ids, result.reached, versions, str(self.format))
 
     @property
     def asked(self) -> Settings:
@@ -94,7 +129,6 @@ class Record:
         return self.run.id[:8]
 
 
-def versions_of(data: DataFacts | None, plugins: Mapping[str, PluginFacts]) -> dict[str, str]:
-    """Digests of the table and the plug-ins, which the settings do not show."""
-    versions = {f"{group}.source": plugin.digest[:8] for group, plugin in plugins.items()}
-    return versions | ({"data.digest": data.digest[:8]} if data and data.file else {})
+@cache
+def _decides_problem(key: str) -> bool:
+    return is_of_problem(key) and key != "data.seed"

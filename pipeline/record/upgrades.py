@@ -1,10 +1,13 @@
 """One upgrade for each released format, from its files to those of the next. None looks at today's schema."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
+
+from pipeline.support.arrays import Array
 from pipeline.support.parts import AUTO, Settings
-from pipeline.tracking.store import PROBLEM_TAG, StoredRun
+from pipeline.tracking.store import StoredRun
 
 Content = dict[str, Any]  # of result.json
 
@@ -20,9 +23,21 @@ def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Cont
         automatic["stop.tol"] = 1e-6 if settings["model"] == "mlp" else 1e-12
     return content | {
         "automatic": [key for key, value in settings.items() if value == automatic.get(key, AUTO)],
-        "problem": run.tags.get(PROBLEM_TAG, ""),
-        "data": content["data"] if "digest" in content["data"] else None,
+        "rerun_of": run.tags.get("rerun_of"),
+        "reached": run.summary.reached,  # until old_costs works them out
+        "data": content["data"] | {"held_out": ""} if "digest" in content["data"] else None,
     }
+
+
+def passes_in_format_1(metrics: Mapping[str, float]) -> float:
+    """Over the rows. It counted a line search's trials apart, as loss_evals."""
+    return max(metrics.get("gradient_evals", 0), metrics.get("loss_evals", 0))
+
+
+def evals_in_format_1(metrics: Mapping[str, float]) -> Array:
+    """The passes up to each step. It kept only their sum, so they are spread evenly."""
+    steps = int(metrics["iterations"])
+    return np.rint(np.arange(steps + 1) * (passes_in_format_1(metrics) / max(steps, 1)))
 
 
 UPGRADES: dict[int, Callable[[Content, Settings, StoredRun], Content]] = {1: _from_format_1}

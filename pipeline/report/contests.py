@@ -65,4 +65,8 @@ def _held_out_rows(runs: pd.DataFrame) -> "pd.Series[str]":
     # Record format 1 has no digest, so the settings must show that the rows were the same.
     lacking = (digests == "") & (runs["data.test_fraction"] > 0) & (runs["status"] != "failed")
     keys = [key for key in setting_keys(runs) if key.startswith("data") and key not in _KEEP_THE_ROWS]
-    return digests.mask(lacking, runs.groupby(keys, dropna=False).ngroup().astype(str)) if lacking.any() else digests
+    if not lacking.any():
+        return digests
+    alike = runs.groupby(keys, dropna=False).ngroup().astype(str)
+    newer = digests[digests != ""].groupby(alike).first()
+    return digests.mask(lacking, alike.map(newer.to_dict()).astype(object).fillna(alike))

@@ -1,6 +1,5 @@
 """Stored runs as pandas frames."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,9 +8,10 @@ import pandas as pd
 
 from pipeline.jobs.keys import JOB_GROUPS, group_of
 from pipeline.jobs.schema import KEYS
-from pipeline.record.reading import read_histories, read_records
+from pipeline.record.reading import sound, tried_histories, tried_records
 from pipeline.support.kinds import Number
-from pipeline.tracking.store import PROBLEM_TAG, REACHED_TAG, VERSIONS_TAG, Store, StoredRun
+from pipeline.support.observer import Observer
+from pipeline.tracking.store import Store, StoredRun
 
 CURVES = ("loss", "gap", "grad_norm")
 _KEY_ORDER = {key: place for place, key in enumerate([*JOB_GROUPS, *KEYS])}
@@ -19,17 +19,21 @@ _KEY_ORDER = {key: place for place, key in enumerate([*JOB_GROUPS, *KEYS])}
 
 def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     """A row a run: its id, name and status, then its settings, then its final metrics."""
+    summaries = [run.summary for run in runs]
     head = {
         "run_id": [run.id for run in runs],
         "name": [run.name for run in runs],
-        **{tag: [run.tags.get(tag) for run in runs] for tag in ("status", "status_reason")},
+        "status": [summary.status for summary in summaries],
+        "status_reason": [summary.reason for summary in summaries],
     }
     tail = {
-        **{tag: [run.tags.get(tag) for run in runs] for tag in ("job_id", "rerun_of")},
-        "problem": [run.tags.get(PROBLEM_TAG) for run in runs],
-        "reached": [json.loads(run.tags.get(REACHED_TAG, "[]")) for run in runs],
+        "job_id": [summary.job_id for summary in summaries],
+        "rerun_of": [summary.parent or None for summary in summaries],
+        "problem": [summary.problem for summary in summaries],
+        "held_out": [summary.held_out or None for summary in summaries],
+        "reached": [summary.reached for summary in summaries],
     }
-    params = pd.DataFrame([{**run.params, **json.loads(run.tags.get(VERSIONS_TAG, "{}"))} for run in runs])
+    params = pd.DataFrame([{**run.params, **run.summary.versions} for run in runs])
     # Others may log params and metrics to our runs; ours are the ones that do not take a name of the frame's own.
     keys = sorted((key for key in params if group_of(str(key)) in JOB_GROUPS), key=_place)
     settings = pd.DataFrame({key: _typed(str(key), params[key]) for key in keys})
@@ -41,10 +45,16 @@ def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(head), settings, metrics[names], pd.DataFrame(tail)], axis=1)
 
 
-def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool) -> pd.DataFrame:
+def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool, observer: Observer) -> pd.DataFrame:
     """A row a step of each run. Theta is NaN at the steps that a long run's history has thinned out."""
-    runs = [run for run in runs if run.status != "failed"]
-    curves = list(read_histories(store, runs, CURVES))
+    runs, left_out = [run for run in runs if run.status != "failed"], "Its steps are left out."
+    records = sound(tried_records(store, runs), observer, left_out) if theta else []
+    if theta:
+        runs, curves = [record.run for record in records], [record.result.history.arrays() for record in records]
+    else:
+        tried = list(tried_histories(store, runs, CURVES))
+        curves = sound(tried, observer, left_out)
+        runs = [run for run, one in zip(runs, tried, strict=True) if isinstance(one, dict)]
     lengths = [len(curve["loss"]) for curve in curves]
     columns: dict[str, Any] = {
         "run_id": pd.Categorical.from_codes(
@@ -55,13 +65,12 @@ def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool) -> pd.
     for name in CURVES:
         parts = [curve[name] if name in curve else np.full(len(curve["loss"]), np.nan) for curve in curves]
         columns[name] = np.concatenate([np.empty(0), *parts])
-    if theta:
-        for start, recorded in zip(np.cumsum([0, *lengths]), read_records(store, runs), strict=False):
-            history = recorded.result.history
-            for name, values in zip(recorded.result.theta, history.theta.T, strict=True):
-                if f"theta/{name}" not in columns:
-                    columns[f"theta/{name}"] = np.full(sum(lengths), np.nan)
-                columns[f"theta/{name}"][start + history.step] = values
+    for start, recorded in zip(np.cumsum([0, *lengths]), records, strict=False):
+        history = recorded.result.history
+        for name, values in zip(recorded.result.theta, history.theta.T, strict=True):
+            if f"theta/{name}" not in columns:
+                columns[f"theta/{name}"] = np.full(sum(lengths), np.nan)
+            columns[f"theta/{name}"][start + history.step] = values
     return pd.DataFrame(columns, copy=False)
 
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
+from pipeline.tracking.summary import STATUSES
 
-STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
 PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
 DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
 METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names

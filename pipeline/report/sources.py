@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.record.reading import read_histories, read_records
+from pipeline.record.reading import read_histories, read_records, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.report.contours import Surface
 from pipeline.support.arrays import Array
+from pipeline.support.observer import Observer
 from pipeline.tracking.store import Store, StoredRun
 
 
@@ -30,6 +31,11 @@ class Sources:
     def thetas(self, run_ids: Sequence[str]) -> list[Array]:
         histories = read_histories(self._store, [self._runs[id] for id in run_ids], ["theta"])
         return [history["theta"] for history in histories]
+
+    def undamaged(self, observer: Observer) -> list[StoredRun]:
+        tried = tried_records(self._store, list(self._runs.values()))
+        runs = (one.run if isinstance(one, Record) else one for one in tried)
+        return sound(runs, observer, "The figures are drawn without it.")
 
     def surface(self, run_id: str) -> Surface | None:
         (record,) = read_records(self._store, [self._runs[run_id]])

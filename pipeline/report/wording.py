@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
-from pipeline.report.measures import STATUSES
 from pipeline.report.ordering import SAME_LOSS, higher_is_better, lasting_score
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
+from pipeline.tracking.summary import STATUSES
 
 Row = Any  # of a ranking's table
 

@@ -21,14 +21,16 @@ from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.connection import WRITERS, cause_of, interruptibly, is_forbidden, reported, retried
 from pipeline.tracking.files import SERVED, Files, as_uri
-from pipeline.tracking.store import FORMAT_TAG, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.store import MARKS, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.summary import FORMAT_TAG
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 POINTS_IN_HAND = 50_000
 RUNS_A_PAGE = 200  # with 100 features, about 4 MB and a second of the server's time
 MAX_ARTIFACTS_URI = 148  # MLflow's column holds 200 characters, and /EXPERIMENT/RUN_ID/artifacts is added
-_OURS = f"tags.`{FORMAT_TAG}` LIKE '%'"
+_OURS = " AND ".join(f"params.`{key}` LIKE '%'" for key in MARKS)
+_TAGGED = f"tags.`{FORMAT_TAG}` LIKE '%'"  # a run that is not whole may have no params yet
 _WHOLE = ("FAILED", "FINISHED")  # the better one last
 
 
@@ -101,7 +103,7 @@ class ClientStore:
 
     @_reporting("read")
     def runs(self, experiment: Experiment) -> list[StoredRun]:
-        return [_stored(run) for run in self._ours(experiment) if _is_whole(run)]
+        return [_stored(run) for run in self._all(experiment, _OURS) if _is_whole(run)]
 
     @_reporting("read")
     def find(self, prefix: str, most: int) -> list[StoredRun]:
@@ -122,8 +124,10 @@ class ClientStore:
     @_reporting("write to")
     def tidy(self, experiment: Experiment) -> list[StoredRun]:
         jobs: dict[str, list[Run]] = {}
-        for run in self._ours(experiment):
-            jobs.setdefault(run.data.tags["job_id"], []).append(run)
+        for run in self._all(experiment, _TAGGED):
+            summary = _stored(run).summary
+            if summary.is_checked or not _is_whole(run):  # an edited job_id must not cost a run
+                jobs.setdefault(summary.job_id, []).append(run)
         kept = []
         for runs in jobs.values():
             best = max(reversed(runs), key=lambda run: _WHOLE.index(run.info.status) if _is_whole(run) else -1)
@@ -178,10 +182,9 @@ class ClientStore:
         order = ["attributes.start_time ASC"]
         return _pages(partial(self._client.search_runs, experiment_ids, condition, view, RUNS_A_PAGE, order))
 
-    def _ours(self, experiment: Experiment) -> list[Run]:
-        return list(
-            {run.info.run_id: run for run in self._search([experiment.id], _OURS)}.values()
-        )  # pages may overlap
+    def _all(self, experiment: Experiment, condition: str) -> list[Run]:
+        """Each once, though pages may overlap."""
+        return list({run.info.run_id: run for run in self._search([experiment.id], condition)}.values())
 
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
         # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
@@ -258,6 +261,5 @@ def _experiment(one: Any) -> Experiment:
 
 def _stored(run: Run) -> StoredRun:
     info, data = run.info, run.data
-    return StoredRun(
-        info.run_id, info.experiment_id, info.start_time, data.params, data.tags, data.metrics, info.artifact_uri
-    )
+    place = info.artifact_uri, info.lifecycle_stage == "deleted"
+    return StoredRun(info.run_id, info.experiment_id, info.start_time, data.params, data.tags, data.metrics, *place)

@@ -18,15 +18,15 @@ from pipeline.tracking.connection import reported
 from pipeline.tracking.files import Files, open_files
 from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import FORMAT_TAG, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.store import MARKS, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
 
 POINTS_PER_STATEMENT = (256, 32, 4, 1)
 
-_OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri,
+_OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_stage = 'deleted',
     (SELECT json_group_object(key, value) FROM params WHERE run_uuid = runs.run_uuid),
     (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
     FROM runs WHERE status IN ('FINISHED', 'FAILED')
-    AND EXISTS (SELECT 1 FROM tags WHERE key = '{FORMAT_TAG}' AND run_uuid = runs.run_uuid)"""
+    AND (SELECT count(*) FROM params WHERE key IN {MARKS} AND run_uuid = runs.run_uuid) = {len(MARKS)}"""
 _AMONG = "IN (SELECT value FROM json_each(?))"
 
 
@@ -95,7 +95,8 @@ class SqliteStore:
                 experiment.id,
                 json.dumps([new.tags["job_id"] for new in new_runs]),
             ):
-                rivals.setdefault(run.job_id, []).append(run)
+                if run.summary.is_checked:  # an edited job_id must not pass one job off as another
+                    rivals.setdefault(run.job_id, []).append(run)
             stored, added = [], []
             for new in new_runs:
                 others = rivals.get(new.tags["job_id"], [])
@@ -104,7 +105,7 @@ class SqliteStore:
                     continue
                 db.executemany(
                     "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
-                    [(new.started, run.id) for run in others],
+                    [(new.started, run_id) for run_id in {*new.replaces, *(run.id for run in others)}],
                 )
                 run_id = uuid.uuid4().hex
                 stored.append(new.stored_as(run_id, experiment, self._folder.uri_of(experiment.id, run_id)))
@@ -123,7 +124,7 @@ class SqliteStore:
         with self._writing() as db:
             for run, series, tag in additions:
                 self._insert_metrics(run, {}, series, int(run.metrics["iterations"]))
-                db.execute("UPDATE tags SET value = ? WHERE key = ? AND run_uuid = ?", [tag, SERIES_TAG, run.id])
+                db.execute("REPLACE INTO tags (value, key, run_uuid) VALUES (?, ?, ?)", [tag, SERIES_TAG, run.id])
 
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
         rows = self._read("SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step", run.id, key)
@@ -204,8 +205,8 @@ class SqliteStore:
         for run_id, key, value in self._read(latest, json.dumps(list(metrics))):
             metrics[run_id][key] = value
         return [
-            StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id], uri)
-            for id, experiment, started, uri, params, tags in rows
+            StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id], uri, bool(gone))
+            for id, experiment, started, uri, gone, params, tags in rows
         ]
 
     def _insert(self, run: StoredRun, new: NewRun) -> None:

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-FORMAT_TAG = "gdsweep.format"  # only our runs have it
+from pipeline.tracking.summary import Summary
+
+MARKS = ("optimizer", "init", "stop.max_iter")  # params that all our runs have. Unlike tags, they cannot be removed.
 SERIES_TAG = "gdsweep.series"
-PROBLEM_TAG = "gdsweep.problem"
-VERSIONS_TAG = "gdsweep.versions"
-REACHED_TAG = "gdsweep.reached"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
 SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
@@ -36,6 +36,12 @@ class StoredRun:
     tags: Mapping[str, str]
     metrics: Mapping[str, float]  # the last value of each
     artifact_uri: str = ""
+    deleted: bool = False
+    from_files: Summary | None = None  # where its tags could not be trusted
+
+    @cached_property
+    def summary(self) -> Summary:
+        return self.from_files or Summary.claimed(self.tags, self.started)
 
     @property
     def name(self) -> str:
@@ -43,11 +49,11 @@ class StoredRun:
 
     @property
     def status(self) -> str:
-        return self.tags["status"]
+        return self.summary.status
 
     @property
     def job_id(self) -> str:
-        return self.tags["job_id"]
+        return self.summary.job_id
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,7 @@ class Store(Protocol):
     def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None: ...
 
     def runs(self, experiment: Experiment) -> list[StoredRun]:
-        """Ours that are whole and not deleted, oldest first."""
+        """Ours that are whole and not deleted, oldest first. See record/listing before trusting their summaries."""
 
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         """Our whole runs whose id starts so, deleted ones too."""

@@ -135,7 +135,7 @@ def test_a_record_is_data(cli, run_id):
     assert "--allow trap" in cli("rerun", run_id, "optimizer.lr=0.5", code=2).text
     assert "--allow trap" in cli("show", run_id).text
     config.write_text(clean.replace("lr: 0.1", "lr: ${oc.env:HOME}"))
-    assert "${oc.env:HOME}" in cli("rerun", run_id, code=2).text
+    assert "${oc.env:HOME}" in cli("rerun", run_id, code=1).text
     assert not Path("sprung").exists()
 
 
@@ -150,7 +150,7 @@ def test_damaged_or_missing_files_are_named(cli, run_id, name):
 
 def test_a_newer_format_is_refused(cli, run_id):
     assert json.loads((artifacts_of(run_id) / "result.json").read_text())["format"] == 2
-    sql("UPDATE tags SET value = '3' WHERE key = 'gdsweep.format'")
+    edit_result(run_id, lambda result: result.update(format=3))
     assert "Upgrade gdsweep" in cli("show", run_id, code=2).text
 
 

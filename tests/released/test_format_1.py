@@ -17,7 +17,7 @@ import pytest
 from mlflow import MlflowClient
 
 import pipeline
-from tests.helpers import artifacts_of, sql
+from tests.helpers import artifacts_of, comparison, spoil_tags, sql
 from tests.released.launches import FORCED, LAUNCHES, READ_DIFFERENTLY
 
 HERE = Path(__file__).parent
@@ -111,6 +111,59 @@ def test_launching_again_adds_nothing(cli):
         assert launch.data or "already stored" in outcome.text, launch
         assert finished() == before, launch
     assert loaded() == PINNED
+
+
+@pytest.mark.parametrize("how", ["deleted", "garbled", "swapped"])
+def test_no_edit_of_tags_changes_anything(cli, how):
+    some = ["optimizers", "origin_line", "plugins", "shops", "starts"]
+    before, runs = [comparison(experiment) for experiment in some], finished()
+    spoil_tags(how)
+    assert [comparison(experiment) for experiment in some] == before
+    assert "3 already stored" in FORCED.start(cli).text and finished() == runs
+
+
+def test_the_problems_and_costs_are_those_that_were_recorded(only_read):
+    runs = [run for experiment in EXPERIMENTS for run in pipeline.load(experiment).stored]
+    for run in runs:
+        assert run.summary.problem == run.tags["gdsweep.problem"]
+        assert run.summary.versions == json.loads(run.tags.get("gdsweep.versions", "{}"))
+        recorded, passes = json.loads(run.tags["gdsweep.reached"]), run.metrics.get("loss_evals")
+        if passes and recorded:  # a line search, whose trials were free
+            assert run.metrics["gradient_evals"] == passes >= run.summary.reached[-1] >= recorded[-1]
+        elif run.params["init"] == "zeros":
+            assert run.summary.reached == recorded
+        elif len(recorded) == 10:
+            assert run.summary.reached[9] == recorded[9]
+
+
+def test_old_and_new_runs_rank_together(cli):
+    cli("run", "optimizer.lr=0.5,0.89", "stop.max_iter=40", "tracking.experiment=statuses", "tracking.series=[]")
+    study = pipeline.load("statuses")
+    ranking = study.ranking().query("`model.l2` == 0").set_index("optimizer.lr")
+    assert list(ranking.index[-3:]) == [0.5, 0.001, 3] and list(ranking["rank"]) == [1, 2, 3, 4, 5]
+    new = study.runs.query("`optimizer.lr` == 0.89").iloc[0]
+    gap = history_of(stored("statuses")["lr=0.9"])["gap"]
+    assert ranking["evals"][0.9] == np.flatnonzero(gap > 1e-10 * new.get("gap_scale", gap[0]))[-1] + 1
+
+
+def test_old_and_new_held_out_scores_rank_together(cli):
+    split = "data=diabetes", "data.test_fraction=0.25", "stop.max_iter=40", "tracking.experiment=diabetes"
+    cli("run", *split, "data.degree=1,2", "model.l2=0.1")
+    assert pipeline.load("diabetes").ranked.table["contest"].nunique() == 1
+
+
+def test_without_its_files_it_is_compared_by_its_tags(cli):
+    before = pipeline.load("statuses").winner
+    shutil.rmtree("runs/artifacts")
+    assert pipeline.load("statuses").winner == before
+    assert "has no config.yaml" in cli("compare", "statuses").text
+
+
+def test_a_damaged_history_is_named(cli):
+    run_id = stored("statuses")["lr=0.001"]
+    (artifacts_of(run_id) / "history.npz").write_bytes(b"PK")
+    printed = cli("compare", "statuses").text
+    assert f"Run {run_id[:8]} has a damaged history.npz" in printed and "5 runs" in printed
 
 
 def test_a_new_store_gets_the_same_job_ids(cli, empty_store):

@@ -1,0 +1,52 @@
+"""What listing, resuming and ranking need of a run, as tags under a checksum, since anyone may edit a tag."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pipeline.tracking.keys import clipped
+
+STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
+FORMAT_TAG, CHECKSUM_TAG = "gdsweep.format", "gdsweep.checksum"
+# In the order of the fields.
+_TAGS = (
+    *("status", "status_reason", "job_id", "rerun_of", "gdsweep.problem", "gdsweep.held_out"),
+    *("gdsweep.reached", "gdsweep.versions", FORMAT_TAG),
+)
+_COUNT, _VERSION = re.compile(r"[0-9]{1,18}"), re.compile(r'"(\w+\.(?:source|digest))": "(\w+)"')
+
+
+class Summary(NamedTuple):
+    status: str
+    reason: str
+    job_id: str
+    parent: str  # the run that it varies, if any
+    problem: str  # equal where losses are comparable, but for the data's seed
+    held_out: str  # equal where held-out scores are comparable; empty without any
+    reached: Sequence[int]  # the cost of each accuracy
+    versions: Mapping[str, str]  # digests of the table and the plug-ins, which the settings do not show
+    format: str
+    is_checked: bool = True  # by the checksum, or by the run's files
+
+    @classmethod
+    def claimed(cls, tags: Mapping[str, str], started: int) -> "Summary":
+        """Whatever text the tags hold."""
+        texts = [tags.get(tag, "") for tag in _TAGS]
+        status, reason, job_id, parent, problem, held_out, reached, versions, format = texts
+        costs, digests = list(map(int, _COUNT.findall(reached))), dict(_VERSION.findall(versions))
+        is_checked = tags.get(CHECKSUM_TAG) == _checksum(texts, started)
+        return cls(status, reason, job_id, parent, problem, held_out, costs, digests, format, is_checked)
+
+    def tags(self, started: int) -> dict[str, str]:
+        reached, versions = json.dumps(self.reached, separators=(",", ":")), json.dumps(self.versions)
+        texts = [self.status, clipped(self.reason), self.job_id, self.parent, self.problem, self.held_out]
+        texts += [reached, versions if self.versions else "", self.format]
+        tags = {tag: text for tag, text in zip(_TAGS, texts, strict=True) if text}
+        return tags | {CHECKSUM_TAG: _checksum(texts, started)}
+
+
+def _checksum(texts: Sequence[str], started: int) -> str:
+    """It holds for one run alone, so that tags which were copied from another do not pass."""
+    return hashlib.sha256("\0".join([*texts, str(started)]).encode(errors="replace")).hexdigest()[:16]
