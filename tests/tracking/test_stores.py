@@ -15,6 +15,7 @@ import pipeline
 from pipeline.support.redaction import redact
 from pipeline.tracking import opening
 from pipeline.tracking.keys import theta_keys
+from pipeline.tracking.summary import Summary
 from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
 from tests.servers import PASSWORD, MlflowServer, family
 
@@ -35,7 +36,7 @@ def as_mlflow_sees_it(client, run_id):
     return (
         info,
         run.data.params,
-        run.data.tags,
+        run.data.tags | {"gdsweep.checksum": Summary.claimed(run.data.tags, run.info.start_time).is_checked},
         run.data.metrics,
         points,
         files,
