@@ -35,8 +35,8 @@ def predict_rows(
         frame = as_frame(rows, source_columns(run.record))
         with as_file(frame) as files:
             sheet = Table(path=next(iter(files))).read(Files(files))
-    if sheet.left_out:
-        observer.note(f"Left out: {'; '.join(sheet.left_out)}.")
+    if sheet.grid.left_out:
+        observer.note(f"Left out: {'; '.join(sheet.grid.left_out)}.")
     predicted = predictions(run.record, run.inputs, sheet, frame.columns, observer)
     return pd.concat([frame, predicted.set_axis(frame.index)], axis=1)
 

@@ -29,18 +29,22 @@ _MISSING = {spelling for gap in _GAPS for spelling in (gap, gap.lower(), gap.upp
 
 def as_first_read(path: Path, dialect: Dialect, facts: DataFacts) -> Dataset | None:
     """None if the file does not hold the recorded numbers."""
-    for skip_footer in (
-        dialect.skip_footer,
-        *range(2 * _MOST_CUT),
-    ):  # today's rules refuse some footers
+    for separator in dict.fromkeys([dialect.separator, " "]):  # that release was quicker to split at spaces
+        sheet = _sheet(path, replace(dialect, separator=separator))
+        if sheet and (dataset := _matching(sheet, facts)):
+            return dataset
+    return None
+
+
+def _sheet(path: Path, dialect: Dialect) -> Sheet | None:
+    for skip_footer in (dialect.skip_footer, *range(2 * _MOST_CUT)):  # today's rules refuse some footers
         with suppress(GdsweepError):
-            sheet = read_every_row(path, replace(dialect, skip_footer=skip_footer), facts.name)
-            return _matching(sheet, facts)
+            return read_every_row(path, replace(dialect, skip_footer=skip_footer), path.name)
     return None
 
 
 def _matching(sheet: Sheet, facts: DataFacts) -> Dataset | None:
-    columns, recipe = dict(zip(sheet.names, sheet.columns, strict=True)), facts.recipe
+    columns, recipe = sheet.columns, facts.recipe
     if not recipe or not {facts.target, *recipe["columns"]} <= columns.keys():
         return None
     sources = [_values(columns[name], recipe["categories"].get(name)) for name in recipe["columns"]]
@@ -67,10 +71,9 @@ def _matching(sheet: Sheet, facts: DataFacts) -> Dataset | None:
 def _values(column: Column, levels: list[str] | None) -> NDArray[np.float64]:
     if levels is None:
         return column.values
-    texts, positions = column.spellings
     codes = {_label_key(level): code for code, level in enumerate(levels)}
-    known = [np.nan if text.strip() in _MISSING else codes.get(_label_key(text), np.nan) for text in texts]
-    return np.array(known, np.float64)[positions]
+    known = {text: codes.get(_label_key(text), np.nan) for text in column.tally if text.strip() not in _MISSING}
+    return np.array([known.get(text, np.nan) for text in column.texts()], np.float64)
 
 
 def _label_key(label: str) -> str:

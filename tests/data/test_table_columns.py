@@ -37,9 +37,9 @@ def test_defaults(read):
     assert data.y.tolist() == [55, 80, 90]
     assert data.summary == (
         "data/people.csv: 3 rows; target weight; 3 features: sex=male, height, member=True.\n"
-        "Left out: 2 rows with missing cells in height (1), weight (1); "
+        "Left out: 2 rows with missing cells in weight (1), height (1); "
         "id (identifier); name (free text); born (date).\n"
-        "In sex, read Male as male.\nIn member, read TRUE as True, true as True, false as False."
+        "In sex, read Male as male.\nIn member, read TRUE as True, false as False, true as True."
     )
     assert data.recipe["left_out"] == {"id": "identifier", "name": "free text", "born": "date"}
 
@@ -81,7 +81,7 @@ def test_small_whole_numbers_are_no_header(content, read):
 
 def test_incomplete_rows_at_the_edges_are_data(read):
     sheet = read("1.5,,3\n2.5,1,4\n3.5,2,7\n4.5,,\n")
-    assert (sheet.rows, sheet.left_out) == (4, [])
+    assert (sheet.rows, sheet.grid.left_out) == (4, [])
 
 
 @pytest.mark.parametrize(
@@ -248,6 +248,11 @@ def test_line_breaks_in_cells(cell, read):
     assert read(f'a,text,y\n1,"{cell}",2\n3,b,4\n5,c,7\n').frame()["text"].tolist() == [cell.strip(), "b", "c"]
 
 
+def test_spaces_in_cells_are_no_separator(read):
+    sheet = read("Sales by seller\n" + "".join(f"Ann {i} Lee,{i}.5,7\n" for i in range(9)) + "\nSource: a survey\n")
+    assert select(sheet, None, None).x[:, 0].tolist() == [i + 0.5 for i in range(9)]
+
+
 def test_a_hash_may_belong_to_a_name(read):
     assert read("# of rooms,y\n1,2\n3,5\n").names == ["# of rooms", "y"]
     assert select(read("#x y\n1 2\n3 5\n"), None, ["x"]).features == ("#x",)
@@ -270,7 +275,7 @@ def test_source_rows(read):
 )
 def test_every_row_passed_over_is_noted(body, note, read):
     sheet = read("name,town,area\n" + body)
-    assert (sheet.rows, sheet.left_out) == (body.count("\n") - 1, [note])
+    assert (sheet.rows, sheet.grid.left_out) == (body.count("\n") - 1, [note])
 
 
 def test_rows_may_stop_before_their_remarks(read):

@@ -90,7 +90,8 @@ FORMS = {
     "footer": CLEAN + "\nSource: a survey, April, 2016\nAll rights reserved\n",
     "padded footer": CLEAN + "Source: a survey,,\n",
     "total": CLEAN + "Total,{:.2f},{:.2f}\n".format(*TABLE.sum(axis=0)[1:]),
-    "units": CLEAN.replace("\n", "\nm2,min,EUR\n", 1),
+    "one remark for all": "".join(f"{line},{'ok' if n else 'remark'}\n" for n, line in enumerate(CLEAN.splitlines())),
+    "units": CLEAN.replace("\n", "\nm2,-,EUR\n", 1),
     "t.arff": "% flats\n@relation flats\n"
     + "".join(f"@attribute {n} real\n" for n in NAMES)
     + "@data\n"
@@ -209,7 +210,7 @@ def test_workbook(sheet, cell, tmp_path):
 def test_large_files_are_read_in_bulk(form, tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
     assert_clean(load(tmp_path / "t.csv", FORMS[form]))
-    assert read_sheet(tmp_path / "t.csv", Dialect(), "t.csv").columns[-1].texts is None
+    assert read_sheet(tmp_path / "t.csv", Dialect(), "t.csv").columns["price"].cells.dtype == float
 
 
 def test_many_blocks(tmp_path, either_way):

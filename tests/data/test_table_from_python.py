@@ -25,7 +25,7 @@ def test_y_is_the_target_however_sparse():
         data = load((x, target))
         assert (data.target, data.x.tolist()) == ("y", x[:3].tolist())
         assert "7 rows with missing cells in y (7)" in data.summary
-    with pytest.raises(GdsweepError, match=r"0 rows.*missing in y"):
+    with pytest.raises(GdsweepError, match="'y' has no values"):
         load((x, np.full(10, np.nan)))
 
 

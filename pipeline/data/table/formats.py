@@ -20,9 +20,10 @@ from pipeline.data.table.wording import find
 from pipeline.support.errors import GdsweepError
 
 FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: its types are the caller's own
+_NESTED = "nested or binary"
 
 
-def read_workbook(path: Path, dialect: Dialect) -> Grid:
+def read_workbook(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     """A worksheet has titles and notes like any text file, so it is read as one."""
     from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
@@ -36,7 +37,7 @@ def read_workbook(path: Path, dialect: Dialect) -> Grid:
         elif (wanted := str(dialect.sheet)) not in names and wanted.isdecimal() and 0 < int(wanted) <= len(names):
             choices = [names[int(wanted) - 1]]
         else:
-            choices = [names[find([wanted], names, "data.sheet", "sheet")[0]]]
+            choices = find([wanted], names, "data.sheet", "sheet")
         pages = (book.get_sheet_by_name(name, load_merged_cells=False) for name in [*choices, choices[0]])
         page = next(page for i, page in enumerate(pages) if min(page.height, page.width) > 1 or i == len(choices))
         check_limit(page.height * page.width, "cells of text")
@@ -44,9 +45,9 @@ def read_workbook(path: Path, dialect: Dialect) -> Grid:
         for row in page.iter_rows(preserve_errors=True) if page.height else ():
             cells = [cell.value if isinstance(cell, CellError) else _text(cell, dialect.decimal) for cell in row]
             writer.writerow(cells if any(cells) else [])
-    grid = read_delimited(text.getvalue().rstrip("\n").encode(), replace(dialect, separator=","))
+    columns, grid = read_delimited(text.getvalue().rstrip("\n").encode(), replace(dialect, separator=","))
     others = [f"the sheets other than {page.name!r} (data.sheet)"] if len(names) > 1 else []
-    return replace(grid, marks=replace(grid.marks, separator=None), left_out=grid.left_out + others)
+    return columns, replace(grid, marks=replace(grid.marks, separator=None), left_out=grid.left_out + others)
 
 
 def _text(cell: object, mark: str | None) -> str:
@@ -56,7 +57,7 @@ def _text(cell: object, mark: str | None) -> str:
     return text + "0" if is_ambiguous(text) and "e" not in text else text  # 1.2340 has no thousands separator
 
 
-def read_parquet(path: Path, dialect: Dialect) -> Grid:
+def read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     from pyarrow import parquet
 
     with path.open("rb") as stream:
@@ -81,10 +82,7 @@ def read_parquet(path: Path, dialect: Dialect) -> Grid:
             columns.append(cells)
             if from_python or kind not in ("number", "text"):
                 kinds[i] = kind
-    return replace(_grid(schema.names, columns, kinds, dialect), from_python=from_python)
-
-
-_NESTED = "nested or binary"
+    return _rows_of(schema.names, columns, kinds, dialect, from_python)
 
 
 def _kind(kind: Any) -> str:
@@ -96,7 +94,7 @@ def _kind(kind: Any) -> str:
     return _NESTED if nested else "empty" if types.is_null(kind) else "text"
 
 
-def read_arff(content: bytes, dialect: Dialect) -> Grid:
+def read_arff(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
     from scipy.io import arff
 
     try:
@@ -111,14 +109,17 @@ def read_arff(content: bytes, dialect: Dialect) -> Grid:
         np.where(rows[name] == b"?", "", rows[name].astype(str)) if i in kinds else rows[name]
         for i, name in enumerate(about.names())
     ]
-    return _grid(about.names(), [pa.chunked_array([column]) for column in columns], kinds, dialect)
+    return _rows_of(about.names(), [pa.chunked_array([column]) for column in columns], kinds, dialect)
 
 
-def _grid(names: list[str], columns: list[Any], kinds: dict[int, str], dialect: Dialect) -> Grid:
+def _rows_of(
+    names: list[str], columns: list[Any], kinds: dict[int, str], dialect: Dialect, from_python: bool = False
+) -> tuple[list[Any], Grid]:
     """Where a format holds nothing but the table, data.skip_rows and data.skip_footer count its rows."""
     rows = len(columns[0]) if columns else 0
     kept = slice(dialect.skip_rows, max(0, rows - (dialect.skip_footer or 0)))
     if not len(numbers := np.arange(1, rows + 1, dtype=np.int32)[kept]):
         raise GdsweepError("it has no rows of data.")
-    marks = Marks(dialect.decimal, frozenset(), None)
-    return Grid([name.strip() for name in names], [cells[kept] for cells in columns], numbers, rows, marks, kinds=kinds)
+    header, marks = [name.strip() for name in names], Marks(dialect.decimal, frozenset(), None)
+    grid = Grid(header, numbers, rows, dialect, marks, kinds=kinds, from_python=from_python)
+    return [cells[kept] for cells in columns], grid

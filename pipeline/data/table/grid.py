@@ -54,12 +54,12 @@ class Dialect:
 
 @dataclass
 class Grid:
-    """Named columns of cells, not yet interpreted."""
+    """What a reader found out about a table, beside its cells."""
 
     header: list[str] | None
-    columns: list[Any]  # pyarrow's chunked arrays
     row_numbers: NDArray[Any]  # as an editor or a spreadsheet shows them
     last_row: int  # of the file, from which data.skip_footer counts
+    dialect: Dialect
     marks: Marks
     lines_above: int = 0
     left_out: list[str] = field(default_factory=list)  # for the summary

@@ -6,7 +6,8 @@ from collections import Counter
 import numpy as np
 
 from pipeline.data.table.column import Column, label_key
-from pipeline.data.table.numerals import NO_NUMBER, is_number
+from pipeline.data.table.numerals import NO_LABEL, NO_NUMBER, is_number
+from pipeline.data.table.wording import EDGE_ROWS
 
 MAX_CATEGORIES = 100
 _FEW = 10
@@ -18,8 +19,9 @@ _DAY = (
 )
 _PACKED_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _DATE = re.compile(rf"({_DAY})([T ,]+{_TIME}.*)?|{_TIME}( ?[ap]m)?|{_PACKED_DAY}T\d\d.*", re.IGNORECASE)
-_DATE_NUMBER = re.compile(rf"({_PACKED_DAY}(\d{{4}}|\d{{6}})?|1\d{{9}}(\d{{3}})?)(\.0)?")  # or seconds since 1970
-_DATE_NAME = re.compile(r"date|datum|time|day|dob|born|birth|(^|_)dt$", re.IGNORECASE)
+# 20240131, seconds since 1970, or a spreadsheet's days since 1900.
+_DATE_NUMBER = re.compile(rf"({_PACKED_DAY}(\d{{4}}|\d{{6}})?|1\d{{9}}(\d{{3}})?|[2-5]\d{{4}}(\.\d+)?)(\.0)?")
+_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|timestamp|day|dob|born|birth(date|day))(?![a-z]))|[a-z]Date")
 _QUANTITY = re.compile(r"[-+(<>~]?\d(?:[\d.,]*\d)?(\s?[^\d\s.,]{1,8}\d?)?")  # 12 kg, (3.5)
 _RANGE = re.compile(r"\d+ ?(\+|or more|- ?\d+)|[<>≤≥]=? ?\d+")
 _LABEL = re.compile(rf"{_RANGE.pattern}|[^\W\d]{{3}}\D*")  # unlike a mistyped number
@@ -35,31 +37,29 @@ _IDENTIFIER = re.compile(
 
 
 def kind_of(column: Column, first: bool) -> str:
+    if not column.filled and column.declared != "nested or binary":
+        return "empty"
     if column.declared:
         return column.declared
-    if not column.filled:
-        return "empty"
-    kind = "number" if column.texts is None else _kind_of_text(column)
-    return _kind_of_numbers(column, column.heading, first) if kind == "number" and column.heading is not None else kind
+    kind = _kind_of_text(column) if column.is_text else "number"
+    return _kind_of_numbers(column, column.heading, first) if kind == "number" and column.grid.header else kind
 
 
-def is_free_text(levels: int, filled: int, rows: int) -> bool:
-    """Whether there are too many different texts for categories. Two remarks among many rows are, if they differ."""
-    all_differ = levels == filled and (filled > 2 or 2 * filled < rows)
-    return all_differ or levels > MAX_CATEGORIES or (levels > _FEW and 2 * levels > filled)
+def is_free_text(levels: int, cells: int) -> bool:
+    """Whether there are too many different texts for categories."""
+    return levels == cells > 2 or levels > MAX_CATEGORIES or (levels > _FEW and 2 * levels > cells)
 
 
 def _kind_of_numbers(column: Column, heading: str, first: bool) -> str:
     """Numbers are something else only if their name and their values both say so."""
-    if _DATE_NAME.search(heading):
-        cells = [cell for cell in map(column.cell, range(len(column.cells))[:100]) if cell not in NO_NUMBER]
-        if cells and all(map(_DATE_NUMBER.fullmatch, cells)):
-            return "date number"
+    first_cells = column.texts(np.flatnonzero(~column.missing)[:EDGE_ROWS]) if _DATE_NAME.search(heading) else []
+    if first_cells and all(map(_DATE_NUMBER.fullmatch, first_cells)):
+        return "date number"
     unnamed = re.fullmatch(r"|Unnamed: 0(\.\d+)?", heading)
     counter = unnamed or heading.lower() in ("no", "nr")
     if counter or _IDENTIFIER.fullmatch(heading):
         known = column.values[np.isfinite(column.values)]
-        different = len(np.unique(known) if column.texts is None else column.tally.keys() - NO_NUMBER)
+        different = len(column.tally.keys() - NO_NUMBER if column.is_text else np.unique(known))
         if len(known) == column.filled and (known == np.round(known)).all():
             counting = 2 * (np.diff(known) == 1).sum() > len(known)  # a joined table starts afresh
             if (counter and counting) or (unnamed and different == len(column.cells) and (first or heading)):
@@ -86,8 +86,11 @@ def _kind_of_text(column: Column) -> str:
     if rows and (2 * wordy <= rows or 2 * len(words) < len(tally)):
         # A few words among numbers are slips, to be refused. Many different ones make a column of codes.
         return "free text" if len(words) > _FEW and 5 * wordy > rows else "number"
-    levels = len({label_key(cell) for cell in column.tally if not column.is_missing(cell)})
-    return "free text" if is_free_text(levels, column.filled, len(column.cells)) else "category"
+    levels = len(set(map(label_key, column.tally.keys() - NO_LABEL)))
+    remarks = levels == column.filled < len(column.cells) / 2  # few, and all different
+    if remarks or is_free_text(levels, column.filled):
+        return "free text"
+    return "category" if levels > 1 or column.missing.any() else "one category"
 
 
 def _are_quantities(tally: Counter[str]) -> bool:

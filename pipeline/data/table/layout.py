@@ -12,7 +12,8 @@ from pipeline.data.table.wording import clip
 from pipeline.support.errors import GdsweepError
 
 _UNIT = re.compile(
-    r"[kmcµ]?(g|m|s|l|V|A|W|N|J|Hz|Pa)[23²³]?|h|min|sec|K|deg ?[CF]?|EUR|USD|GBP|\w{1,3}/\w{1,3}|[(\[].*[)\]]|%|°[CF]?"
+    r"[kmcµ]?(g|m|s|l|V|A|W|N|J|Hz|Pa)[23²³]?|h|min|sec|K|deg ?[CF]?|EUR|USD|GBP|\w{1,3}/\w{1,3}"
+    r"|[(\[].*[)\]]|[-%]|°[CF]?"
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 _LAST_CELLS = 25  # of a column's sample, which say whether it is numbers

@@ -1,5 +1,6 @@
 """How numbers and missing values are spelled in cells."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +21,7 @@ def _numeral(mark: str) -> re.Pattern[str]:
     grouped = rf"[1-9]\d{{0,2}}(?:(?:[{_OTHER[mark]}]\d{{3}})+|(?:[{_GROUPERS}]\d{{3}})+)"
     if mark == ".":
         grouped += r"|[1-9]\d?(?:,\d\d)+,\d{3}"  # lakhs
-    digits = rf"(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+\u2212]?\d{{1,6}})?"
+    digits = rf"(?:(?:\d+|{grouped})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[-+\u2212]?\d{{1,5}})?"
     amount = rf"{digits}(?:[{_GROUPERS}]?[{CURRENCY}%])?|[{CURRENCY}] ?{digits}|inf|infinity"
     return re.compile(rf"[-+\u2212]?(?:{amount})|[{CURRENCY}] ?-{digits}", re.ASCII | re.IGNORECASE)
 
@@ -45,13 +46,13 @@ def is_ambiguous(cell: str) -> bool:
 def parse(cell: str, mark: str) -> float:
     """The cell's number, correctly rounded, or NaN."""
     if not _NUMERAL[mark].fullmatch(cell):
-        return float("nan")
+        return math.nan
     plain = cell.translate(_PLAIN[mark])
     return float(Decimal(plain[:-1]) / 100) if plain.endswith("%") else float(plain)
 
 
 def spell(number: float) -> str:
-    return repr(number).removesuffix(".0")
+    return "" if math.isnan(number) else repr(number).removesuffix(".0")
 
 
 def shown_mark(cells: Sequence[str]) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,15 +20,17 @@ def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
     """`name` is the file's name as the user typed it, for messages."""
     sheet = read_every_row(path, dialect, name)
     with naming(name):
-        return sheet if sheet.from_python else without_summaries(sheet)
+        return without_summaries(sheet)
 
 
 def read_every_row(path: Path, dialect: Dialect, name: str) -> Sheet:
     with naming(name):
         if not path.is_file():
             raise GdsweepError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
+        if not path.stat().st_size:
+            raise GdsweepError("it is empty.")
         try:
-            sheet = Sheet.of(_read_grid(path, dialect), name, dialect)
+            sheet = Sheet.of(*_read_grid(path, dialect), name)
         except (GdsweepError, ImportError):
             raise
         except Exception as error:  # every decompressor and format has errors of its own for a damaged file
@@ -36,7 +39,7 @@ def read_every_row(path: Path, dialect: Dialect, name: str) -> Sheet:
     return sheet
 
 
-def _read_grid(path: Path, dialect: Dialect) -> Grid:
+def _read_grid(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
         return read_workbook(path, dialect)
     if dialect.sheet is not None:

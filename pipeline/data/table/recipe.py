@@ -1,6 +1,6 @@
 """How columns become features. A recipe is JSON, so that a run can apply it to new rows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from pipeline.data.dataset import check_size
 from pipeline.data.table.column import Column
-from pipeline.data.table.numerals import is_ambiguous
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.wording import distinct, find, listed, naming
 from pipeline.support.errors import GdsweepError
@@ -50,7 +49,7 @@ def gaps(sheet: Sheet, recipe: Recipe) -> list[str]:
         if len(rows := np.flatnonzero(np.isnan(values))):
             why = f"without {name}"
             if name in recipe["categories"]:
-                why = f"whose {name} the run never saw ({listed(column.levels(rows)[0], 3)})"
+                why = f"whose {name} the run never saw ({listed(column.levels(rows), 3)})"
             phrases.append(f"{counted(len(rows), 'row')} {why}")
     return phrases
 
@@ -73,24 +72,21 @@ def matrix(sources: list[NDArray[np.float64]], recipe: Recipe, rows: NDArray[np.
     return x
 
 
-def _sources(sheet: Sheet, recipe: Recipe) -> list[tuple[str, Column, NDArray[np.float64]]]:
-    positions = find(recipe["columns"], _names(sheet, recipe), "the run's features")
-    if len(set(positions)) < len(positions):
+def _sources(sheet: Sheet, recipe: Recipe) -> Iterator[tuple[str, Column, NDArray[np.float64]]]:
+    columns, marks = dict(zip(_names(sheet, recipe), sheet.columns.values(), strict=True)), sheet.grid.marks
+    found = find(recipe["columns"], list(columns), "the run's features")
+    if len(set(found)) < len(found):
         raise GdsweepError(f"it needs a column for each of {listed(recipe['columns'])}.")
-    sources = []
-    for name, position in zip(recipe["columns"], positions, strict=True):
-        column, levels = sheet.columns[position], recipe["categories"].get(name)
-        unsettled = (column.texts or column.marks.separator) and not (column.marks.shown or column.marks.given)
-        if levels is None and unsettled and recipe["decimal"] == ",":
-            for cell in filter(is_ambiguous, column.tally):
-                raise column.ambiguity(cell)
-        sources.append((name, column, column.numbers if levels is None else column.codes(levels)))
-    return sources
+    for name, column in zip(recipe["columns"], map(columns.__getitem__, found), strict=True):
+        levels, is_typed_out = recipe["categories"].get(name), column.is_text or marks.separator
+        if levels is None and recipe["decimal"] == "," and is_typed_out and not (marks.shown or marks.given):
+            column.refuse_ambiguous()
+        yield name, column, column.numbers() if levels is None else column.codes(levels)
 
 
 def _names(sheet: Sheet, recipe: Recipe) -> list[str]:
     """Without a header, the columns must stand as in the training file, with or without the target."""
-    if sheet.has_header:
+    if sheet.grid.header:
         return sheet.names
     if (names := recipe["positions"]) is None:
         raise GdsweepError(f"it needs a header that names the columns {listed(recipe['columns'])}.")

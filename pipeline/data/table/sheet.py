@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from pipeline.data.table.column import Column
-from pipeline.data.table.grid import Dialect, Grid, check_limit
+from pipeline.data.table.grid import Grid, check_limit
 from pipeline.data.table.kinds import kind_of
 from pipeline.data.table.numerals import spell
 from pipeline.data.table.text import LINE_BREAK
@@ -20,75 +19,60 @@ from pipeline.data.table.wording import distinct
 @dataclass(frozen=True, eq=False)
 class Sheet:
     name: str
-    columns: list[Column]
-    dialect: Dialect
-    left_out: list[str]  # what was passed over around the table
-    lines_above: int
-    from_python: bool
-    beyond_gap: frozenset[str]  # unnamed columns beyond an empty one, where side calculations stand
-    remarks: tuple[str, ...] = ()  # sentences for the summary
+    columns: dict[str, Column]
+    grid: Grid
 
     @classmethod
-    def of(cls, grid: Grid, name: str, dialect: Dialect) -> "Sheet":
-        as_text = [cells for cells in grid.columns if cells.type != pa.float64()]
-        check_limit(sum(map(len, as_text)), "cells of text")
-        check_limit(sum(cells.nbytes for cells in as_text), "characters of text")
-        headings = grid.header or [""] * len(grid.columns)
+    def of(cls, arrays: list[Any], grid: Grid, name: str) -> "Sheet":
+        """`arrays` are pyarrow's, one for each column."""
+        texts = [array for array in arrays if array.type != "double"]
+        check_limit(sum(map(len, texts)), "cells of text")
+        check_limit(sum(array.nbytes for array in texts), "characters of text")
+        headings = grid.header or [""] * len(arrays)
         names = distinct([heading or f"x{number}" for number, heading in enumerate(headings, 1)])
-        columns, beyond_gap, gap = list[Column](), set[str](), False
+        columns, gap = {}, False
         for i, heading in enumerate(headings):
-            cells, texts = _cells(grid.columns[i], exact=i in grid.kinds)
-            place = grid.marks, grid.row_numbers, grid.last_row
-            column = Column(names[i], heading if grid.header else None, cells, texts, grid.kinds.get(i), *place)
-            if heading or column.filled or grid.header is None or grid.from_python:
-                columns.append(column)
-                beyond_gap |= {column.name} if gap and not heading else set()
-            else:
+            column = Column(names[i], heading, _cells(arrays[i], i in grid.kinds), grid.kinds.get(i), grid)
+            if grid.header and not (heading or column.filled or grid.from_python):
                 gap = any(headings[:i])
-        while grid.header is None and len(columns) > 1 and not columns[-1].filled and not any(columns[-1].tally):
-            columns.pop()
-        return cls(name, columns, dialect, grid.left_out, grid.lines_above, grid.from_python, frozenset(beyond_gap))
+            else:
+                aside = gap and not heading and column.missing.any()
+                columns[column.name] = replace(column, declared="beside the table") if aside else column
+        while not grid.header and len(columns) > 1 and not any(columns[names[len(columns) - 1]].texts()):
+            columns.popitem()  # separators at the ends of the lines
+        return cls(name, columns, grid)
 
     @property
     def names(self) -> list[str]:
-        return [column.name for column in self.columns]
+        return list(self.columns)
 
     @property
     def rows(self) -> int:
-        return len(self.columns[0].cells)
-
-    @property
-    def has_header(self) -> bool:
-        return self.columns[0].heading is not None
+        return len(self.grid.row_numbers)
 
     @cached_property
-    def kinds(self) -> list[str]:
-        aside = {c.name for c in self.columns if c.name in self.beyond_gap and c.filled < self.rows}
-        return ["beside the table" if c.name in aside else kind_of(c, i == 0) for i, c in enumerate(self.columns)]
+    def kinds(self) -> dict[str, str]:
+        return {name: kind_of(column, i == 0) for i, (name, column) in enumerate(self.columns.items())}
 
-    def only(self, rows: slice) -> "Sheet":
-        columns = [replace(c, cells=c.cells[rows], row_numbers=c.row_numbers[rows]) for c in self.columns]
-        return replace(self, columns=columns)
+    def only(self, rows: slice, note: str) -> "Sheet":
+        grid = replace(self.grid, row_numbers=self.grid.row_numbers[rows], left_out=[*self.grid.left_out, note])
+        return Sheet(self.name, {n: replace(c, cells=c.cells[rows], grid=grid) for n, c in self.columns.items()}, grid)
 
     def frame(self) -> pd.DataFrame:
         """The rows as read: text as it was typed, and numbers where they were stored or converted in bulk."""
-        return pd.DataFrame({column.name: _series(column) for column in self.columns})
+        frame = pd.DataFrame({name: column.cells for name, column in self.columns.items()})
+        whole = (name for name, cells in frame.select_dtypes(float).items() if _are_whole(cells.dropna()))
+        return frame.astype(dict.fromkeys(whole, "Int64"))
 
 
-def _series(column: Column) -> "pd.Series[Any]":
-    if column.texts is not None:
-        return pd.Series(np.array(column.texts, object)[column.cells], dtype="str")
-    known = column.cells[~np.isnan(column.cells)]
-    whole = ((known == np.round(known)) & (np.abs(known) < 2**63)).all()
-    return pd.Series(column.cells, dtype="Int64" if whole else "float64")
+def _are_whole(numbers: "pd.Series[Any]") -> bool:
+    return bool(((numbers == numbers.round()) & (numbers.abs() < 2**63)).all())
 
 
-def _cells(cells: Any, exact: bool) -> tuple[NDArray[Any], list[str] | None]:
-    """Numbers; or else each cell's position among the different texts, and those."""
-    if cells.type == pa.float64():
-        return cells.to_numpy(), None
-    encoded = cells.dictionary_encode().combine_chunks()
-    values = encoded.dictionary.to_pylist()
-    texts = [spell(v) if isinstance(v, float) else "" if v is None else str(v) for v in values]
+def _cells(array: Any, exact: bool) -> NDArray[Any]:
+    if array.type == "double":
+        return array.to_numpy()
+    encoded = array.dictionary_encode().combine_chunks()  # so that equal cells share one string
+    texts = [spell(v) if isinstance(v, float) else "" if v is None else str(v) for v in encoded.dictionary.to_pylist()]
     texts = texts if exact else [text.replace(LINE_BREAK, "\n").strip() for text in texts]
-    return np.asarray(encoded.indices.cast(pa.int32()).fill_null(len(texts))), [*texts, ""]
+    return np.array([*texts, ""], object)[np.asarray(encoded.indices.cast("int32").fill_null(-1))]

@@ -1,13 +1,13 @@
 """Rows that sum up the others. A row is one only if its label and its arithmetic both say so."""
 
 import re
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.data.table.grid import Grid
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.wording import listed
 from pipeline.support.errors import GdsweepError
@@ -29,36 +29,41 @@ _STATISTICS: dict[str, Callable[[NDArray[Any]], Any]] = {
 
 
 def without_summaries(sheet: Sheet) -> Sheet:
-    last = range(max(2, sheet.rows - _SUMMARY_ROWS), sheet.rows) if sheet.dialect.skip_footer is None else ()
+    dialect = sheet.grid.dialect
+    last = range(max(2, sheet.rows - _SUMMARY_ROWS), sheet.rows) if dialect.skip_footer is None else ()
     end = next((row for row in last if _is_summary(sheet, row, slice(row))), sheet.rows)
     if not all(_is_summary(sheet, row, slice(end)) for row in range(end + 1, sheet.rows)):
-        raise _question(sheet, end, "sums up the rows above it, but other rows follow")
-    start = 1 if sheet.dialect.skip_rows is None and _is_summary(sheet, 0, slice(1, end)) else 0
-    if labels := [_label(sheet, row)[0] for row in (*range(start), *range(end, sheet.rows))]:
-        note = f"{counted(len(labels), 'summary row')} ({listed(labels, 3)})"
-        sheet = replace(sheet.only(slice(start, end)), left_out=[*sheet.left_out, note])
-    if label := _label(sheet, sheet.rows - 1)[0]:
-        remark = f"The last row, {label}, is read as data; {_cut_at(sheet, -1)} would leave it out."
-        sheet = replace(sheet, remarks=(remark,))
-    return sheet
+        raise _question(sheet.grid, end, "sums up the rows above it, but other rows follow")
+    start = 1 if dialect.skip_rows is None and _is_summary(sheet, 0, slice(1, end)) else 0
+    labels = [_label(sheet, row)[0] for row in (*range(start), *range(end, sheet.rows))]
+    note = f"{counted(len(labels), 'summary row')} ({listed(labels, 3)})"
+    return sheet.only(slice(start, end), note) if labels else sheet
+
+
+def remarks_on_summaries(sheet: Sheet) -> Iterator[str]:
+    if label := _label(sheet, -1)[0]:
+        below = sheet.grid.last_row - sheet.grid.row_numbers[-1]
+        yield f"The last row, {label}, is read as data; data.skip_footer={below + 1} would leave it out."
 
 
 def ask_about_totals(sheet: Sheet, columns: list[NDArray[np.float64]]) -> None:
     """Refuses a first or last row that is the sum of the others in most of these columns, without saying so."""
-    for row, others, key in (-1, slice(-1), sheet.dialect.skip_footer), (0, slice(1, None), sheet.dialect.skip_rows):
+    grid = sheet.grid
+    for row, others, key in (-1, slice(-1), grid.dialect.skip_footer), (0, slice(1, None), grid.dialect.skip_rows):
         with np.errstate(all="ignore"):
             telling = [values for values in columns if values[row] and np.count_nonzero(values) > _BY_CHANCE]
             sums = sum(_rounds_to(values[row], np.nansum(values[others])) for values in telling)
-        if key is None and sums > max(1, len(columns) / 2):
-            raise _question(sheet, row, "is the sum of the other rows")
+        if sums > max(1, len(columns) / 2) and key is None and not grid.from_python:
+            raise _question(grid, row, "is the sum of the other rows")
 
 
 def _label(sheet: Sheet, row: int) -> tuple[str, str]:
-    """A cell such as Total or Mean, and its key in _STATISTICS. One that recurs is a category."""
-    for column in (column for column in sheet.columns if column.texts is not None):
-        cell = column.cell(row)
+    """A cell such as Total or Mean, and its key in _STATISTICS. One that recurs or is declared is a category."""
+    for column in (
+        column for column in sheet.columns.values() if column.is_text and column.declared in (None, "index")
+    ):
         for words in _STATISTICS:
-            if re.fullmatch(rf"(?i)({words})\.?( ?\(.*\))?:?", cell) and column.tally[cell] == 1:
+            if re.fullmatch(rf"(?i)({words})\.?( ?\(.*\))?:?", cell := column.cells[row]) and column.tally[cell] == 1:
                 return cell, words
     return "", ""
 
@@ -66,7 +71,7 @@ def _label(sheet: Sheet, row: int) -> tuple[str, str]:
 def _is_summary(sheet: Sheet, row: int, others: slice) -> bool:
     if not (words := _label(sheet, row)[1]):
         return False
-    pairs = [(c.values[row], c.values[others]) for c in sheet.columns if np.isfinite(c.values[row])]
+    pairs = [(c.values[row], c.values[others]) for c in sheet.columns.values() if np.isfinite(c.values[row])]
     pairs = [(value, known) for value, rest in pairs if len(known := rest[np.isfinite(rest)]) > 1]
     with np.errstate(all="ignore"):
         if words == _TOTAL:  # it may hold rates beside its sums, and add up figures that were rounded afterwards
@@ -80,12 +85,8 @@ def _rounds_to(value: float, exact: Any, slack: float = 1e-6) -> bool:
     return bool(np.isclose(value, exact, rtol=slack, atol=0.5 * 0.1**decimals).any())
 
 
-def _cut_at(sheet: Sheet, row: int, keep: int = 0) -> str:
-    return f"data.skip_footer={sheet.columns[0].last_row - sheet.columns[0].row_numbers[row] + 1 - keep}"
-
-
-def _question(sheet: Sheet, row: int, finding: str) -> GdsweepError:
-    leave = f"set {_cut_at(sheet, row)}" if row else "delete it or label it Total"
-    keep = _cut_at(sheet, -1, keep=1) if row else f"data.skip_rows={sheet.lines_above}"
-    number = sheet.columns[0].row_numbers[row]
-    return GdsweepError(f"row {number} {finding}. If it is no part of the data, {leave}. If it is, set {keep}.")
+def _question(grid: Grid, row: int, finding: str) -> GdsweepError:
+    number = grid.row_numbers[row]
+    leave = f"set data.skip_footer={grid.last_row - number + 1}" if row else "delete it or label it Total"
+    keep = f"skip_footer={grid.last_row - grid.row_numbers[-1]}" if row else f"skip_rows={grid.lines_above}"
+    return GdsweepError(f"row {number} {finding}. If it is no part of the data, {leave}. If it is, set data.{keep}.")

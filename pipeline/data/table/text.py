@@ -1,8 +1,9 @@
-"""From a file's bytes to lines of UTF-8, each of which is one row."""
+"""From a file's bytes to lines of UTF-8, each of which is one row, and their separator."""
 
 import io
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import islice
@@ -12,11 +13,13 @@ from xopen import xopen
 
 from pipeline.data.table.grid import check_limit
 from pipeline.data.table.numerals import is_number
+from pipeline.data.table.wording import EDGE_ROWS
 from pipeline.support.errors import GdsweepError
 
 LINE_BREAK = "\v"  # stands for a line break within a cell
+ONE_COLUMN = "\x1f"  # a separator that no table holds
 BINARY = "it is a binary file, or text with control characters or in an unknown encoding (data.encoding)."
-_BLOCK = 1 << 20
+_BLOCK = 1 << 18
 _TELLING_WORDS = 5000
 
 
@@ -63,6 +66,41 @@ def _unpacked(path: Path) -> bytes:
                 unbroken := 0 if b"\n" in block or b"\r" in block else unbroken + len(block), "bytes in one line"
             )
         return content.getvalue()
+
+
+def sniff(content: bytes) -> str:
+    """The separator, from the first lines."""
+    top = content[:_BLOCK].decode(errors="replace")
+    if len(re.findall(r"[\x00-\x08\x0e-\x19]", top)) > top.count("\n") + 1:
+        raise GdsweepError(BINARY)
+    if re.match(r'\W*?(\{\s*"|<\?xml|<!doctype|<html|%PDF)', top, re.IGNORECASE):
+        raise GdsweepError("it is JSON, markup or PDF, not a table. Save it as CSV, Parquet or xlsx.")
+    if declared := re.match(r'"?sep=(.)"?\s*\n', top):  # how a file tells Excel its separator
+        return declared[1]
+    # Padding would pass for a separator, and what is quoted has no say.
+    top = re.sub(r" ?([,;\t|\n]) ?", r"\1", re.sub(" +", " ", re.sub(r'"[^"]*"', "a", top)))
+    lines = [line for line in top.strip().split("\n") if line][:EDGE_ROWS]
+    if 2 * sum(bool(re.match(r"[-+\d.e,]+(\s(qid|\d+):[-+\d.e]+)+(\s#|\s*$)", line)) for line in lines) > len(lines):
+        raise GdsweepError(
+            "it is in LIBSVM's format, not a table. In Python, read it with x, y = sklearn.datasets."
+            "load_svmlight_file(PATH), and fit it with pipeline.run(data=(x.toarray(), y))."
+        )
+    often = max(len(lines) / 4, min(len(lines), 2), 1)
+    candidates = [mark for mark in "\t;,| " if sum(mark in line for line in lines) >= often]
+    scores = {mark: _score(lines, mark, candidates) for mark in candidates}
+    best, second, *_ = [*sorted(candidates, key=scores.__getitem__, reverse=True), ONE_COLUMN, ""]
+    if second in scores and scores[second] == scores[best] and scores[best][0]:
+        raise GdsweepError(f"it is numbers whether split at {best!r} or at {second!r}. Set data.separator.")
+    return best
+
+
+def _score(lines: list[str], mark: str, candidates: list[str]) -> tuple[int, int]:
+    """How many rows are numbers and single words, if most hold several numbers; then how many agree in length."""
+    rows = [line.split(mark) for line in lines if mark in line]
+    clean = [row for row in rows if all(set(cell).isdisjoint(candidates) or is_number(cell) for cell in row)]
+    numeric = 2 * sum(sum(map(is_number, row)) > 1 for row in clean) > len(lines)
+    lengths = Counter(map(len, clean if mark == " " else rows))  # names and dates hold spaces too
+    return len(clean) if numeric else 0, max(lengths.values(), default=0)
 
 
 def regular(content: bytes, separator: str) -> bytes:

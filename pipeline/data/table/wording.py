@@ -57,19 +57,16 @@ def folded(text: str) -> str:
     return " ".join(re.split(r"[\s_]+", text)).strip()
 
 
-def find(wanted: Iterable[str], names: Sequence[str], role: str, noun: str = "column") -> list[int]:
-    """Positions in `names`: by the exact name, or else regardless of case and padding."""
-    exact = {name: [position] for position, name in enumerate(names)}
-    loose = defaultdict(list)
-    for position, name in enumerate(names):
-        loose[folded(name)].append(position)
-    positions = []
+def find(wanted: Iterable[str], names: Sequence[str], role: str, noun: str = "column") -> list[str]:
+    """The names meant: the exact ones, or else regardless of case and padding."""
+    exact, loose, found = set(names), defaultdict(list), []
+    for name in names:
+        loose[folded(name)].append(name)
     for name in map(str, wanted):
-        if not (matches := exact.get(name.strip()) or loose[folded(name)]):
+        if not (matches := [name.strip()] if name.strip() in exact else loose[folded(name)]):
             choices = f"{did_you_mean(name, names)} The {noun}s are: {listed(names)}."
             raise GdsweepError(f"there is no {noun} {name!r} for {role}.{choices}")
         if len(matches) > 1:
-            choices = " or ".join(repr(names[position]) for position in matches)
-            raise GdsweepError(f"{name!r} for {role} could be {choices}. Spell it exactly.")
-        positions += matches
-    return positions
+            raise GdsweepError(f"{name!r} for {role} could be {' or '.join(map(repr, matches))}. Spell it exactly.")
+        found += matches
+    return found
