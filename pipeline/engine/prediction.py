@@ -14,7 +14,6 @@ from pipeline.problems.predictor import Predictor
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
-from pipeline.support.words import counted
 
 
 def source_columns(record: Record) -> list[str]:
@@ -53,7 +52,7 @@ def predictions(
             known = known.infer_objects() if whole.all() else known.convert_dtypes()  # a gap must not turn 0 into 0.0
         table[name] = known.reindex(table.index)
     if causes:
-        observer.note(f"No prediction for {counted(int(np.sum(~whole)), 'row')}: {causes}.")
+        observer.note(f"No prediction for {causes}.")
     if status != "converged":
         observer.note(f"Run {record.label} did not converge. Its status is {status}: {record.result.reason}")
     return table

@@ -43,4 +43,6 @@ def _unsuited(loss: Loss, dataset: Dataset, count: int, wants: str) -> GdsweepEr
         ]
         remedy = f"Use model={either(suited)}, or another data.target."
     kind = "distinct values" if not labels else "class" if count == 1 else "classes"
+    if 0 < len(dataset.classes) <= FEW_VALUES:  # which shows a stray word among numbers
+        kind += f" ({', '.join(dataset.classes)})"
     return GdsweepError(f"model={loss.name} {wants}, but the target '{dataset.target}' has {count:,} {kind}. {remedy}")

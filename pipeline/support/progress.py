@@ -36,7 +36,7 @@ class _Display(Observer):
             console = Console(stderr=sys.stderr.isatty(), force_terminal=True, force_jupyter=False)
             columns = BarColumn(), "{task.percentage:.0f}%", MofNCompleteColumn(), TimeElapsedColumn()
             self.bar = Progress("jobs", *columns, console=console, transient=True)
-            self.bar.add_task("")
+            self.bar.add_task("", completed=int(done), total=total)
             self.bar.start()
         self.bar.update(self.bar.task_ids[0], completed=done, total=total)
         self._next_update = time.monotonic() + 0.1

@@ -46,7 +46,7 @@ class Column:
     def tally(self) -> Counter[str]:
         return Counter(self.texts())
 
-    @cached_property
+    @property
     def missing(self) -> NDArray[np.bool_]:
         if not self.is_text:
             return np.isnan(self.cells)

@@ -40,7 +40,8 @@ def read_delimited(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
     samples = [[cells[i] for cells in sample if i < len(cells)] for i in range(layout.width)]
     marks = Marks(dialect.decimal, frozenset(filter(None, map(shown_mark, samples))), lines.separator)
     table = lines.parse(body, layout, samples if len(content) >= LARGE_BYTES else [], marks)
-    kept = ~np.isin(numbers := np.arange(body.start, body.stop), [*lines.blank(), *(r.number for r in lines.comments)])
+    numbers = np.arange(body.start, body.stop, dtype=np.int32)
+    kept = ~np.isin(numbers, [*lines.blank(), *(row.number for row in lines.comments)])
     around = {"above": layout.titles, "within": layout.units + lines.comments, "below": tail[end:] + lines.cut}
     notes = [
         f"{counted(len(rows), 'line')} {where} the table ({listed([row.label for row in rows], 3)})"
