@@ -41,6 +41,11 @@ class Source(Part):
         return None
 
     @property
+    def taken_seed(self) -> int | None:
+        """The seed whose stream from `default_rng` makes its numbers, so that a start must not draw from it too."""
+        return self.seed if self.is_random else None
+
+    @property
     def title(self) -> str:
         """The default name of its experiment."""
         return self.name

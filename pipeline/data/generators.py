@@ -57,6 +57,8 @@ class Regression(WideGenerator):
 
     noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y")
 
+    taken_seed = None  # scikit-learn draws from another generator
+
     def draw(self) -> tuple[Array, Array]:
         rng = np.random.RandomState(self.seed)
         x = rng.standard_normal((self.n_samples, self.n_features))
@@ -86,6 +88,8 @@ class Classification(WideGenerator):
     """scikit-learn's make_classification, with every feature informative."""
 
     n_classes: int = key(whole(2, 100), "How many classes")
+
+    taken_seed = None
 
     @property
     def outline(self) -> Outline:

@@ -39,6 +39,10 @@ class Trace:
     def iterations(self) -> int:
         return int(self.steps[-1])
 
+    @property
+    def end(self) -> Point:
+        return Point(self.theta[-1], self.curves.loss[-1], self.gradient[-1])
+
 
 def path_steps(last: int, parameters: int) -> Array:
     """The steps whose theta is kept: all at first, then half as densely each time the count doubles."""

@@ -1,127 +1,161 @@
-"""What would have helped a run that did not converge."""
+"""The overrides that would make a run converge. Each set is whole, to be pasted after `gdsweep rerun RUN_ID`.
+
+The least change that is expected to work is chosen: more steps, then another rate, then standardizing, and last
+another optimizer. `python -m tests.remedies` follows them, and the margins here were set by it.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
+from pipeline.descent.causes import extrapolated_steps
 from pipeline.descent.history import Trace
+from pipeline.descent.rules import Modes, Relative, StopRule
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
-from pipeline.optimizers.base import Outset
-from pipeline.support.arrays import norms
-from pipeline.support.words import short
+from pipeline.optimizers.registry import DEPENDABLE
+from pipeline.problems.problem import TIGHT, Obstacle
+from pipeline.support.arrays import length
+from pipeline.support.kinds import MAX_STEPS
+from pipeline.support.parts import AUTO
+from pipeline.support.words import rounded_up, short
 
-ILL_CONDITIONED = 1e3
-STANDARDIZE = "standardize (data.standardize=true)"
+Overrides = dict[str, str]
 
-
-def for_diverged(run: Run, trace: Trace, steps: str) -> str:
-    grew = f"grew from {short(trace.curves.loss[0])} to {short(trace.curves.loss[-1])} in {steps}"
-    if trace.ending == Ending.OVERFLOW:
-        grew = f"or theta stopped being finite after {steps}"
-    return _above_limit(run) or f"the loss {grew} at lr {short(run.optimizer.lr)}; {_lower(run)}"
-
-
-def for_stalled(run: Run) -> str:
-    tighten = "lower stop.tol" if run.rule.is_relative else "use stop=relative"
-    cause = _slowness(run)
-    return _above_limit(run) or (f"{tighten}, and {cause}" if cause else tighten)
+USUAL_STEPS, MOST_STEPS = 20_000, 100_000  # the default budget, and the most that is advised before other changes
+THEORY_MARGIN, ESTIMATE_MARGIN = 1.2, 2
+# The condition numbers up to which the automatic settings converge in the usual budget.
+EASY_FOR_ADAPTIVE, EASY_FOR_MINI_BATCHES, EASY_FOR_DEPENDABLE = 500, 30, 1e9
+FIRST_L2, LEAST_L2 = 0.01, 1e-3
 
 
-def for_unfinished(run: Run, trace: Trace) -> str:
-    if cause := _above_limit(run) or (None if run.theory else _trouble(run, trace)):
-        return cause
-    needed = run.theory.predicted_steps if run.theory else _extrapolated_steps(run, trace)
-    if needed is not None and needed > trace.iterations:
-        goal = "full accuracy needs" if not run.rule.can_be_met else "the stop rule needs"
-        count = f"{round(needed, 2 - len(str(needed))):,}" if needed < 1e9 else short(needed, 2)
-        remedy = "raise stop.max_iter" if needed < 2 * trace.iterations else _faster(run)
-        return f"{goal} about {count} steps{'' if run.theory else ' or more'}; {remedy}"
-    at_floor = trace.curves.gap[-1] <= max(run.problem.gap_floor, 1e-20 * run.problem.loss_scale)
-    return "what is left is rounding, so raise stop.tol" if at_floor else _faster(run)
+def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
+    """`went_wrong` means that its rate or schedule would not do in any number of steps."""
+    problem = run.problem
+    if problem.optimum.loss is None:
+        standardized = _standardizing(run)
+        lacks_penalty = problem.l2 < LEAST_L2 and not (standardized and problem.convex) and problem.rows
+        return standardized | ({"model.l2": short(LEAST_L2)} if lacks_penalty else {}) | _dependable(run, trace)
+    flatness = problem.curvature(run.start) / problem.optimum.flattest
+    same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}
+    if same := same or _automatic(run, trace, flatness):
+        return same
+    if (condition := problem.standardized_condition) is not None:
+        flatness *= condition / problem.condition
+        if same := _automatic(run, trace, flatness, changed=True):
+            return _standardizing(run) | same
+    penalty = _more_l2(run) if flatness > EASY_FOR_DEPENDABLE else {}
+    return _standardizing(run) | penalty | _dependable(run, trace)
 
 
-def _trouble(run: Run, trace: Trace) -> str | None:
-    """Where more steps would not help."""
-    if run.optimizer.finds_its_rate:
-        return None
-    decays = trace.iterations // run.optimizer.decay_steps if run.optimizer.schedule == "step" else 0
-    if decays and run.optimizer.decay**decays < 1e-9:
-        return "the rate has decayed to nothing, so raise optimizer.decay_steps or stop.tol"
-    if trace.curves.loss[-1] > trace.curves.loss[0] + 1e-12 * run.problem.loss_scale:
-        return f"the loss ended above its start at lr {short(run.optimizer.lr)}; {_lower(run)}"
-    shrinking = _shrinking(trace)
-    rises = np.any(np.diff(trace.curves.loss[-max(trace.iterations // 4, 2) :]) > 1e-12 * run.problem.loss_scale)
-    # These two can hop between two points of the same loss for ever.
-    hops = run.optimizer.jitters and trace.curves.grad_norm[-1] < trace.curves.grad_norm[0] / 2
-    if (rises and shrinking > 0.5) or (hops and shrinking > 0.99):
-        decay = (
-            " or let it decay (optimizer.schedule=step)"
-            if run.optimizer.schedule == "constant"
-            else " or let it decay for longer"
-        )
-        return f"theta still jitters, so lower lr{decay}" + _and_standardize(run)
-    return None
+def past(run: Run, obstacle: Obstacle) -> Overrides:
+    if obstacle.is_saddle:
+        seed = int(np.random.default_rng(np.frombuffer(run.start, np.uint32)).integers(1, 100))  # another start's
+        penalty = {"model.l2": short(LEAST_L2)} if run.problem.is_bounded_below and not run.problem.l2 else {}
+        return {"init": "normal", "init.seed": str(seed)} | penalty | _dependable(run)
+    return with_more_penalty(run)
 
 
-def _above_limit(run: Run) -> str | None:
-    if run.theory is None or run.optimizer.lr < run.theory.stability_limit:
-        return None
-    limit = run.theory.stability_limit
-    digits = next((count for count in range(3, 12) if short(run.optimizer.lr, count) != short(limit, count)), 3)
-    place = "above" if run.optimizer.lr > limit else "at"
-    rate = short(run.optimizer.lr, max(digits, 6))
-    return f"lr {rate} is {place} the stability limit {short(limit, digits)}; {_lower(run)}"
+def with_more_penalty(run: Run) -> Overrides:
+    return _standardizing(run) | _more_l2(run) | _dependable(run)
 
 
-def _lower(run: Run) -> str:
-    return "lower it or use optimizer.lr=auto" + _and_standardize(run)
+def _linear(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
+    """For steps that are linear in the gradient, the steps needed at its own rate and at the safe one are known."""
+    optimizer, budget = run.optimizer, run.rule.max_iter
+    plans = []
+    for lr in dict.fromkeys([run.safe_rate] if went_wrong else [optimizer.lr, run.safe_rate]):
+        rule = run.rule if trace.ending != Ending.RULE and _stops_near(run, lr) else Relative(tol=TIGHT)
+        steps = _steps_needed(run, trace, lr, rule)
+        if steps <= max(MOST_STEPS, budget):
+            rate = {} if lr == optimizer.lr else {"optimizer.lr": AUTO}
+            constant = {} if optimizer.schedule == "constant" else {"optimizer.schedule": "constant"}
+            stop = _budget(run, steps) if rule is run.rule else _automatic_rule(run, steps)
+            plans.append((steps, rate | constant | stop))
+    plans = [(steps, plan) for steps, plan in plans if plan]
+    if len(plans) == 2 and plans[0][0] > max(2 * budget, 2 * plans[1][0]):  # its own rate is far too slow
+        return plans[1][1]
+    return plans[0][1] if plans else {}
 
 
-def _slowness(run: Run) -> str | None:
-    return _raise_rate(run, if_under=0.01) or _conditioning(run) or _raise_rate(run, if_under=0.5)
+def _modes(run: Run, lr: float) -> Modes:
+    """The flattest and the steepest direction, as if all the way to go lay along each."""
+    problem, recurrence = run.problem, run.optimizer.recurrence
+    assert recurrence is not None
+    curvatures = np.array([problem.optimum.flattest, min(problem.curvature(run.start), 1 / lr)])
+    way = length(run.start - problem.optimum.theta) if problem.optimum.theta is not None else np.inf
+    weights = np.full(2, problem.gradient_weights.max())
+    return Modes(curvatures, recurrence.shrinking(lr, curvatures), weights, curvatures * way)
 
 
-def _raise_rate(run: Run, if_under: float) -> str | None:
-    safe = run.optimizer.at_safe_rate(Outset(run.problem, run.start, run.rule.max_iter)).lr
-    if run.optimizer.finds_its_rate or run.optimizer.lr >= if_under * safe:
-        return None
-    needs_decay = run.optimizer.batch_size or run.optimizer.jitters
-    return "use optimizer.lr=auto, which starts higher and decays" if needs_decay else f"raise lr to {short(safe)}"
+def _steps_needed(run: Run, trace: Trace, lr: float, rule: StopRule) -> float:
+    changed = replace(run, optimizer=replace(run.optimizer, lr=lr, schedule="constant"), rule=rule)
+    if theory := changed.theory:
+        return np.inf if theory.predicted_steps is None else THEORY_MARGIN * theory.predicted_steps + 10
+    modes = _modes(run, lr)
+    # Far from the optimum the loss may be all but straight, and then each step covers the same ground.
+    approach = (modes.gradient[0] / modes.curvatures[0]) ** 2 / (lr * trace.curves.gap[0])
+    seen = extrapolated_steps(run, trace) if lr == run.optimizer.lr and rule is run.rule else None
+    return ESTIMATE_MARGIN * max(approach + modes.steps_until(rule.enough(run.problem, modes)), seen or 0)
 
 
-def _faster(run: Run) -> str:
-    return _slowness(run) or "raise stop.max_iter" + (f", or {_switch(run)}" if _switch(run) else "")
+def _stops_near(run: Run, lr: float) -> bool:
+    """Whether its own rule would be met, and not too early."""
+    problem, modes = run.problem, _modes(run, lr)
+    enough = np.ravel(run.rule.enough(problem, modes))[0]
+    gap = enough**2 / (2 * modes.curvatures[0])
+    reachable = (
+        run.rule.tol > problem.gap_floor
+        if not run.rule.watches_gradient
+        else enough * modes.weights[0] >= problem.gradient_rounding / 2
+    )
+    return run.has_automatic_rule or not run.rule.can_be_met or bool(reachable and gap < 1e-5 * problem.gap_scale)
 
 
-def _switch(run: Run) -> str | None:
-    if run.optimizer.name == "barzilai_borwein":
-        return None
-    return "switch to optimizer=barzilai_borwein" + (" on all rows" if run.optimizer.batch_size else "")
+def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -> Overrides:
+    """Its own optimizer with the automatic settings, where the problem is easy enough for them."""
+    optimizer, asked = run.optimizer, run.asked.optimizer
+    if optimizer.finds_its_rate or (optimizer.recurrence and not optimizer.batch_size and not changed):
+        return {}
+    far = run.problem.optimum.theta is None or trace.curves.gap[0] > 1e3 * run.problem.gap_scale
+    if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.batch_size else EASY_FOR_ADAPTIVE):
+        return {}
+    schedule = "step" if optimizer.jitters or optimizer.batch_size else "constant"
+    plan = {} if asked.lr == AUTO else {"optimizer.lr": AUTO}
+    plan |= {} if asked.schedule == schedule else {"optimizer.schedule": schedule}
+    plan |= {"optimizer.decay_steps": AUTO} if schedule == "step" and asked.decay_steps not in (None, AUTO) else {}
+    return plan | _automatic_rule(run, USUAL_STEPS)
 
 
-def _and_standardize(run: Run) -> str:
-    return f", and {STANDARDIZE}" if run.problem.needs_standardizing else ""
+def _dependable(run: Run, trace: Trace | None = None) -> Overrides:
+    if run.optimizer.name == DEPENDABLE:
+        used_up = trace is not None and trace.ending == Ending.BUDGET
+        return _automatic_rule(run, max(USUAL_STEPS, 5 * run.rule.max_iter if used_up else 0))
+    plan = {"optimizer": DEPENDABLE} | ({} if run.asked.optimizer.lr == AUTO else {"optimizer.lr": AUTO})
+    plan |= {"optimizer.batch_size": "null"} if run.optimizer.batch_size else {}
+    return plan | _automatic_rule(run, USUAL_STEPS)
 
 
-def _conditioning(run: Run) -> str | None:
-    condition = run.problem.condition
-    if condition < ILL_CONDITIONED or not run.problem.convex:
-        return None
-    remedy = STANDARDIZE if run.problem.needs_standardizing else _switch(run) if condition < 1e9 else None
-    return f"{remedy or 'use fewer features or set model.l2'}, as the condition number is {short(condition, 2)}"
+def _automatic_rule(run: Run, steps: float) -> Overrides:
+    if run.has_automatic_rule:
+        return _budget(run, steps)
+    if run.rule.is_relative and run.rule.can_be_met:
+        return {"stop.tol": AUTO} | _budget(run, steps)
+    # Choosing the group anew drops its other keys, so the budget is always named.
+    return {"stop": "relative", "stop.tol": AUTO, "stop.max_iter": _count(max(steps, USUAL_STEPS))}
 
 
-def _shrinking(trace: Trace) -> float:
-    """The longest gradient of the run's last quarter, over that of the quarter before."""
-    quarter = max(trace.iterations // 4, 1)
-    return float(trace.curves.grad_norm[-quarter:].max() / trace.curves.grad_norm[-2 * quarter : -quarter].max())
+def _budget(run: Run, steps: float) -> Overrides:
+    return {"stop.max_iter": _count(steps)} if steps > run.rule.max_iter and run.rule.max_iter < MAX_STEPS else {}
 
 
-def _extrapolated_steps(run: Run, trace: Trace) -> int | None:
-    """If the gradient went on shrinking as it did at the end."""
-    size, shrinking = trace.curves.grad_norm[-1], _shrinking(trace)
-    enough = run.rule.threshold(run.problem, trace.gradient[0])
-    if run.rule.is_relative:
-        size = norms(trace.gradient[-1] * run.problem.gradient_weights)
-    if run.rule.name == "loss_change" or not (0 < shrinking < 0.99 and 0 < enough < size):
-        return None
-    return trace.iterations + int(max(trace.iterations // 4, 1) * np.log(enough / size) / np.log(shrinking))
+def _count(steps: float) -> str:
+    return str(min(int(np.ceil(rounded_up(steps, 2))), MAX_STEPS))
+
+
+def _standardizing(run: Run) -> Overrides:
+    return {} if run.problem.standardized_condition is None else {"data.standardize": "true"}
+
+
+def _more_l2(run: Run) -> Overrides:
+    return {"model.l2": short(max(FIRST_L2, 10 * run.problem.l2))}

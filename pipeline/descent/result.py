@@ -7,10 +7,10 @@ import numpy as np
 
 from pipeline.descent.history import Trace, path_steps
 from pipeline.descent.run import Run
-from pipeline.descent.verdict import judge
+from pipeline.descent.verdict import disproves_optimum, judge
 from pipeline.support.arrays import Array
 
-ACCURACY_LEVELS = 10.0 ** -np.arange(1, 11)  # of the gap, as shares of the gap at theta = 0
+ACCURACY_LEVELS = 10.0 ** -np.arange(1, 11)  # of the gap, as shares of what the features have to explain
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class History:
     theta: Array
     gradient: Array
     gap: Array | None = None  # where an optimum is known
+    evals: Array | None = None  # the passes over the rows up to each step, where they are not one a step
 
     def arrays(self) -> dict[str, Array]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -49,12 +50,15 @@ class Result:
 
 def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     problem, optimum, curves = run.problem, run.problem.optimum, trace.curves
-    status, reason = judge(run, trace)
+    status, reason = judge(run, trace, scores)
     path, steps = problem.to_user(trace.theta), path_steps(trace.iterations, problem.size)
-    kept, gap = np.searchsorted(trace.steps, steps), None if optimum.loss is None else curves.gap
+    kept, loss = np.searchsorted(trace.steps, steps), curves.loss + problem.offset
+    disproved = disproves_optimum(run, trace)
+    gap = None if optimum.loss is None or disproved else curves.gap
+    evals = curves.gradient_evals if curves.gradient_evals[-1] != trace.iterations else None
     metrics = {
-        "final_loss": curves.loss[-1],
-        "final_gap": curves.gap[-1],
+        "final_loss": loss[-1],
+        **({} if gap is None else {"final_gap": gap[-1], "gap_scale": problem.gap_scale}),
         "iterations": trace.iterations,
         "converged": status == "converged",
         "grad_norm": curves.grad_norm[-1],
@@ -65,7 +69,9 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
         **(vars(run.theory) if run.theory else {}),
         **(scores if status != "diverged" else {}),
     }
-    reached = _reached(run, trace) if gap is not None and status != "diverged" else []
+    reached = (
+        [] if gap is None or status == "diverged" else costs_to_reach(gap, curves.gradient_evals, problem.gap_scale)
+    )
     if status == "converged":
         metrics["evals_to_converge"] = (
             reached[-1] if len(reached) == len(ACCURACY_LEVELS) else curves.gradient_evals[-1]
@@ -74,20 +80,12 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
         status,
         reason,
         dict(zip(problem.names, path[-1].tolist(), strict=True)),
-        None if optimum.theta is None else problem.to_user(optimum.theta).tolist(),
+        None if optimum.theta is None or gap is None else problem.to_user(optimum.theta).tolist(),
         {name: float(value) for name, value in metrics.items() if value is not None and np.isfinite(float(value))},
-        History(curves.loss, curves.grad_norm, steps, path[kept], trace.gradient[kept], gap),
+        History(loss, curves.grad_norm, steps, path[kept], trace.gradient[kept], gap, evals),
         path if run.whole_path else None,
         reached,
     )
-
-
-def _reached(run: Run, trace: Trace) -> list[int]:
-    assert run.problem.optimum.loss is not None
-    scale = float(run.problem.origin.loss) - run.problem.optimum.loss
-    if not scale > 1e-6 * run.problem.loss_scale:  # zero is already optimal
-        scale = run.problem.loss_scale or trace.curves.gap[0]
-    return costs_to_reach(trace.curves.gap, trace.curves.gradient_evals, scale)
 
 
 def costs_to_reach(gap: Array, evals: Array, scale: float) -> list[int]:

@@ -1,13 +1,27 @@
 """The stop rules. Each holds one measure of a step against a threshold."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.problems.problem import TIGHT, Point, Problem
-from pipeline.support.arrays import Array, norms
+from pipeline.support.arrays import Array, length, norms
 from pipeline.support.kinds import MAX_STEPS, NOT_NEGATIVE, Or, whole
 from pipeline.support.parts import AUTO, Part, key
+
+
+class Modes(NamedTuple):
+    """The eigendirections of a Hessian, along each of which theory lets a descent move alone."""
+
+    curvatures: Array
+    shrinking: Array  # minus the logarithm of what a step leaves of the error
+    weights: Array  # by which the gradient along it has no unit
+    gradient: Array  # its size at the start
+
+    def steps_until(self, enough: Array | float) -> float:
+        needed = np.log(np.maximum(self.gradient / enough, 1)) / self.shrinking
+        return float(np.max(needed, where=self.gradient > 0, initial=0))
 
 
 @dataclass(frozen=True)
@@ -17,7 +31,7 @@ class StopRule(Part):
     max_iter: int = key(whole(1, MAX_STEPS), "The most steps that a run takes")
     tol: float = key(Or(NOT_NEGATIVE, AUTO), "The rule's threshold")
 
-    can_be_met = True
+    can_be_met = watches_gradient = True
     is_relative = False  # its threshold has no unit, so stop.tol can be auto
 
     def threshold(self, problem: Problem, first_gradient: Array) -> float:
@@ -27,8 +41,8 @@ class StopRule(Part):
         """(runs, steps). The window begins with the step before these."""
         raise NotImplementedError
 
-    def enough(self, problem: Problem, gradient: Array, shrinking: Array) -> Array | float:
-        """For theory: how small a gradient's part along each eigendirection of the Hessian must get."""
+    def enough(self, problem: Problem, modes: Modes) -> Array | float:
+        """For theory: how small the gradient must get along each direction."""
         raise NotImplementedError
 
 
@@ -38,15 +52,13 @@ class Relative(StopRule):
     is_relative = True
 
     def threshold(self, problem: Problem, first_gradient: Array) -> float:
-        return problem.small_gradient(self.tol) or self.tol * float(norms(first_gradient * problem.gradient_weights))
+        return problem.small_gradient(self.tol) or self.tol * problem.steepness(first_gradient)
 
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
         return norms(window.gradient[:, 1:] * weights[:, None]) <= threshold
 
-    def enough(self, problem: Problem, gradient: Array, shrinking: Array) -> Array:
-        assert problem.hessian is not None
-        weights = np.linalg.norm(problem.hessian.vectors * problem.gradient_weights, axis=1)
-        return (problem.small_gradient(self.tol) or self.tol * np.linalg.norm(gradient * weights)) / weights
+    def enough(self, problem: Problem, modes: Modes) -> Array:
+        return (problem.small_gradient(self.tol) or self.tol * length(modes.gradient * modes.weights)) / modes.weights
 
 
 class Gradient(StopRule):
@@ -55,19 +67,20 @@ class Gradient(StopRule):
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
         return (norms(window.gradient[:, :-1]) < threshold) & (steps > 0)
 
-    def enough(self, problem: Problem, gradient: Array, shrinking: Array) -> float:
+    def enough(self, problem: Problem, modes: Modes) -> float:
         return self.tol
 
 
 class LossChange(StopRule):
     """An update changed the loss by at most tol."""
 
+    watches_gradient = False
+
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
         return (np.abs(np.diff(window.loss)) <= threshold) & (steps > 0)
 
-    def enough(self, problem: Problem, gradient: Array, shrinking: Array) -> Array:
-        assert problem.hessian is not None
-        return np.sqrt(2 * self.tol * problem.hessian.values / -np.expm1(-2 * shrinking))
+    def enough(self, problem: Problem, modes: Modes) -> Array:
+        return np.sqrt(2 * self.tol * modes.curvatures / -np.expm1(-2 * modes.shrinking))
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.descent.rules import StopRule
+from pipeline.descent.rules import Modes, StopRule
 from pipeline.descent.stacking import common_keys
-from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.base import Optimizer, Outset
 from pipeline.problems.problem import Problem
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots, norms
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,13 @@ class Theory:
     stability_limit: float
     best_lr: float | None
     predicted_steps: int | None  # to meet the stop rule; none above the limit
+
+
+class Asked(NamedTuple):
+    """What a remedy must know, so as not to advise what is set already."""
+
+    optimizer: Optimizer  # with auto where it stood
+    automatic_tol: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,12 +35,22 @@ class Run:
     start: Array
     optimizer: Optimizer
     rule: StopRule
+    asked: Asked
     whole_path: bool = False  # keep theta at every step, however long the run
 
     @property
     def kind(self) -> tuple[object, ...]:
         """Runs of one kind can advance together."""
         return self.problem.kind, common_keys(self.optimizer), type(self.rule), self.whole_path
+
+    @property
+    def has_automatic_rule(self) -> bool:
+        return self.rule.is_relative and self.rule.can_be_met and self.rule.tol == self.asked.automatic_tol
+
+    @cached_property
+    def safe_rate(self) -> float:
+        """What lr=auto would be."""
+        return self.optimizer.at_safe_rate(Outset(self.problem, self.start, self.rule.max_iter)).lr
 
     @cached_property
     def theory(self) -> Theory | None:
@@ -42,8 +60,12 @@ class Run:
             return None
         limit, steps = recurrence.stability_limit(hessian), np.inf
         if optimizer.lr < limit:  # until the last eigendirection's part of the gradient is small enough
-            shrinking = recurrence.shrinking(optimizer.lr, hessian)
-            parts = np.abs(hessian.values * (hessian.vectors @ (self.start - self.problem.optimum.theta)))
-            excess = np.maximum(parts / self.rule.enough(self.problem, parts, shrinking), 1)
-            steps = np.max(np.log(excess) / shrinking, where=parts > 0, initial=0)
+            error, shrinking = (
+                self.start - self.problem.optimum.theta,
+                recurrence.shrinking(optimizer.lr, hessian.values),
+            )
+            directions = hessian.directions(error)
+            parts = np.abs(hessian.values * dots(directions, error))
+            modes = Modes(hessian.values, shrinking, norms(directions * self.problem.gradient_weights), parts)
+            steps = modes.steps_until(self.rule.enough(self.problem, modes))
         return Theory(limit, recurrence.best_rate(hessian), int(np.ceil(steps)) if np.isfinite(steps) else None)

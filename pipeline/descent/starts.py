@@ -14,8 +14,8 @@ from pipeline.support.parts import Part, key
 class Start(Part):
     group = "init"
 
-    def theta_for(self, problem: Problem) -> Array:
-        """In the coordinates of the descent."""
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
+        """In the coordinates of the descent. The stream of `taken_seed` has made the data."""
         raise NotImplementedError
 
     def check(self, parameters: int, intercept: bool) -> None:
@@ -23,12 +23,12 @@ class Start(Part):
 
 
 class Zeros(Start):
-    def theta_for(self, problem: Problem) -> Array:
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return np.zeros(problem.size)
 
 
 class Ones(Start):
-    def theta_for(self, problem: Problem) -> Array:
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return np.ones(problem.size)
 
 
@@ -36,13 +36,17 @@ class Ones(Start):
 class Uniform(Start):
     seed: int = key(SEED, "Draws the start")
 
-    def theta_for(self, problem: Problem) -> Array:
-        return np.random.default_rng(self.seed).random(problem.size)
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
+        stream = np.random.default_rng(self.seed)
+        return self.draw(stream.spawn(1)[0] if self.seed == taken_seed else stream, problem.size)
+
+    def draw(self, stream: np.random.Generator, size: int) -> Array:
+        return stream.random(size)
 
 
 class Normal(Uniform):
-    def theta_for(self, problem: Problem) -> Array:
-        return np.random.default_rng(self.seed).standard_normal(problem.size)
+    def draw(self, stream: np.random.Generator, size: int) -> Array:
+        return stream.standard_normal(size)
 
 
 @dataclass(frozen=True)
@@ -52,7 +56,7 @@ class Given(Start):
         "The start, in the data's units, intercept first",
     )
 
-    def theta_for(self, problem: Problem) -> Array:
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return problem.from_user(np.array(self.theta))
 
     def check(self, parameters: int, intercept: bool) -> None:

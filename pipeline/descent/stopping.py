@@ -6,10 +6,10 @@ from enum import IntEnum
 import numpy as np
 
 from pipeline.descent.run import Run
-from pipeline.problems.problem import Point
+from pipeline.problems.problem import Point, Problem
 from pipeline.support.arrays import Array, norms
 
-# How many times its early size a loss must reach to count as blown up.
+# How many times its early size a loss must reach, on either side of zero, to count as blown up.
 BLOWN_UP = 1e12
 BLOWN_UP_IF_UNSTABLE = 1e3  # where theory says that it will never come back
 
@@ -27,7 +27,7 @@ class Watch:
 
     def __init__(self, runs: Sequence[Run], start: Point) -> None:
         self.max_iter = np.array([run.rule.max_iter for run in runs])
-        self.early_loss = np.maximum(np.abs(start.loss), [run.problem.loss_scale for run in runs])
+        self.early_loss = np.maximum(np.abs(start.loss), [_loss_size(run.problem) for run in runs])
         self._rule, self._normalizes = runs[0].rule, runs[0].optimizer.normalizes
         pairs = zip(runs, start.gradient, strict=True)
         self._threshold = np.array([[run.rule.threshold(run.problem, gradient)] for run, gradient in pairs])
@@ -41,9 +41,19 @@ class Watch:
             self.early_loss[runs] = np.maximum(self.early_loss[runs], loss[:, 0])
         endings = np.where(steps >= self.max_iter[runs, None], Ending.BUDGET, Ending.NONE)
         endings[self._rule.is_met(window, steps, self._weights[runs], self._threshold[runs])] = Ending.RULE
-        endings[loss > (self._growth * (self.early_loss + 1e-300))[runs, None]] = Ending.BLEW_UP
+        endings[np.abs(loss) > (self._growth * self.early_loss)[runs, None]] = Ending.BLEW_UP
         endings[~np.isfinite(loss + grad_norm + norms(window.theta[:, 1:]))] = Ending.OVERFLOW
         return endings
+
+
+def _loss_size(problem: Problem) -> float:
+    """It is not zero, although a loss may start there."""
+    return (
+        max(
+            problem.loss_scale, abs(float(np.nan_to_num(problem.origin.loss, posinf=0))), abs(problem.optimum.loss or 0)
+        )
+        or 1.0
+    )
 
 
 def _allowed_growth(run: Run) -> float:

@@ -1,92 +1,122 @@
 """A run's status, and one line on why, with the remedy."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
-from pipeline.descent import remedies
+from pipeline.descent import causes, remedies
+from pipeline.descent.accuracy import NEAR_THETA, Accuracy
 from pipeline.descent.history import Trace
+from pipeline.descent.probes import falls_without_bound, is_saddle
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
-from pipeline.support.arrays import norms
+from pipeline.problems.problem import Obstacle
 from pipeline.support.words import counted, short
 
-NEAR_PREDICTIONS, NEAR_THETA = 0.01, 0.05
-FLAT_BOTTOM = 1e-12  # a gap that is as good as none, as a share of the loss at theta = 0
 # Where no optimum is known: the share of its scale that the gradient must be under to count as flat,
 FLAT_BY_RULE = 1e-3  # when a stop rule agrees
 FLAT_ALONE = 1e-6
+DISPROOF = 1e4  # how many times its rounding a loss must be below the optimum's
+OVERFIT = 0.2  # how far the held-out score must be below the training rows'
 
 
-def judge(run: Run, trace: Trace) -> tuple[str, str]:
-    steps = counted(trace.iterations, "step")
+def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str]:
+    problem, steps = run.problem, counted(trace.iterations, "step")
+    if _is_unbounded(run, trace):
+        fell = f"the loss fell to {short(trace.curves.loss[-1])} in {steps}"
+        return "diverged", f"{fell}, and goes on falling without bound; this loss has no minimum to find that way"
     if trace.ending >= Ending.BLEW_UP or (trace.ending == Ending.BUDGET and _is_growing(run, trace)):
-        return "diverged", remedies.for_diverged(run, trace, steps)
-    if dead_end := run.problem.dead_end(trace.theta[-1], trace.curves.loss[-1]):
-        return "stalled", dead_end
-    if (trace.ending == Ending.RULE or not run.rule.can_be_met) and _is_near(run, trace):
-        return "converged", _how_converged(run, trace, steps)
-    if trace.ending == Ending.RULE:
-        return (
-            "stalled",
-            f"the stop rule was met after {steps}, {_distance(run, trace)}; {remedies.for_stalled(run)}",
-        )
-    return "max_iter", f"{_distance(run, trace)} after {steps}; {remedies.for_unfinished(run, trace)}"
+        return "diverged", _reason(causes.of_divergence(run, trace), remedies.to_converge(run, trace, went_wrong=True))
+    if disproves_optimum(run, trace):
+        below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
+        return "stalled", f"{below}, so it is not convex; take convex = True out of the plug-in"
+    if obstacle := problem.obstacle(trace.theta[-1], trace.curves.loss[-1]):
+        return "stalled", _reason(obstacle.cause, remedies.past(run, obstacle))
+    if problem.optimum.loss is None:
+        return _without_optimum(run, trace, scores, steps)
+    accuracy = Accuracy.of(run, trace)
+    # Under the automatic rule, the promise is half the digits of the tolerance.
+    kept_promise = run.has_automatic_rule and (accuracy.within(run.rule.tol**0.5) or _rests_at_bottom(run, accuracy))
+    if accuracy.is_near and (trace.ending == Ending.RULE or not run.rule.can_be_met or kept_promise):
+        return "converged", _how_converged(run, accuracy, steps)
+    return _unconverged(run, trace, str(accuracy), steps)
+
+
+def disproves_optimum(run: Run, trace: Trace) -> bool:
+    problem, lowest = run.problem, run.problem.optimum.loss
+    if lowest is None or problem.hessian:
+        return False
+    return bool(trace.curves.loss.min() < lowest - DISPROOF * problem.gap_floor)
+
+
+def _without_optimum(run: Run, trace: Trace, scores: Mapping[str, float], steps: str) -> tuple[str, str]:
+    problem, gradient = run.problem, f"the gradient norm is {short(trace.curves.grad_norm[-1], 2)}"
+    if problem.convex:  # a small gradient proves nothing, as its valley may be long and flat
+        return _unconverged(run, trace, f"no optimum could be certified, and {gradient}", steps)
+    share = FLAT_BY_RULE if trace.ending == Ending.RULE else FLAT_ALONE
+    flat = problem.small_gradient(share) or share * problem.steepness(trace.gradient[0])
+    if (trace.ending == Ending.RULE or not run.rule.can_be_met) and problem.steepness(trace.gradient[-1]) <= flat:
+        if is_saddle(problem, trace.end):
+            saddle = Obstacle(f"the gradient vanished in {steps}, but at a saddle", is_saddle=True)
+            return "stalled", _reason(saddle.cause, remedies.past(run, saddle))
+        return "converged", f"the gradient vanished in {steps}; no optimum is known, so this may be a local one"
+    for name, held_out in scores.items():
+        if name.startswith("test_") and (fitted := scores[name.removeprefix("test_")]) > held_out + OVERFIT:
+            cause = f"it overfits after {steps}: {name} is {held_out:.2f}, against {fitted:.2f} on the training rows"
+            return _status(trace), _reason(cause, remedies.with_more_penalty(run))
+    return _unconverged(run, trace, f"with no optimum known, {gradient}", steps)
+
+
+def _unconverged(run: Run, trace: Trace, distance: str, steps: str) -> tuple[str, str]:
+    ending = (
+        f"the stop rule was met after {steps}, {distance}"
+        if trace.ending == Ending.RULE
+        else f"{distance} after {steps}"
+    )
+    trouble = causes.of_trouble(run, trace)
+    remedy = remedies.to_converge(run, trace, went_wrong=bool(trouble))
+    return _status(trace), _reason("; ".join(filter(None, [ending, trouble or causes.of_slowness(run, trace)])), remedy)
+
+
+def _status(trace: Trace) -> str:
+    return "stalled" if trace.ending == Ending.RULE else "max_iter"
+
+
+def _reason(cause: str, remedy: remedies.Overrides) -> str:
+    return f"{cause}; try {' '.join(f'{key}={value}' for key, value in remedy.items())}" if remedy else cause
+
+
+def _rests_at_bottom(run: Run, accuracy: Accuracy) -> bool:
+    return accuracy.at_bottom and accuracy.gap <= run.rule.tol
+
+
+def _how_converged(run: Run, accuracy: Accuracy, steps: str) -> str:
+    if run.problem.optimum.theta is None:
+        return f"no loss left after {steps}; the classes are separable, so only model.l2 makes theta unique"
+    if not accuracy.within(NEAR_THETA):
+        return f"at the optimum's loss after {steps}; the loss is flat there, so other thetas do as well"
+    note = "; the columns do not determine theta uniquely" if run.problem.is_undetermined else ""
+    return f"{accuracy} after {steps}{note}"
+
+
+def _is_unbounded(run: Run, trace: Trace) -> bool:
+    problem, loss = run.problem, trace.curves.loss
+    has_minimum = problem.optimum.loss is not None and not disproves_optimum(run, trace)
+    if problem.is_bounded_below or has_minimum or loss[-1] >= loss[0]:
+        return False
+    if problem.optimum.is_unbounded or trace.ending >= Ending.BLEW_UP:
+        return True
+    return falls_without_bound(problem, trace.end, trace.theta[len(trace.theta) // 2 - 1])
 
 
 def _is_growing(run: Run, trace: Trace) -> bool:
     """For a run that used its budget without blowing up."""
+    loss, gap = trace.curves.loss, trace.curves.gap
     if run.theory is not None:
-        rising = trace.curves.gap[-1] > max(trace.curves.gap[-2], trace.curves.gap[:-1].min() * 1.000001)
-        return bool(run.optimizer.lr > run.theory.stability_limit and rising)
-    if trace.iterations < 4 or run.optimizer.normalizes or trace.curves.loss[-1] <= trace.curves.loss[0]:
+        return bool(run.optimizer.lr > run.theory.stability_limit and gap[-1] > max(gap[-2], gap[:-1].min() * 1.000001))
+    if trace.iterations < 4 or run.optimizer.normalizes or loss[-1] <= loss[0]:
         return False
-    rises = np.diff(trace.curves.loss[-max(trace.iterations // 4, 4) :])
-    peaks = np.array([part.max() for part in np.array_split(trace.curves.loss[1:], 4)])
+    rises = np.diff(loss[-max(trace.iterations // 4, 4) :])
+    peaks = np.array([part.max() for part in np.array_split(loss[1:], 4)])
     ever_faster = rises[0] > 0 and np.all(np.diff(rises) > 0)
-    return bool(
-        ever_faster
-        or (np.all(peaks[1:] > 1.5 * np.abs(peaks[:-1])) and trace.curves.loss[-1] > 10 * abs(trace.curves.loss[0]))
-    )
-
-
-def _is_near(run: Run, trace: Trace) -> bool:
-    problem, optimum = run.problem, run.problem.optimum
-    if optimum.loss is not None:
-        gap = (trace.curves.loss[-1] - optimum.loss) / (problem.loss_scale or 1.0)
-        if optimum.theta is None:
-            return bool(gap <= NEAR_PREDICTIONS**2)
-        if not problem.hessian and gap <= FLAT_BOTTOM:
-            return True  # a piecewise loss can have a flat bottom, all of it optimal
-        predictions, weights = problem.errors(trace.theta[-1], run.start)
-        return predictions <= NEAR_PREDICTIONS and weights <= NEAR_THETA
-    first, last = norms(trace.gradient[[0, -1]] * run.problem.gradient_weights)
-    share = FLAT_BY_RULE if trace.ending == Ending.RULE else FLAT_ALONE
-    return bool(last <= (run.problem.small_gradient(share) or share * first))
-
-
-def _how_converged(run: Run, trace: Trace, steps: str) -> str:
-    if run.problem.optimum.loss is not None and run.problem.optimum.theta is None:
-        return f"no loss left after {steps}; the classes are separable, so only model.l2 makes theta unique"
-    if run.problem.optimum.loss is None:
-        return f"the gradient vanished in {steps}; no optimum is known, so this may be a local one"
-    if (error := _error(run, trace)) > NEAR_THETA:
-        return f"at the optimum's loss after {steps}; the loss is flat there, so theta is not unique"
-    note = "; the columns do not determine theta uniquely" if run.problem.is_undetermined else ""
-    return f"{_off_by(error)} after {steps}{note}"
-
-
-def _distance(run: Run, trace: Trace) -> str:
-    if run.problem.optimum.loss is None:
-        return f"with no optimum known, the gradient norm is {short(trace.curves.grad_norm[-1], 2)}"
-    if run.problem.optimum.theta is None:
-        return f"the loss is {short(trace.curves.loss[-1], 2)} where 0 is possible"
-    return _off_by(_error(run, trace))
-
-
-def _error(run: Run, trace: Trace) -> float:
-    return max(run.problem.errors(trace.theta[-1], run.start))
-
-
-def _off_by(error: float) -> str:
-    if error < 1e-4:
-        return f"within {short(max(error, 1e-16), 1)} of the optimum"
-    return f"{short(100 * error, 3 if error > 0.1 else 2)}% off the optimum" if error < 10 else "far from the optimum"
+    return bool(ever_faster or (np.all(peaks[1:] > 1.5 * np.abs(peaks[:-1])) and loss[-1] > 10 * abs(loss[0])))

@@ -56,7 +56,7 @@ def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
 
     def loss(theta: Array) -> Array:
         with np.errstate(all="ignore"):
-            return fit().objective.take(np.zeros(len(theta), int)).at(fit().from_user(theta)).loss
+            return fit().objective.take(np.zeros(len(theta), int)).at(fit().from_user(theta)).loss + fit().offset
 
     return Scene(
         x=dataset.x[rows],

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.descent.rules import StopRule
-from pipeline.descent.run import Run
+from pipeline.descent.run import Asked, Run
 from pipeline.jobs.job import Job
 from pipeline.optimizers.base import Optimizer, Outset
 from pipeline.problems.loss import Loss
@@ -31,21 +31,22 @@ def rule_for(job: Job) -> StopRule:
         return job.stop
     if not job.stop.is_relative:
         raise GdsweepError(f"stop={job.stop.name} needs a number for stop.tol; auto is for stop=relative.")
-    return replace(
-        job.stop, tol=job.optimizer.mini_batch_tolerance if job.optimizer.batch_size else job.model.tolerance
-    )
+    return replace(job.stop, tol=_tolerance(job))
 
 
 def sample_for(model: Loss, source: Source, dataset: Dataset) -> Sample:
     sample = Sample.of(model, source, dataset)
-    return replace(sample, loss=_resolved(sample.loss, sample.design))
+    return replace(sample, loss=_resolved(sample.loss, sample.design).adapted_to(sample.design))
 
 
 def run_for(job: Job, problem: Problem, whole_path: bool = False) -> Run:
-    start = job.init.theta_for(problem)
-    return Run(
-        problem, start, _resolved(job.optimizer, Outset(problem, start, job.stop.max_iter)), job.stop, whole_path
-    )
+    start = job.init.theta_for(problem, job.data.taken_seed)
+    optimizer = _resolved(job.optimizer, Outset(problem, start, job.stop.max_iter))
+    return Run(problem, start, optimizer, job.stop, Asked(job.optimizer, _tolerance(job)), whole_path)
+
+
+def _tolerance(job: Job) -> float:
+    return job.optimizer.mini_batch_tolerance if job.optimizer.batch_size else job.model.tolerance
 
 
 def _resolved(part: P, facts: Any) -> P:

@@ -33,6 +33,11 @@ OPTIONS: dict[str, Mapping[str, type[Part]]] = {
 PLUGIN_PARTS: dict[str, type[Part]] = {"data": PluginSource, "model": PluginLoss, "optimizer": PluginOptimizer}
 _PARTS: list[type[Part]] = [*(part for parts in OPTIONS.values() for part in parts.values()), *LAUNCH_PARTS]
 KEYS: dict[str, Key] = {part.full_name(name): key for part in _PARTS for name, key in part.declared_keys().items()}
+OTHER_NAMES = {  # what other libraries call our keys
+    "lr": ("learning_rate", "alpha", "step_size"),
+    "max_iter": ("iterations", "epochs", "steps"),
+    "l2": ("weight_decay", "weightdecay", "l2_decay", "wd", "ridge", "lambda"),
+}
 
 
 def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
@@ -84,7 +89,7 @@ def _class_of(group: str, values: Settings) -> Any:
 def unknown_key(key: str, also: Settings | None = None) -> GdsweepError:
     known = [*KEYS, *GROUPS, "experiment", *(also or {})]
     group, _, last = key.rpartition(".")
-    alias = {"learning_rate": "lr", "alpha": "lr", "iterations": "max_iter", "epochs": "max_iter"}.get(last, last)
+    alias = next((ours for ours, theirs in OTHER_NAMES.items() if last in theirs), last)
     elsewhere = [name for name in KEYS if name.endswith(f".{alias}")]
     hint = f" Did you mean {' or '.join(elsewhere)}?" if elsewhere else did_you_mean(key, known)
     siblings = [name.partition(".")[2] for name in known if group and name.startswith(f"{group}.")]

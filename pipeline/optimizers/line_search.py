@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.optimizers.base import Optimizer
 from pipeline.optimizers.oracle import Oracle
 from pipeline.problems.problem import Point
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots
 from pipeline.support.kinds import INNER_FRACTION, Number
 from pipeline.support.parts import key
 
@@ -41,21 +41,19 @@ class LineSearch(Optimizer):
 
     def step(self, oracle: Oracle, point: Point, state: Search, lr: Array) -> tuple[Point, Search]:
         """Shrink the length t until loss(theta - t g) <= ceiling - armijo t |g|^2."""
-        lengths, slope = state.length.copy(), np.vecdot(point.gradient, point.gradient)
+        lengths, slope = state.length.copy(), dots(point.gradient, point.gradient)
         armijo, shrink, ceiling = np.ravel(self.armijo), np.ravel(self.shrink), state.recent.max(axis=1)
         noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
         found, runs = Point(*(values.copy() for values in point)), np.arange(len(lengths))
-        oracle.charge(runs)
         for _ in range(MAX_TRIALS):
             trial = oracle.trial(point.theta[runs] - lengths[runs, None] * point.gradient[runs], runs)
             # Where the loss is too flat to tell, the slope can: the same test, for a quadratic (Hager and Zhang).
             flat = np.abs(trial.loss - ceiling[runs]) <= noise[runs]
             accepted = np.where(
                 flat,
-                np.vecdot(trial.gradient, point.gradient[runs]) >= (2 * armijo[runs] - 1) * slope[runs],
+                dots(trial.gradient, point.gradient[runs]) >= (2 * armijo[runs] - 1) * slope[runs],
                 trial.loss <= (ceiling - armijo * lengths * slope)[runs],
             )
-            oracle.charge(runs[flat & ~accepted])
             for values, tried in zip(found, trial, strict=True):
                 values[runs[accepted]] = tried[accepted]
             runs = runs[~accepted]
@@ -80,6 +78,6 @@ class BarzilaiBorwein(LineSearch):
 
     def next_length(self, length: Array, point: Point, found: Point) -> Array:
         moved = found.theta - point.theta
-        secant = np.vecdot(moved, moved) / np.vecdot(moved, found.gradient - point.gradient)
+        secant = dots(moved, moved) / dots(moved, found.gradient - point.gradient)
         # Where the loss is straight or bends down, the formula says nothing: go further.
         return np.where((secant > 0) & (secant < np.inf), secant, np.minimum(2 * length, LONGEST))

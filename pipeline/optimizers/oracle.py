@@ -12,8 +12,8 @@ from pipeline.support.arrays import Array
 class Cost(NamedTuple):
     """Of each run so far."""
 
-    gradient_evals: Array
-    loss_evals: Array
+    gradient_evals: Array  # passes over the rows
+    loss_evals: Array  # those among them that were trials of a line search
 
 
 class Oracle:
@@ -31,14 +31,10 @@ class Oracle:
         return self._objective.at(theta)
 
     def trial(self, theta: Array, runs: Array) -> Point:
-        """The same for some of the runs, for one loss each. Using a trial's gradient must be charged."""
-        self._loss_evals = self._loss_evals.copy()
-        self._loss_evals[runs] += 1
+        """The same for some of the runs. It is a pass over the rows like any other, and is also counted apart."""
+        asked = np.bincount(runs, minlength=len(self._loss_evals))
+        self._gradient_evals, self._loss_evals = self._gradient_evals + asked, self._loss_evals + asked
         return (self._objective if len(runs) == len(self._loss_evals) else self._objective.take(runs)).at(theta)
-
-    def charge(self, runs: Array) -> None:
-        self._gradient_evals = self._gradient_evals.copy()
-        self._gradient_evals[runs] += 1
 
     def epoch(self, batch_size: int) -> Iterator[Callable[[Array], Array]]:
         """The gradient on each mini-batch of a shuffled pass over the rows, which costs one gradient in all."""

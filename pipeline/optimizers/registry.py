@@ -15,3 +15,4 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "backtracking": Backtracking,
     "barzilai_borwein": BarzilaiBorwein,
 }
+DEPENDABLE = "barzilai_borwein"  # what remedies fall back on

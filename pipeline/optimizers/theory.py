@@ -20,9 +20,9 @@ class Recurrence:
     def best_rate(self, hessian: Spectrum) -> float | None:
         return None if self.looks_ahead else self.stability_limit(hessian) / (1 + 1 / hessian.condition)
 
-    def shrinking(self, lr: float, hessian: Spectrum) -> Array:
+    def shrinking(self, lr: float, curvatures: Array) -> Array:
         """For each eigendirection, minus the logarithm of the factor by which a step shrinks its error."""
-        momentum, pull = self.momentum, lr * hessian.values
+        momentum, pull = self.momentum, lr * curvatures
         # The factor is the larger root of z^2 - b z + c.
         b, c = 1 + momentum - pull, np.full_like(pull, momentum)
         if self.looks_ahead:

@@ -6,18 +6,27 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
+from pipeline.problems.optimum import Solution
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
-from pipeline.problems.separation import SURE_MARGIN, separable
-from pipeline.support.arrays import Array
+from pipeline.problems.separation import SURE_MARGIN, margins, partial_separation
+from pipeline.support.arrays import Array, dots
+from pipeline.support.words import listed
 
 LARGEST_EXPONENT = 700.0  # exp overflows a little above it
-SEPARABLE = "the classes are separable, so no finite optimum exists; set model.l2, such as 0.01"
+SEPARABLE = "the classes are separable, so no finite optimum exists"
+NAMED = 1e-4  # a column's share of a separating direction, from which it is named
 
 
 def softmax(scores: Array) -> Array:
     weights = np.exp(scores - scores.max(axis=1, keepdims=True))
     return weights / weights.sum(axis=1, keepdims=True)
+
+
+def log_shares(y: Array) -> Array:
+    """The scores that give each class its share of the rows. They sum to zero."""
+    logarithms = np.log(np.bincount(y.astype(int)))
+    return logarithms - logarithms.mean()
 
 
 def cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
@@ -36,15 +45,30 @@ class Probabilistic(Loss):
 
     takes_values = False
 
-    def margins(self, design: Design) -> Array:
-        """M such that M @ theta > 0 gets every row right."""
+    def against_last(self, layer: Array) -> Array:
+        """Each class's weights but the last, less the last's."""
         raise NotImplementedError
 
-    def irregular_optimum(self, problem: Problem, design: Design, lowest: Array) -> Optimum | None:
-        # A quick test spares most data the search for a separating direction.
-        scores = (rows.forward(self.first_layer(lowest, design.p)[None]) for rows in design.blocks)
-        has_sure_rows = any(np.abs(block).max() > SURE_MARGIN / 2 for block in scores)
-        return Optimum(endless=SEPARABLE) if has_sure_rows and separable(self.margins(design), lowest) else None
+    def class_numbers(self, y: Array) -> Array:
+        return y.astype(int)
+
+    def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
+        weights = self.against_last(self.first_layer(solution.point.theta, design.p))
+        blocks = [(rows.columns.T, self.class_numbers(rows.y)) for rows in design.blocks]
+        fitted = margins(blocks, weights)
+        if fitted.min() > 0:
+            return Optimum(endless=SEPARABLE)
+        if not np.any(np.isfinite(fitted) & (fitted > SURE_MARGIN)):
+            return None
+        whitening = design.spectrum.whitening
+        if not (found := partial_separation([(x @ whitening, y) for x, y in blocks], fitted)):
+            return None
+        sizes = np.abs(found.direction @ whitening.T).max(axis=0) * design.column_sizes
+        columns = [
+            design.names[at] for at in np.argsort(-sizes) if sizes[at] > NAMED * sizes.max() and at >= design.intercept
+        ]
+        some = f"{found.rows:,} of {design.n:,} rows are told apart for certain by {listed(columns)}"
+        return Optimum(endless=f"the classes are partly separable: {some}, so no finite optimum exists")
 
 
 class Logistic(Probabilistic):
@@ -71,8 +95,14 @@ class Logistic(Probabilistic):
         scores = rows.forward(theta)
         return softmax(np.stack([np.zeros_like(scores), scores], axis=1))
 
-    def margins(self, design: Design) -> Array:
-        return design.x * design.y[:, None]
+    def constant(self, y: Array) -> float:
+        return float(np.log(np.mean(y > 0) / np.mean(y < 0)))
+
+    def against_last(self, layer: Array) -> Array:
+        return -layer
+
+    def class_numbers(self, y: Array) -> Array:
+        return (y > 0).astype(int)
 
 
 class SquaredHinge(Loss):
@@ -82,10 +112,13 @@ class SquaredHinge(Loss):
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         shortfall = np.maximum(1 - rows.forward(theta) * rows.y, 0)
-        return np.vecdot(shortfall, shortfall), rows.backward(shortfall * (-2 * rows.y))
+        return dots(shortfall, shortfall), rows.backward(shortfall * (-2 * rows.y))
 
-    def irregular_optimum(self, problem: Problem, design: Design, lowest: Array) -> Optimum | None:
-        separated = problem.at(lowest).loss * design.n < 1  # less than one row on the wrong side costs
+    def constant(self, y: Array) -> float:
+        return float(y.mean())
+
+    def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
+        separated = solution.point.loss * design.n < 1  # less than one row on the wrong side costs
         return Optimum(loss=0.0) if separated else None
 
 
@@ -114,11 +147,11 @@ class Softmax(Probabilistic):
     def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
         return [f"{label}/{column}" for label in classes for column in columns]
 
-    def margins(self, design: Design) -> Array:
-        identity = np.eye(self.classes)
-        rows, rivals = np.nonzero(design.y[:, None] != np.arange(self.classes))
-        contrasts = identity[design.y[rows].astype(int)] - identity[rivals]
-        return (contrasts[:, :, None] * design.x[rows, None, :]).reshape(len(rows), -1)
+    def constant(self, y: Array) -> Array:
+        return log_shares(y)
+
+    def against_last(self, layer: Array) -> Array:
+        return layer[:-1] - layer[-1]
 
     def _scores(self, theta: Array, rows: Rows) -> Array:
         return rows.forward(theta.reshape(len(theta), self.classes, -1))

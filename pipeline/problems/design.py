@@ -1,12 +1,16 @@
 """The data as the descent sees it: standardized, with a column of ones, in blocks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from pipeline.problems.rows import BLOCK, Rows, in_parallel, split
+from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array
+
+LAST_BITS, DROWNED = 1e-15, 1e-10  # a column's range, as a share of its size
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +61,8 @@ class Scaling:
 
 
 class Design:
-    def __init__(self, x: Array, y: Array, intercept: bool, standardize: bool) -> None:
-        self.intercept = intercept
+    def __init__(self, x: Array, y: Array, names: Sequence[str], intercept: bool, standardize: bool) -> None:
+        self.names, self.intercept = names, intercept
         self.standardized = standardize
         self.scaling = Scaling.standard(x, intercept) if standardize else Scaling.identity(x.shape[1], intercept)
         self.n, self.p = len(x), x.shape[1] + intercept
@@ -109,14 +113,24 @@ class Design:
         return float(np.sqrt(np.mean(np.square(self.y))))
 
     @cached_property
-    def y_spread(self) -> float:
-        """What the features have to explain: y's size, less the mean where there is an intercept."""
-        return float(self.y.std()) if self.intercept and self.y.min() < self.y.max() else self.y_size
+    def spectrum(self) -> Spectrum:
+        return Spectrum.of(self.root)
 
     @cached_property
-    def y_typical(self) -> float:
-        """The same, in a way that outliers cannot inflate."""
-        return float(np.median(np.abs(self.y - self.intercept * np.median(self.y)))) or self.y_spread
+    def standardized_root(self) -> Array:
+        """The root that standardizing would give, without the intercept, which it makes independent of the rest."""
+        centred = self.root[
+            int(self.intercept) :, int(self.intercept) :
+        ]  # past its first row, the triangle has no means
+        sizes = np.linalg.norm(centred, axis=0)
+        return centred / np.where(sizes > 0, sizes, 1.0)
+
+    @cached_property
+    def has_drowned_column(self) -> bool:
+        """Whether some column varies so little beside its size that a factorization may take it for constant."""
+        low = np.min([rows.columns.min(axis=1) for rows in self.blocks], axis=0)
+        high = np.max([rows.columns.max(axis=1) for rows in self.blocks], axis=0)
+        return bool(np.any((high - low > LAST_BITS * np.abs(high)) & (high - low < DROWNED * np.abs(high))))
 
     @cached_property
     def longest_row(self) -> float:

@@ -1,28 +1,31 @@
 """The problem of fitting rows of data, with a loss and a penalty."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pipeline.problems.objective import MeanLoss, blocks_for
-from pipeline.problems.optimum import minimize
+from pipeline.problems.optimum import Coordinates, Solution, minimize
 from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import TIGHT, Optimum, Problem
-from pipeline.problems.rows import Rows, split, total
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Obstacle, Optimum, Point, Problem
+from pipeline.problems.rows import Rows, total
 from pipeline.problems.sample import Sample
 from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots, length, norms
 
 EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
-UNEVEN_COLUMNS = 4  # how many times larger than another a column must be for standardizing to help
+BOTTOMLESS = 1e12  # how many times its scales below zero the solver must get
+WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
 
 
 class Fit(Problem):
     def __init__(self, sample: Sample, penalty: Penalty) -> None:
         self.sample, self.penalty, self.loss, self.design = sample, penalty, sample.loss, sample.design
         self.names, self.rows, self.convex = sample.names, sample.design.n, sample.loss.convex
+        self.is_bounded_below, self.offset = not self.loss.is_foreign, self.loss.offset(self.design)
 
     @classmethod
     def together(cls, problems: Sequence[Self]) -> MeanLoss:
@@ -40,25 +43,40 @@ class Fit(Problem):
         return np.concatenate([first_layer, np.ones(self.size - len(first_layer))])
 
     @cached_property
-    def gradient_scale(self) -> float:
-        """The size of the terms that the weighted gradient sums, at theta = 0."""
-        if np.isnan(self.loss.curvature):
-            return super().gradient_scale
-        return float(np.sqrt(2 * self.loss.curvature * self.loss_scale))
+    def baseline(self) -> Point:
+        if not self.design.intercept:
+            return self.origin
+        guess = self.at(self.loss.without_features(self.design))
+        if self.loss.quadratic or not (self.convex or self.loss.is_foreign):
+            return guess
+        with suppress(Exception):  # a user's loss may raise where none of its runs would go
+            intercepts = Coordinates(np.eye(self.design.p, 1) / np.sqrt(self._row_curvature), np.empty(0))
+            solution = self._minimize(guess, intercepts, abs(float(guess.loss)))
+            guess = solution.point if solution.is_certified else guess
+        return guess
 
-    def small_gradient(self, tol: float) -> float:
-        """The target's mean only counts where it sets the rounding."""
-        share = 1.0 if self.loss.classes or not self.design.y_size else self.design.y_spread / self.design.y_size
-        return self.gradient_scale * max(tol * share, min(tol, TIGHT))
+    @cached_property
+    def gradient_scale(self) -> float:
+        """The size of the terms that the weighted gradient sums, at the baseline."""
+        return super().gradient_scale if np.isnan(self.loss.curvature) else self.loss.typical_slope(self.loss_scale)
+
+    @cached_property
+    def gradient_rounding(self) -> float:
+        """A large intercept leaves the scores few digits."""
+        return max(
+            super().gradient_rounding, ROUNDING * np.nan_to_num(self.loss.curvature) * length(self.baseline.theta)
+        )
 
     @cached_property
     def spectrum(self) -> Spectrum:
         """Of the Hessian for least squares, and of a bound on it for the other linear models."""
-        return Spectrum.of(self.penalty.below(self.design.root * np.sqrt(self._row_curvature), self.design.intercept))
+        if not self.penalty:
+            return self.design.spectrum.times(self._row_curvature)
+        return self.penalty.spectrum(self.design.root * np.sqrt(self._row_curvature), self.design.intercept)
 
     @property
     def hessian(self) -> Spectrum | None:
-        return self.spectrum if self.loss.quadratic else None
+        return self.spectrum if self.loss.quadratic and not self._loses_a_column else None
 
     @property
     def condition(self) -> float:
@@ -82,27 +100,40 @@ class Fit(Problem):
 
     @cached_property
     def optimum(self) -> Optimum:
-        if not self.convex:
+        if not self.convex or self._loses_a_column:
             return Optimum()
         if self.loss.quadratic:
-            target = np.zeros(len(self.spectrum.matrix))
-            target[: len(self.design.root)] = self.design.triangle[:, -1] / np.sqrt(self.rows)
-            theta, solved = self.spectrum.solve(target), True
-        else:
-            theta, solved = minimize(self, self.spectrum.whitening)
-        if not self.penalty and (irregular := self.loss.irregular_optimum(self, self.design, theta)):
-            return irregular
-        return Optimum(theta, float(self.at(theta).loss)) if solved else Optimum()
+            theta = self.spectrum.solve(self.design.triangle[:, -1] / np.sqrt(self.rows))
+            return Optimum(
+                theta, float(self.at(theta).loss), doubt=self._rounding_of(theta), flattest=self.spectrum.smallest
+            )
+        for coordinates in self._coordinates():
+            solution = self._minimize(self.baseline, coordinates, self.loss_scale)
+            if solution.point.loss < -BOTTOMLESS * (self.loss_scale + abs(self.origin.loss) + self.gradient_scale):
+                return Optimum(is_unbounded=True)
+            if not self.penalty and (irregular := self.loss.irregular_optimum(self, self.design, solution)):
+                return irregular
+            if solution.is_certified:
+                theta, flattest = solution.point.theta, solution.flattest * self.spectrum.smallest
+                return Optimum(
+                    theta,
+                    float(solution.point.loss),
+                    doubt=solution.doubt + self._rounding_of(theta),
+                    flattest=flattest,
+                )
+        return Optimum()
 
     @cached_property
     def gap_floor(self) -> float:
-        return EXACT_GAP_FLOOR * (self.loss_scale or 1.0) if self.loss.quadratic else super().gap_floor
+        return EXACT_GAP_FLOOR * (abs(float(self.origin.loss)) or 1.0) if self.loss.quadratic else super().gap_floor
 
     def gaps(self, theta: Array, loss: Array) -> Array:
         """For least squares they come from theta, and so keep their digits long after the loss has none left."""
-        if not self.loss.quadratic:
+        if not self.hessian:
             return super().gaps(theta, loss)
-        (gaps,) = total(_half_square, (theta - self.optimum.theta).reshape(loss.size, -1), self._hessian_root)
+        errors = (theta - self.optimum.theta).reshape(loss.size, -1)
+        (squares,) = total(_squared_image, errors, self.design.reduced)
+        gaps = squares / (2 * self.rows) + self.penalty.of(errors[:, int(self.design.intercept) :])
         return np.maximum(gaps.reshape(loss.shape), self.gap_floor)
 
     def errors(self, theta: Array, start: Array) -> tuple[float, float]:
@@ -110,27 +141,36 @@ class Fit(Problem):
         assert self.optimum.theta is not None
         best, error = self._comparable(self.optimum.theta), self._comparable(theta - self.optimum.theta)
         slopes = slice(int(design.intercept), None)
-        # Past its first row, the triangle sees the columns with their means taken out.
-        spread = _length(best @ design.root[slopes].T)
-        # The floor for a zero optimum. Only where the target is all zero can the start set it.
-        floor = 1e-3 * (design.y_typical or _length(self._first_layer(start) @ design.root.T)) or 1e-300
+        spread = length(best @ design.root[slopes].T)  # past its first row, the triangle has no means
+        floor = (
+            self._least_yardstick
+            or np.sqrt(NOTHING_EXPLAINED) * length(self._first_layer(start) @ design.root.T)
+            or 1e-300
+        )
         best, weighted = best * design.column_sizes, error * design.column_sizes
-        return _length(error @ design.root.T) / max(spread, floor), max(
-            _length(weighted) / max(_length(best), floor),
-            _length(weighted[:, slopes]) / max(_length(best[:, slopes]), floor),  # a large intercept hides nothing
+        return length(error @ design.root.T) / max(spread, floor), max(
+            length(weighted) / max(length(best), floor),
+            length(weighted[:, slopes]) / max(length(best[:, slopes]), floor),  # a large intercept hides nothing
         )
 
-    def dead_end(self, theta: Array, loss: float) -> str:
-        return self.optimum.endless or self.loss.dead_end(self.design, self.penalty, theta, loss)
+    def obstacle(self, theta: Array, loss: float) -> Obstacle | None:
+        return super().obstacle(theta, loss) or self.loss.obstacle(self.design, self.penalty, theta, loss)
 
-    @cached_property
+    @property
     def is_undetermined(self) -> bool:
-        return self.spectrum.undetermined
+        return self.spectrum.undetermined and not self.loss.is_foreign
 
     @cached_property
-    def needs_standardizing(self) -> bool:
-        sizes = self.design.column_sizes
-        return not self.design.standardized and bool(sizes.max() > UNEVEN_COLUMNS * sizes.min())
+    def standardized_condition(self) -> float | None:
+        if self.design.standardized or (self.condition < WORTH_STANDARDIZING and not self._loses_a_column):
+            return None
+        spectrum = self.penalty.spectrum(self.design.standardized_root * np.sqrt(self._row_curvature), intercept=False)
+        helps = self._loses_a_column or WORTH_STANDARDIZING * spectrum.condition <= self.condition
+        return spectrum.condition if helps else None
+
+    @property
+    def l2(self) -> float:
+        return self.penalty.l2
 
     def to_user(self, theta: Array) -> Array:
         return _with_first_layer(theta, self.design.scaling.to_user(self._first_layer(theta)))
@@ -139,10 +179,9 @@ class Fit(Problem):
         return _with_first_layer(theta, self.design.scaling.from_user(self._first_layer(theta)))
 
     def metrics(self) -> dict[str, float]:
-        automatic = {
-            name: getattr(self.loss, name) for name, spec in self.loss.declared_keys().items() if spec.automatic
-        }
-        return automatic | ({"condition_number": self.condition} if self.loss.quadratic else {})
+        keys = self.loss.declared_keys().items()
+        metrics = {name: getattr(self.loss, name) for name, key in keys if key.automatic} | self._optimums_scores
+        return metrics | ({"condition_number": self.condition} if self.hessian else {})
 
     def scores(self, theta: Array) -> dict[str, Array]:
         return self.sample.scores(theta)
@@ -152,15 +191,52 @@ class Fit(Problem):
         return 1.0 if np.isnan(self.loss.curvature) else self.loss.curvature
 
     @cached_property
-    def _hessian_root(self) -> list[Rows]:
-        matrix = self.spectrum.matrix
-        return split(len(matrix), matrix.shape[1], lambda rows: (matrix[rows], np.zeros(len(matrix))[rows]))
+    def _loses_a_column(self) -> bool:
+        return self.spectrum.undetermined and self.design.has_drowned_column
+
+    @cached_property
+    def _optimums_scores(self) -> dict[str, float]:
+        if self.optimum.theta is None or not self.sample.test:
+            return {}
+        scores = self.scores(self.optimum.theta[None])
+        return {f"optimum_{name}": values[0] for name, values in scores.items() if name.startswith("test_")}
+
+    @cached_property
+    def _least_yardstick(self) -> float:
+        """For scores, where the features explain nothing. It may be zero."""
+        spread = np.sqrt(2 * np.nan_to_num(self.loss_scale / self.loss.curvature))
+        return float(max(np.sqrt(NOTHING_EXPLAINED) * spread, NO_SPREAD * length(self.baseline.theta)))
+
+    def _coordinates(self) -> Iterator[Coordinates]:
+        """To solve in, best first. A user's loss may depend on directions that the columns do not see."""
+        whitening, weights = self.spectrum.whitening, self.gradient_weights
+        is_whole = not self.loss.is_foreign or whitening.shape[1] == self.size
+        yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(self.size))
+        if self.loss.is_foreign:
+            yield Coordinates(whitening[:, :0], weights)
+
+    def _minimize(self, start: Point, coordinates: Coordinates, loss_scale: float) -> Solution:
+        if np.isnan(self.loss.curvature):
+            least = NOTHING_EXPLAINED * length(coordinates.slopes(self.origin.gradient))
+            return minimize(self, start, coordinates, np.nan_to_num(least), unit=None)
+        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(loss_scale)
+        return minimize(self, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
+
+    def _rounding_of(self, theta: Array) -> Array:
+        """How far the last bits of the data can move each part of the optimum."""
+        noise = np.finfo(float).eps * (length(theta / self.gradient_weights) + self.gradient_scale)
+        return 4 * noise * np.tile(norms(self.spectrum.whitening), self.loss.units)
 
     def _first_layer(self, theta: Array) -> Array:
         return self.loss.first_layer(theta, self.design.p)
 
     def _comparable(self, theta: Array) -> Array:
-        layer = self.spectrum.determined(self._first_layer(theta))
+        """Its first layer, less the part that changes no loss."""
+        whole = self._first_layer(theta)
+        layer = self.spectrum.determined(whole)
+        if self.loss.is_foreign and layer is not whole:
+            shifted = self.at(self.optimum.theta + (whole - layer).ravel())
+            return layer if abs(shifted.loss - self.optimum.loss) <= 100 * self.gap_floor else whole
         return layer - layer.mean(axis=0) if len(layer) > 1 else layer  # softmax ignores a shift of all classes
 
 
@@ -169,10 +245,6 @@ def _with_first_layer(theta: Array, layer: Array) -> Array:
     return np.concatenate([flat, theta[..., flat.shape[-1] :]], axis=-1)
 
 
-def _length(values: Array) -> float:
-    return float(np.sqrt(np.vdot(values, values)))
-
-
-def _half_square(error: Array, rows: Rows) -> tuple[Array]:
+def _squared_image(error: Array, rows: Rows) -> tuple[Array]:
     image = rows.forward(error)
-    return (0.5 * np.vecdot(image, image),)
+    return (dots(image, image),)

@@ -8,8 +8,9 @@ from typing import Self
 import numpy as np
 
 from pipeline.problems.design import Design
+from pipeline.problems.optimum import Solution
 from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import TIGHT, Optimum, Problem
+from pipeline.problems.problem import TIGHT, Obstacle, Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FLAG, NOT_NEGATIVE
@@ -39,7 +40,7 @@ class Loss(Part):
     convex = True
     quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
     curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
-    is_foreign = False  # its code may raise, and cannot take a set of rows for each run
+    is_foreign = False  # so it may raise, fall without bound, or depend on theta other than through its scores
     default_start = "zeros"
     tolerance = TIGHT  # for stop.tol=auto
 
@@ -90,10 +91,32 @@ class Loss(Part):
         """Given that of a linear model with this loss."""
         return of_scores
 
-    def irregular_optimum(self, problem: Problem, design: Design, lowest: Array) -> Optimum | None:
-        """Where the unpenalized loss has no single finite optimum. `lowest` is as near optimal as can be had."""
+    def adapted_to(self, design: Design) -> Self:
+        """With whatever it takes from the training rows, once its keys are numbers."""
+        return self
+
+    def offset(self, design: Design) -> float:
+        """The part of the mean loss that `evaluate` leaves out."""
+        return 0.0
+
+    def constant(self, y: Array) -> Array | float:
+        """The best score for all rows alike, or a good guess at it: one for each of the outputs."""
+        return 0.0
+
+    def without_features(self, design: Design) -> Array:
+        """The theta that gives every row the constant score."""
+        layer = np.zeros((self.units, design.p))
+        layer[:, 0] = self.constant(design.y)
+        return layer.ravel()
+
+    def typical_slope(self, loss: float) -> float:
+        """Of a row's loss in its score, where the mean loss is this."""
+        return float(np.sqrt(2 * self.curvature * loss))
+
+    def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
+        """Where the unpenalized loss has no single finite optimum."""
         return None
 
-    def dead_end(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> str:
-        """Why no descent can get from here to a minimum, and the remedy, where that is so."""
-        return ""
+    def obstacle(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> Obstacle | None:
+        """Why no descent can get from here to a minimum, where its form shows that."""
+        return None

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.problems.classification import SEPARABLE, cross_entropy, softmax
+from pipeline.problems.classification import SEPARABLE, cross_entropy, log_shares, softmax
 from pipeline.problems.design import Design
 from pipeline.problems.loss import MANY_CLASSES, NO_CLASSES, Loss
 from pipeline.problems.penalty import Penalty
+from pipeline.problems.problem import Obstacle
 from pipeline.problems.regression import squared_error
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
@@ -78,13 +79,18 @@ class Mlp(Loss):
         outer = start[self.hidden * design.p :]
         return self.hidden + 1 + of_scores * max(float(outer @ outer), 1.0 if self.classes else 4 * design.y_size**2)
 
-    def dead_end(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> str:
+    def without_features(self, design: Design) -> Array:
+        outer = np.zeros((self.classes or 1, self.hidden + 1))
+        outer[:, 0] = log_shares(design.y) if self.classes else design.y.mean()
+        return np.append(np.zeros(self.hidden * design.p), outer)
+
+    def obstacle(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> Obstacle | None:
         if self.classes and not penalty and loss * design.n < np.log(2):  # one wrong row would cost that
-            return SEPARABLE
+            return Obstacle(SEPARABLE)
         layer = self.first_layer(theta, design.p)
         if not layer.any() or (len(layer) > 1 and np.allclose(layer, layer[0], rtol=1e-9, atol=0)):
-            return "all hidden units are alike, which is a saddle; start at random with init=normal"
-        return ""
+            return Obstacle("all hidden units are alike, which is a saddle", is_saddle=True)
+        return None
 
     def _forward(self, theta: Array, rows: Rows) -> tuple[Array, Array, Array]:
         runs, (p, n) = len(theta), rows.columns.shape[-2:]

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.support.arrays import Array
+from pipeline.problems.spectrum import Spectrum
+from pipeline.support.arrays import Array, dots
 
 
 @dataclass(frozen=True)
@@ -20,9 +21,12 @@ class Penalty:
     def curvature(self) -> float:
         return self.l2
 
-    def below(self, root: Array, intercept: bool) -> Array:
-        """Given A with A'A the loss's Hessian, the same for the loss with this penalty."""
-        return np.vstack([root, np.sqrt(self.l2) * np.eye(root.shape[1])[int(intercept) :]]) if self else root
+    def spectrum(self, root: Array, intercept: bool) -> Spectrum:
+        """Of the Hessian with this penalty, given A with A'A that of the loss."""
+        return Spectrum.with_ridge(root, self.l2, intercept) if self else Spectrum.of(root)
+
+    def of(self, weights: Array) -> Array | float:
+        return 0.5 * self.l2 * dots(weights, weights) if self else 0.0
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Penalties:
         """In place."""
         if self.ridge is not None:
             pull = self.ridge * theta
-            loss += 0.5 * np.vecdot(pull, theta)
+            loss += 0.5 * dots(pull, theta)
             gradient += pull
 
     def take(self, runs: Array) -> "Penalties":

@@ -8,12 +8,15 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
+from pipeline.problems.optimum import Solution
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array, checked_array
 from pipeline.support.errors import GdsweepError
 
 TILE = 8  # a vectorized loss always gets this many runs, so that a matrix product gives each the same bits
+LEVEL = 1e-8  # a rise that counts as none, as a share of the fall so far
+ONWARDS = 16  # times as far again as the solver drifted
 
 
 class PluginLoss(Loss):
@@ -64,10 +67,12 @@ class PluginLoss(Loss):
                     f"{measured[1] / len(rows.y):.6g} by loss(). Both must be means over the rows."
                 )
 
-    def irregular_optimum(self, problem: Problem, design: Design, lowest: Array) -> Optimum | None:
-        if problem.at(2 * lowest).loss < problem.at(lowest).loss:  # the solver stopped on a slope that never ends
-            cause = "the loss falls for ever, as on separable classes"
-            return Optimum(endless=f"{cause}, so no finite optimum exists; set model.l2, such as 0.01")
+    def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
+        theta, loss, _ = solution.point
+        level = loss + LEVEL * (problem.baseline.loss - loss)
+        drifts_on = solution.drift is not None and problem.at(theta + ONWARDS * solution.drift).loss <= level
+        if drifts_on or problem.at(2 * theta).loss < loss:  # the solver stopped on a slope that never ends
+            return Optimum(endless="the loss falls for ever, as on separable classes, so no finite optimum exists")
         return None
 
     def _each(

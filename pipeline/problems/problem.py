@@ -9,11 +9,13 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, length
 
 TIGHT = 1e-12  # the share of its scale at which a gradient is as good as zero
-SOLVED_GAP_FLOOR = 1e-14  # what rounding leaves of a difference of losses, as a share of the loss at theta = 0
-POWER_ITERATIONS = 30
+ROUNDING = 64 * np.finfo(float).eps  # what a sum of many terms can be trusted to, as a share of their size
+NOTHING_EXPLAINED = 1e-6  # of the loss without features: the least that gaps are measured against
+NO_SPREAD = 1e-9  # of a target's size: the least that its errors are measured against
+POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
 
 
 class Point(NamedTuple):
@@ -26,9 +28,21 @@ class Point(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
+    """It has a loss only where that is proved: by an exact solution, or by a certificate."""
+
     theta: Array | None = None  # where it is known and unique
     loss: float | None = None  # where it is known and attained
-    endless: str = ""  # why the loss falls for ever, where it does
+    endless: str = ""  # why the loss falls for ever towards a bound, where it does
+    is_unbounded: bool = False  # a convex loss falls below any number
+    doubt: Array | float = 0.0  # how far theta may be from the true optimum
+    flattest: float = np.nan  # an estimate of the smallest curvature there
+
+
+class Obstacle(NamedTuple):
+    """Why no descent can get from some point to a minimum."""
+
+    cause: str
+    is_saddle: bool = False  # else the loss falls for ever
 
 
 class Objective(ABC):
@@ -55,6 +69,8 @@ class Problem(ABC):
 
     rows = 0  # of data
     convex = False
+    is_bounded_below = False
+    offset = 0.0  # a part of the loss that no theta changes. It is left out until the end, as it would drown the rest.
 
     @classmethod
     @abstractmethod
@@ -83,9 +99,14 @@ class Problem(ABC):
         return self.at(np.zeros(self.size))
 
     @cached_property
+    def baseline(self) -> Point:
+        """The best that can be done without features. Accuracy is measured from here, so no offset inflates it."""
+        return self.origin
+
+    @cached_property
     def loss_scale(self) -> float:
-        """What losses are measured against. It may be zero."""
-        return abs(float(self.origin.loss)) if np.isfinite(self.origin.loss) else 0.0
+        """It may be zero."""
+        return abs(float(self.baseline.loss)) if np.isfinite(self.baseline.loss) else 0.0
 
     @cached_property
     def gradient_weights(self) -> Array:
@@ -95,11 +116,20 @@ class Problem(ABC):
     @cached_property
     def gradient_scale(self) -> float:
         """What the weighted gradient is measured against. It may be zero."""
-        return float(np.nan_to_num(np.linalg.norm(self.origin.gradient * self.gradient_weights), posinf=0))
+        return self.steepness(self.baseline.gradient)
+
+    @cached_property
+    def gradient_rounding(self) -> float:
+        """The weighted gradient below which there is only rounding."""
+        return ROUNDING * self.steepness(self.origin.gradient)
+
+    def steepness(self, gradient: Array) -> float:
+        """The length of the weighted gradient, or 0 where it has none."""
+        return float(np.nan_to_num(length(gradient * self.gradient_weights), posinf=0))
 
     def small_gradient(self, tol: float) -> float:
         """The weighted gradient that counts as `tol`."""
-        return self.gradient_scale * tol
+        return max(self.gradient_scale * tol, self.gradient_rounding * min(tol / TIGHT, 1))
 
     # Its curvature.
 
@@ -118,13 +148,18 @@ class Problem(ABC):
         points = [start] if self.optimum.theta is None else [start, self.optimum.theta]
         return 2 * max(map(self._measured_curvature, points)) or 1.0
 
+    def hessian_times(self, point: Point, direction: Array) -> Array:
+        """For a direction of length 1, by a difference of gradients."""
+        step = DIFFERENCE * max(length(point.theta), 1.0)
+        return (self.at(point.theta + step * direction).gradient - point.gradient) / step
+
     def batch_steepness(self, batch_size: int | None) -> float:
         """The expected curvature of a random mini-batch, over that of all rows."""
         return 1.0
 
     def distance(self, start: Array) -> float:
         """An estimate of how far theta has to go."""
-        fall = max(abs(float(self.at(start).loss)), self.loss_scale)
+        fall = max(abs(float(self.at(start).loss)), abs(float(self.origin.loss)))
         return float(np.sqrt(2 * fall / self.curvature(start)) or 1.0)
 
     # What a run is held against.
@@ -134,8 +169,18 @@ class Problem(ABC):
         return Optimum()
 
     @cached_property
+    def gap_scale(self) -> float:
+        """What the features have to explain: the baseline's gap. Accuracies are shares of it."""
+        explained = float(self.gaps(self.baseline.theta[None], self.baseline.loss[None])[0])
+        least = max(NOTHING_EXPLAINED * self.loss_scale, NO_SPREAD**2 * abs(float(np.nan_to_num(self.origin.loss))))
+        return max(explained, least or NOTHING_EXPLAINED)
+
+    @cached_property
     def gap_floor(self) -> float:
-        return SOLVED_GAP_FLOOR * (self.loss_scale or 1.0)
+        """What rounding leaves of a difference of losses."""
+        reach = 0.0 if self.optimum.theta is None else length(self.optimum.theta / self.gradient_weights)
+        sizes = max(self.loss_scale, abs(self.optimum.loss or 0.0)), self.gradient_scale * reach / 16
+        return ROUNDING * (max(sizes) or 1.0)
 
     def gaps(self, theta: Array, loss: Array) -> Array:
         """The loss minus the optimum's, for some steps of some runs. NaN where no optimum is known."""
@@ -149,9 +194,9 @@ class Problem(ABC):
         yardstick = np.linalg.norm(self.optimum.theta) or np.linalg.norm(start) or 1.0
         return 0.0, float(np.linalg.norm(theta - self.optimum.theta) / yardstick)
 
-    def dead_end(self, theta: Array, loss: float) -> str:
-        """Why no descent can get from here to a minimum, and the remedy, where that is so."""
-        return self.optimum.endless
+    def obstacle(self, theta: Array, loss: float) -> Obstacle | None:
+        """One that the problem knows of by its form."""
+        return Obstacle(self.optimum.endless) if self.optimum.endless else None
 
     # What is reported.
 
@@ -161,8 +206,13 @@ class Problem(ABC):
         return False
 
     @property
-    def needs_standardizing(self) -> bool:
-        return False
+    def standardized_condition(self) -> float | None:
+        """The condition number that standardizing would give, where it is not done yet and would help."""
+        return None
+
+    @property
+    def l2(self) -> float:
+        return 0.0
 
     def to_user(self, theta: Array) -> Array:
         """From the coordinates of the descent to the user's units."""
@@ -180,11 +230,10 @@ class Problem(ABC):
         return {}
 
     def _measured_curvature(self, theta: Array) -> float:
-        """Power iteration on differences of the gradient."""
-        gradient, step = self.at(theta).gradient, 1e-6 * max(float(np.linalg.norm(theta)), 1.0)
-        direction = np.random.default_rng(0).normal(size=len(theta))
+        """By power iteration."""
+        point, direction = self.at(theta), np.random.default_rng(0).normal(size=len(theta))
         for _ in range(POWER_ITERATIONS):
-            direction = (self.at(theta + step * direction / np.linalg.norm(direction)).gradient - gradient) / step
+            direction = self.hessian_times(point, direction / length(direction))
             if not 0 < np.linalg.norm(direction) < np.inf:
                 return 0.0
         return float(np.linalg.norm(direction))

@@ -1,6 +1,7 @@
 """Losses on the residual r = prediction - y."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -8,18 +9,20 @@ from pipeline.problems.design import Design
 from pipeline.problems.loss import TWO_CLASSES, Loss
 from pipeline.problems.rows import Rows
 from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots
 from pipeline.support.kinds import POSITIVE, Or
 from pipeline.support.parts import AUTO, key
 
 HUBERS_CONSTANT = 1.345  # deviations; it keeps 95% of least squares' efficiency on normal noise
 DEVIATIONS_A_MEDIAN = 1.4826  # a normal's standard deviation over its median size
+SMALLEST_DELTA = 1e-3  # for delta=auto, as a share of the target's size
+FAR = 1e3  # how many typical deviations from the middle a target must be for its loss to drown the others'
 SAMPLED_ROWS, MAX_REWEIGHTINGS = 5000, 50
 
 
 def squared_error(scores: Array, y: Array) -> tuple[Array, Array]:
     residuals = scores - y
-    return 0.5 * np.vecdot(residuals, residuals), residuals
+    return 0.5 * dots(residuals, residuals), residuals
 
 
 class LeastSquares(Loss):
@@ -31,6 +34,9 @@ class LeastSquares(Loss):
         loss, slopes = squared_error(rows.forward(theta), rows.y)
         return loss, rows.backward(slopes)
 
+    def constant(self, y: Array) -> float:
+        return float(y.mean())
+
 
 class Adaline(LeastSquares):
     """Least squares on two classes, coded -1 and +1."""
@@ -40,7 +46,7 @@ class Adaline(LeastSquares):
 
 def _with_robust_delta(loss: "Huber", design: Design) -> "Huber":
     # Steps are at most delta long, so an exact fit must not shrink it to nothing.
-    least = 1e-3 * (float(np.median(np.abs(design.y))) or design.y_size)
+    least = SMALLEST_DELTA * _typical_size(design.y)
     return replace(loss, delta=max(HUBERS_CONSTANT * _robust_deviation(design, least), least) or 1.0)
 
 
@@ -49,19 +55,54 @@ class Huber(Loss):
     """r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond."""
 
     delta: float = key(Or(POSITIVE, AUTO), "The residual from which the loss is linear", automatic=_with_robust_delta)
+    near: tuple[float, float] | None = None  # where some targets are far: the range of the others
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        residuals = rows.forward(theta) - rows.y
+        scores = rows.forward(theta)
+        residuals = scores - rows.y
         slopes = np.clip(residuals, -self.delta, self.delta)
-        residuals -= 0.5 * slopes
-        return np.vecdot(slopes, residuals), rows.backward(slopes)
+        if self.near is None:
+            residuals -= 0.5 * slopes
+            return dots(slopes, residuals), rows.backward(slopes)
+        # A far target's loss is counted from the edge of the range. The rest is the offset, while its slope stays put.
+        edge = np.clip(rows.y, *self.near)
+        beyond = edge - rows.y
+        loss = dots(slopes, scores - edge - 0.5 * slopes) + dots(slopes - self.delta * np.sign(beyond), beyond)
+        return loss, rows.backward(slopes)
+
+    def adapted_to(self, design: Design) -> Self:
+        low, high = _near_range(design, self.delta)
+        return self if low <= design.y.min() and design.y.max() <= high else replace(self, near=(low, high))
+
+    def offset(self, design: Design) -> float:
+        return self.delta * float(np.abs(design.y - np.clip(design.y, *self.near)).mean()) if self.near else 0.0
+
+    def constant(self, y: Array) -> float:
+        return float(np.median(y))
+
+    def typical_slope(self, loss: float) -> float:
+        return min(super().typical_slope(loss), self.delta)
+
+
+def _typical_size(values: Array) -> float:
+    """One that no outlier inflates. A lone value among zeros is one."""
+    sizes = np.abs(values)
+    return float(
+        np.median(sizes) or (np.quantile(sizes[sizes > 0], 0.5, method="lower") if np.sum(sizes > 0) > 1 else 0)
+    )
+
+
+def _near_range(design: Design, delta: float) -> tuple[float, float]:
+    middle = float(np.median(design.y)) if design.intercept else 0.0
+    reach = FAR * max(_typical_size(design.y - middle), delta)
+    return middle - reach, middle + reach
 
 
 def _robust_deviation(design: Design, least: float) -> float:
     """Of the residuals of a fit to a sample of rows, reweighted until outliers no longer pull on it."""
     every = max(design.n // (SAMPLED_ROWS + 4 * design.p), 1)
     x = np.concatenate([rows.columns.T[::every] for rows in design.blocks])
-    y = np.concatenate([rows.y[::every] for rows in design.blocks])
+    y = np.concatenate([rows.y[::every] for rows in design.blocks]).clip(*_near_range(design, least))
     roots, typical = np.ones(len(y)), np.inf
     for _ in range(MAX_REWEIGHTINGS):
         sizes = np.abs(x @ Spectrum.of(x * roots[:, None]).solve(y * roots) - y)

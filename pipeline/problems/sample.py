@@ -12,7 +12,7 @@ from pipeline.problems.loss import Loss
 from pipeline.problems.objective import blocks_for
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.targets import class_numbers, classes_for
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots
 from pipeline.support.errors import GdsweepError
 
 
@@ -32,9 +32,9 @@ class Sample:
         loss, test = replace(loss.unpenalized, classes=len(classes)), held_out_rows(source, dataset, classes)
         x, y = polynomial(dataset.x, source.degree), loss.encode(class_numbers(dataset, classes))
         train = ~test if test.any() else slice(None)
-        design = Design(x[train], y[train], loss.intercept, source.standardize)
+        design = Design(x[train], y[train], _columns(loss, dataset, source.degree), loss.intercept, source.standardize)
         held = design.scaling.blocks(x[test], y[test]) if test.any() else []
-        return cls(loss, classes, _names(loss, dataset, source.degree, classes), design, held)
+        return cls(loss, classes, _distinct(loss.parameter_names(design.names, classes), range(0)), design, held)
 
     def scores(self, theta: Array) -> dict[str, Array]:
         """Accuracy or R squared of each theta, on the training rows and on any held-out ones."""
@@ -47,7 +47,7 @@ class Sample:
     def _score(self, theta: Array, blocks: list[Rows], y: Array) -> Array:
         def misfit(theta: Array, rows: Rows) -> tuple[Array]:
             errors = self.loss.predict(theta, rows) - rows.y
-            return (np.count_nonzero(errors, axis=-1) if self.classes else np.vecdot(errors, errors),)
+            return (np.count_nonzero(errors, axis=-1) if self.classes else dots(errors, errors),)
 
         (misfits,) = total(misfit, theta, blocks)
         if self.classes:
@@ -62,13 +62,11 @@ def held_out_rows(source: Source, dataset: Dataset, classes: tuple[str, ...]) ->
     return test
 
 
-def _names(loss: Loss, dataset: Dataset, degree: int, classes: tuple[str, ...]) -> list[str]:
-    """Distinct. Where a name of ours meets one of the data's, ours gives way."""
+def _columns(loss: Loss, dataset: Dataset, degree: int) -> list[str]:
+    """Distinct names. Where one of ours meets one of the data's, ours gives way."""
     ours = ["intercept"] if loss.intercept else []
-    columns = _distinct(
-        ours + polynomial_names(dataset.features, degree), range(len(ours), len(ours) + len(dataset.features))
-    )
-    return _distinct(loss.parameter_names(columns, classes), range(0))
+    theirs = range(len(ours), len(ours) + len(dataset.features))
+    return _distinct(ours + polynomial_names(dataset.features, degree), theirs)
 
 
 def _distinct(names: list[str], first: range) -> list[str]:

@@ -1,22 +1,24 @@
 """The curvature of |A theta|^2 / 2, and the directions that A determines."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, length
 
 WELL_CONDITIONED = 1e8  # up to here, the eigenvalues of A'A keep 8 digits and cost a third of an SVD
 UNDETERMINED = 1e-13  # a singular value this far below the largest, on columns of one length, is rounding
+REFINEMENTS = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Spectrum:
     matrix: Array
-    values: Array  # the eigenvalues of A'A that are not zero, largest first
+    values: Array  # the eigenvalues of A'A that are not zero
     vectors: Array  # their eigenvectors, as rows
     whitening: Array  # A @ whitening has orthonormal columns
     undetermined: bool
+    span: Array | None = None  # for a ridge on wide data: orthonormal columns, on which `matrix` acts
 
     @classmethod
     def of(cls, matrix: Array) -> "Spectrum":
@@ -33,25 +35,53 @@ class Spectrum:
         values = np.maximum(singular[:rank], 1e-150) ** 2
         return cls(matrix, values, vectors[:rank], whitening, rank < matrix.shape[1])
 
+    @classmethod
+    def with_ridge(cls, root: Array, l2: float, intercept: bool) -> "Spectrum":
+        """Of A'A plus l2 on each column but the intercept's."""
+        free, columns = int(intercept), root.shape[1]
+        if columns <= len(root) + free:
+            return cls.of(np.vstack([root, np.sqrt(l2) * np.eye(columns)[free:]]))
+        # Across the rows of wide data there is only the ridge, so no matrix of columns x columns is needed.
+        span = np.zeros((columns, free + len(root)))
+        span[:free, :free], span[free:, free:] = 1, np.linalg.qr(root[:, free:].T)[0]
+        inner = cls.with_ridge(root @ span, l2, intercept)
+        return cls(
+            inner.matrix, np.append(inner.values, l2), inner.vectors @ span.T, span @ inner.whitening, False, span
+        )
+
     @property
     def largest(self) -> float:
-        return float(self.values[0]) if len(self.values) else 1.0
+        return float(self.values.max()) if len(self.values) else 1.0
 
     @property
     def smallest(self) -> float:
-        return float(self.values[-1]) if len(self.values) else 1.0
+        return float(self.values.min()) if len(self.values) else 1.0
 
     @property
     def condition(self) -> float:
         return self.largest / self.smallest
 
+    def times(self, factor: float) -> "Spectrum":
+        if factor == 1:
+            return self
+        root = np.sqrt(factor)
+        return replace(self, matrix=self.matrix * root, values=self.values * factor, whitening=self.whitening / root)
+
     def solve(self, target: Array) -> Array:
         """The theta that minimizes |A theta - target|, refined until rounding is all that is left."""
-        orthonormal = self.matrix @ self.whitening
-        theta = np.zeros(self.matrix.shape[1])
-        for _ in range(4):
-            theta += self.whitening @ ((target - self.matrix @ theta) @ orthonormal)
-        return theta
+        whitening = self.whitening if self.span is None else self.span.T @ self.whitening
+        orthonormal, theta = self.matrix @ whitening, np.zeros(len(whitening))
+        target = np.append(target, np.zeros(len(self.matrix) - len(target)))
+        for _ in range(REFINEMENTS):
+            theta += whitening @ ((target - self.matrix @ theta) @ orthonormal)
+        return theta if self.span is None else self.span @ theta
+
+    def directions(self, vector: Array) -> Array:
+        """A unit eigenvector for each value. Where the ridge's has many, the one that this vector leans along."""
+        if self.span is None:
+            return self.vectors
+        rest = vector - self.span @ (vector @ self.span)
+        return np.vstack([self.vectors, rest / length(rest) if rest.any() else self.vectors[-1]])
 
     def determined(self, weights: Array) -> Array:
         """Rows of weights, less the part that changes no prediction."""

@@ -10,9 +10,19 @@ from pipeline.support.errors import GdsweepError
 Array = NDArray[Any]
 
 
+def dots(first: Array, second: Array) -> Array:
+    """Along the last axis. Under MKL, np.vecdot gives a row other bits at another place in memory."""
+    return np.add.reduce(first * second, axis=-1)
+
+
 def norms(vectors: Array) -> Array:
     """The length of each vector along the last axis."""
-    return np.sqrt(np.vecdot(vectors, vectors))
+    return np.sqrt(dots(vectors, vectors))
+
+
+def length(values: Array) -> float:
+    """Of all the values as one vector."""
+    return float(norms(values.ravel()))
 
 
 def checked_array(result: Any, shape: tuple[int, ...], caller: str) -> Array:

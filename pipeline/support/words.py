@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from decimal import ROUND_UP, Context
 from typing import Any
 
 
@@ -12,6 +13,14 @@ def counted(count: float, noun: str) -> str:
 def either(words: Sequence[str]) -> str:
     """Such as 'a, b or c'."""
     return " or ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def rounded_up(value: float, digits: int) -> float:
+    return float(Context(digits, ROUND_UP).create_decimal(repr(float(value))))
 
 
 def short(value: float, digits: int = 3) -> str:

@@ -196,7 +196,7 @@ def test_backtracking_is_armijos_rule_and_counts_its_trials():
             length, trials = length / 2, trials + 1
         point, length = point - length * gradient, 2 * length
     np.testing.assert_allclose(theta(outcome), point, rtol=1e-11)
-    assert (outcome.metrics["gradient_evals"], outcome.metrics["loss_evals"]) == (5, trials)
+    assert (outcome.metrics["gradient_evals"], outcome.metrics["loss_evals"]) == (trials, trials)
 
 
 def test_diabetes_gives_six_digits_with_defaults():

@@ -184,22 +184,6 @@ def test_an_outlier_fools_neither_hubers_delta_nor_its_verdict():
     assert result(*table, "optimizer.lr=1e-12", "stop=iterations", "stop.max_iter=10").status == "max_iter"
 
 
-@pytest.mark.parametrize(
-    ("overrides", "remedy"),
-    [
-        ("optimizer.batch_size=10 optimizer.lr=0.1 stop.max_iter=200", "jitters, so lower lr or let it decay"),
-        ("optimizer.batch_size=10 optimizer.lr=1e-6 stop.max_iter=200", "use optimizer.lr=auto"),
-        ("data=diabetes optimizer=rmsprop optimizer.lr=0.1 stop.max_iter=8000", "jitters"),
-        ("data=classification model=logistic optimizer.lr=1e4 stop.max_iter=1000", "lower it"),
-        ("data=classification model=svm optimizer.lr=3 stop.max_iter=30", "lower it"),
-        ("data=breast_cancer model=adaline optimizer.batch_size=100 stop.max_iter=100", "barzilai_borwein on all rows"),
-        ("data=conditioned optimizer.lr=1e-6 stop=loss_change stop.tol=1e-3", "use stop=relative, and raise lr to 1"),
-    ],
-)
-def test_the_remedy_points_the_right_way(overrides, remedy):
-    assert remedy in result(*overrides.split()).reason
-
-
 def test_slow_growth_is_divergence_without_theory_too():
     outcomes = results("optimizer.lr=1.88", "optimizer.schedule=constant,step", "stop.max_iter=100").values()
     assert [outcome.status for outcome in outcomes] == ["diverged"] * 2

@@ -173,7 +173,8 @@ def test_a_new_store_gets_the_same_job_ids(cli, empty_store):
     for launch in SAME_TODAY:
         repeat(launch, cli)
     for experiment in PINNED.keys() - READ_DIFFERENTLY:
-        assert identities(pipeline.load(experiment).runs) == PINNED[experiment]
+        today = identities(pipeline.load(experiment).runs)
+        assert [run[:-1] for run in today] == [run[:-1] for run in PINNED[experiment]]  # a verdict may change
 
 
 @pytest.mark.parametrize(

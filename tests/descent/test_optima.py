@@ -1,0 +1,274 @@
+"""An optimum is used only with a certificate, and accuracy is measured against what the features explain."""
+
+import re
+import tracemalloc
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import optimize, special
+from sklearn import linear_model
+
+from tests.helpers import dataset, problem_of, result, results, theta, with_ones, write_table
+
+IMPORTS = "import numpy as np\nfrom scipy.special import expit\nclass Thing:\n"
+SMOOTHED_LASSO = """
+    convex = True
+    def loss(self, theta, x, y): return np.mean((x @ theta - y) ** 2) / 2 + 0.05 * np.hypot(theta, 0.01).sum()
+    def gradient(self, theta, x, y): return (x @ theta - y) @ x / len(y) + 0.05 * theta / np.hypot(theta, 0.01)
+"""
+WORST_CASE = """
+    convex = True
+    def loss(self, theta, x, y): return (np.diff(theta, prepend=0, append=0) ** 2).sum() / 8 - theta[0] / 4
+    def gradient(self, theta, x, y):
+        return -np.diff(theta, 2, prepend=0, append=0) / 4 - (np.arange(len(theta)) == 0) / 4
+"""
+LOGISTIC = """
+    convex = True
+    def loss(self, theta, x, y): return np.logaddexp(0, (1 - 2 * y) * (x @ theta)).mean()
+    def gradient(self, theta, x, y): return (expit(x @ theta) - y) @ x / len(y)
+"""
+
+
+def plug_in(body):
+    Path("mine/model").mkdir(parents=True, exist_ok=True)
+    Path("mine/model/thing.py").write_text(IMPORTS + body)
+    Path("mine/model/thing.yaml").write_text("_target_: thing.Thing")
+    return "model=thing"
+
+
+def function_of_two(loss, gradient, convex=False):
+    return plug_in(f"""
+    convex = {convex}
+    def loss(self, theta, x, y): a, b = theta; return {loss}
+    def gradient(self, theta, x, y): a, b = theta; return np.array([{gradient}], float)
+""")
+
+
+def line(rng, rows=60):
+    x = rng.normal(size=(rows, 2))
+    return x, x @ [2.96, -1] + 3 + 0.3 * rng.normal(size=rows)
+
+
+@pytest.mark.parametrize("shape", ["doubled", "wide"])
+def test_a_plug_ins_optimum_is_sought_in_every_direction(shape):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(12, 20)) if shape == "wide" else rng.normal(size=(40, 2)) @ [[1, 0, 1, 3], [0, 1, 1, 0]]
+    y = x[:, 0] - 2 * x[:, 1] + 0.1 * rng.normal(size=len(x))
+    words = plug_in(SMOOTHED_LASSO), *write_table("t.csv", x, y), "data.standardize=false", "optimizer=barzilai_borwein"
+    outcome, design = result(*words, config_dir="mine"), with_ones(x)
+    best = optimize.minimize(
+        lambda t: np.mean((design @ t - y) ** 2) / 2 + 0.05 * np.hypot(t, 0.01).sum(),
+        np.zeros(design.shape[1]),
+        jac="3-point",
+        tol=1e-11,
+    )
+    assert outcome.status == "converged"
+    assert outcome.history.loss[0] - outcome.history.gap[0] == pytest.approx(best.fun, abs=1e-10)
+
+
+def test_nesterovs_worst_function_is_not_solved_in_a_step():
+    words = plug_in(WORST_CASE), "data.n_samples=100", "data.n_features=200", "optimizer.lr=1", "stop.max_iter=50"
+    outcome = result(*words, config_dir="mine")
+    assert outcome.status == "max_iter" and outcome.metrics["final_gap"] >= (1 / 51 - 1 / 202) / 8  # his lower bound
+    np.testing.assert_allclose(outcome.optimum, 1 - np.arange(1, 202) / 202, atol=1e-6)
+    assert outcome.history.gap[0] == pytest.approx((1 - 1 / 202) / 8, rel=1e-10)
+
+
+def test_a_run_that_goes_below_the_optimum_disproves_it():
+    wells = function_of_two(
+        "(a * a - 1) ** 2 + 0.3 * a + (b - 1) ** 2 + 9", "4 * a * (a * a - 1) + 0.3, 2 * b - 2", True
+    )
+    Path("mine/model/thing.py").write_text(
+        Path("mine/model/thing.py").read_text().replace("= theta;", "= theta + [0.9, 0];")
+    )
+    starts = "init=given", "init.theta=[0,0],[-2,0]", "optimizer.lr=0.05", "model.intercept=false", "data.n_features=2"
+    near, lower = results(wells, *starts, config_dir="mine").values()
+    assert lower.metrics["final_loss"] < near.metrics["final_loss"] - 0.5
+    assert lower.status == "stalled" and "not convex" in lower.reason
+    assert lower.history.gap is None and lower.optimum is None and not lower.reached
+
+
+@pytest.mark.parametrize("model", ["logistic", "adaline"])
+@pytest.mark.parametrize("offset", [1e7, 1e13])
+@pytest.mark.parametrize("rule", ["iterations", "relative stop.tol=1e-6", "gradient stop.tol=1e9"])
+def test_a_small_gradient_alone_never_makes_a_convex_run_converged(model, offset, rule):
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=(200, 2))
+    table = write_table("t.csv", x + offset, rng.random(200) < special.expit(x @ [2, -1]))
+    words = *table, f"model={model}", "stop.max_iter=300", *f"stop={rule}".split()
+    raw = result(*words, "data.standardize=false")
+    assert raw.status in ("max_iter", "stalled") and "data.standardize=true" in raw.reason
+    assert raw.metrics["accuracy"] < 0.6 < result(*words).metrics["accuracy"]
+
+
+def test_an_offset_in_y_changes_no_accuracy():
+    data, sweep = dataset("data=conditioned"), ("data.standardize=false", "optimizer=gd,nesterov")
+    plain, shifted = (results(*write_table("t.csv", data.x, data.y + shift), *sweep) for shift in (0, 1e5))
+    best = np.linalg.lstsq(with_ones(data.x), data.y)[0]
+    for outcome in shifted.values():
+        assert outcome.status == "converged"
+        assert outcome.metrics["gap_scale"] == pytest.approx(np.var(data.x @ best[1:]) / 2)
+        np.testing.assert_allclose(outcome.history.theta[outcome.reached[-1], 1:], best[1:], atol=1e-3)
+    assert shifted["optimizer=gd"].reached == plain["optimizer=gd"].reached  # its first step settles the intercept
+    assert shifted["optimizer=nesterov"].reached[-1] < shifted["optimizer=gd"].reached[-1]
+
+
+@pytest.mark.parametrize("optimizer", ["gd", "momentum", "adam", "barzilai_borwein"])
+def test_the_default_rule_keeps_its_digits_under_a_large_mean(optimizer):
+    rng = np.random.default_rng(2)
+    x, y = line(rng)
+    x[:, 1] += 3 * x[:, 0]
+    outcome = result(*write_table("t.csv", x, y + 4e7), f"optimizer={optimizer}")
+    assert outcome.status == "converged"
+    np.testing.assert_allclose(theta(outcome)[1:], np.linalg.lstsq(with_ones(x), y)[0][1:], rtol=1e-5)
+
+
+@pytest.mark.parametrize("outlier", [1e7, 1e30, -1e90])
+@pytest.mark.parametrize("delta", ["auto", "0.5"])
+def test_no_outlier_hides_hubers_slope(outlier, delta):
+    x, y = line(np.random.default_rng(3))
+    outcome = result(*write_table("t.csv", x, np.r_[outlier, y[1:]]), "model=huber", f"model.delta={delta}")
+    y[0], width = np.sign(outlier) * 100, outcome.metrics["delta"]
+    best = optimize.least_squares(
+        lambda t: with_ones(x) @ t - y, [3, 3, -1], loss="huber", f_scale=width, ftol=1e-15, xtol=1e-15, gtol=1e-15
+    )
+    assert outcome.status == "converged" and 0.2 < width < 1
+    np.testing.assert_allclose(theta(outcome), best.x, rtol=1e-6)
+    y[0] = outlier
+    assert outcome.metrics["final_loss"] == pytest.approx(
+        special.huber(width, with_ones(x) @ theta(outcome) - y).mean(), rel=1e-13
+    )
+
+
+def test_the_stated_accuracy_holds_for_theta_as_printed():
+    x = np.arange(0, 210, 10.0)
+    exact = np.array([2, 1, 1, 1, 1, 1.0])
+    table = write_table("t.csv", x[:, None], np.polynomial.polynomial.polyval(x, exact))
+    for outcome in results(*table, "data.degree=5", "optimizer=barzilai_borwein", "stop.tol=1e-12,1e-14,1e-9").values():
+        claim = re.match(r"(?:within (\S+) of|(\S+)% off) the optimum after", outcome.reason)
+        if claim:
+            assert abs(theta(outcome) / exact - 1).max() <= (float(claim[1]) if claim[1] else float(claim[2]) / 100)
+        else:
+            assert "predictions" in outcome.reason and abs(theta(outcome) / exact - 1).max() > 1e-3
+
+
+def test_a_budget_that_ends_with_the_promised_digits_is_converged():
+    needed = int(result("optimizer.lr=0.01").metrics["iterations"])
+    budgets = f"stop.max_iter={needed * 3 // 4},{needed // 3}"
+    enough, short = results("optimizer.lr=0.01", budgets).values()
+    assert (enough.status, short.status) == ("converged", "max_iter")
+    np.testing.assert_allclose(theta(enough), enough.optimum, rtol=1e-6)
+    assert result("optimizer.lr=0.01", f"stop.max_iter={needed * 3 // 4}", "stop.tol=1e-13").status == "max_iter"
+
+
+@pytest.mark.parametrize("optimizer", ["gd", "adam", "momentum", "backtracking"])
+@pytest.mark.parametrize("steps", [20, 3000])
+@pytest.mark.parametrize(
+    "function",
+    [("a * a - b * b", "2 * a, -2 * b"), ("a * a + b", "2 * a, 1", True), ("a * a + b ** 3", "2 * a, 3 * b * b")],
+)
+def test_a_loss_that_falls_without_bound_has_diverged(function, steps, optimizer):
+    words = "init=given", "init.theta=[1,-0.5]", f"optimizer={optimizer}", "optimizer.lr=0.1", f"stop.max_iter={steps}"
+    outcome = result(function_of_two(*function), *words, config_dir="mine")
+    assert outcome.status == "diverged" and "without bound" in outcome.reason
+
+
+@pytest.mark.parametrize(
+    ("function", "status"),
+    [
+        (("a * a - b * b", "2 * a, -2 * b"), "stalled"),
+        (("a * a - b * b + b ** 4", "2 * a, 4 * b ** 3 - 2 * b"), "stalled"),
+        (("a * a + b ** 3", "2 * a, 3 * b * b"), "stalled"),
+        (("a * a + b ** 4", "2 * a, 4 * b ** 3"), "converged"),
+        (("a * a", "2 * a, 0"), "converged"),
+    ],
+)
+def test_an_exact_saddle_is_stalled(function, status):
+    outcome = result(
+        function_of_two(*function), "init=given", "init.theta=[1,0]", "optimizer.lr=0.1", config_dir="mine"
+    )
+    assert outcome.status == status and ("saddle" in outcome.reason) == (status == "stalled")
+
+
+@pytest.mark.parametrize("standardize", ["true", "false"])
+@pytest.mark.parametrize("model", ["logistic", "softmax"])
+def test_partial_separation_names_its_columns(model, standardize):
+    rng = np.random.default_rng(4)
+    staff = pd.DataFrame({"age": rng.uniform(20, 60, 90).round(1), "dept": ["a", "b"] * 43 + ["c"] * 4})
+    staff["left"] = np.where(staff["dept"] == "c", 1, rng.integers(0, 2 if model == "logistic" else 3, 90))
+    staff.to_csv("t.csv", index=False)
+    words = "data=table", "data.path=t.csv", f"model={model}", f"data.standardize={standardize}", "stop.max_iter=50"
+    outcome = result(*words)
+    assert (
+        outcome.status == "stalled"
+        and "partly separable: 4 of 90 rows are told apart for certain by dept=c, so" in outcome.reason
+    )
+    assert result(*words[:-1], *outcome.reason.partition("; try ")[2].split()).status == "converged"
+
+
+def test_a_plug_in_with_partial_separation_has_no_optimum_either():
+    rng = np.random.default_rng(5)
+    y = rng.random(80) < 0.5
+    table = write_table("t.csv", np.c_[rng.normal(size=80), y & (np.arange(80) < 12)], y)
+    assert "no finite optimum" in result(plug_in(LOGISTIC), *table, "stop.max_iter=50", config_dir="mine").reason
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_start_is_independent_of_the_data(seed):
+    outcome = result(
+        "data=origin_line",
+        "data.noise=0",
+        "model.intercept=false",
+        "init=uniform",
+        f"data.seed={seed}",
+        f"init.seed={seed}",
+    )
+    assert abs(outcome.history.theta[0, 0] - outcome.optimum[0]) > 0.01
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("model", ["adaline", "logistic"])
+def test_a_ridge_on_wide_data_needs_no_square_of_its_width(model, intercept):
+    words = (
+        "data=classification",
+        "data.n_samples=30",
+        "data.n_features=1000",
+        "model.l2=20",
+        f"model={model}",
+        f"model.intercept={intercept}",
+    )
+    data, problem = dataset(*words), problem_of(*words)
+    tracemalloc.start()
+    optimum = problem.optimum
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    if model == "adaline":
+        fitted = linear_model.Ridge(alpha=30 * 20, fit_intercept=intercept).fit(data.x, 2 * data.y - 1)
+    else:
+        fitted = linear_model.LogisticRegression(C=1 / 600, fit_intercept=intercept, tol=1e-13, solver="newton-cg").fit(
+            data.x, data.y
+        )
+    np.testing.assert_allclose(optimum.theta[intercept:], np.ravel(fitted.coef_), atol=1e-8 * abs(fitted.coef_).max())
+    assert peak < 8 * 1000**2 / 2
+
+
+def test_theory_holds_for_a_ridge_on_wide_data():
+    outcome = result("data.n_samples=20", "data.n_features=60", "model.l2=0.05", "init=normal")
+    x = with_ones(dataset("data.n_samples=20", "data.n_features=60").x)
+    flattest, *_, steepest = np.linalg.eigvalsh(x.T @ x / 20 + np.diag([0] + [0.05] * 60))
+    assert outcome.metrics["condition_number"] == pytest.approx(steepest / flattest)
+    assert outcome.metrics["predicted_steps"] == pytest.approx(outcome.metrics["iterations"], rel=0.1)
+
+
+def test_the_optimums_held_out_score_is_logged():
+    words = "data=curve", "data.n_samples=30", "data.degree=15", "data.test_fraction=0.3", "stop.max_iter=2000"
+    outcome, data = result(*words), dataset(*words)
+    held = np.random.default_rng(0).permutation(30) < 9
+    predicted = np.polynomial.Polynomial.fit(data.x[~held, 0], data.y[~held], 15)(data.x[held, 0])
+    expected = 1 - np.mean((predicted - data.y[held]) ** 2) / data.y[held].var()
+    assert (
+        outcome.metrics["optimum_test_r2"] == pytest.approx(expected, rel=1e-5)
+        and expected < 0 < outcome.metrics["test_r2"]
+    )
