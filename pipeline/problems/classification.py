@@ -9,7 +9,7 @@ from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
 from pipeline.problems.optimum import Solution
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
-from pipeline.problems.separation import SURE_MARGIN, margins, partial_separation
+from pipeline.problems.separation import SURE_MARGIN, margins, separating_direction
 from pipeline.support.arrays import Array, dots
 from pipeline.support.words import listed
 
@@ -61,14 +61,13 @@ class Probabilistic(Loss):
         if not np.any(np.isfinite(fitted) & (fitted > SURE_MARGIN)):
             return None
         whitening = design.spectrum.whitening
-        if not (found := partial_separation([(x @ whitening, y) for x, y in blocks], fitted)):
+        if (direction := separating_direction([(x @ whitening, y) for x, y in blocks], fitted)) is None:
             return None
-        sizes = np.abs(found.direction @ whitening.T).max(axis=0) * design.column_sizes
+        sizes = np.abs(direction @ whitening.T).max(axis=0) * design.column_sizes
         columns = [
             design.names[at] for at in np.argsort(-sizes) if sizes[at] > NAMED * sizes.max() and at >= design.intercept
         ]
-        some = f"{found.rows:,} of {design.n:,} rows are told apart for certain by {listed(columns)}"
-        return Optimum(endless=f"the classes are partly separable: {some}, so no finite optimum exists")
+        return Optimum(endless=f"the classes are partly separable, by {listed(columns)}, so no finite optimum exists")
 
 
 class Logistic(Probabilistic):

@@ -5,7 +5,6 @@ classes have one row of weights.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -20,11 +19,6 @@ MAX_CUTS = 30
 Block = tuple[Array, Array]  # some rows, and their class numbers
 
 
-class Separation(NamedTuple):
-    direction: Array  # (classes - 1, columns)
-    rows: int  # how many it tells apart from some class
-
-
 def margins(blocks: Sequence[Block], weights: Array) -> Array:
     """(rows, classes), and infinite at each row's own class."""
     scores = np.concatenate([x @ np.vstack([weights, np.zeros(weights.shape[1])]).T for x, _ in blocks])
@@ -34,10 +28,10 @@ def margins(blocks: Sequence[Block], weights: Array) -> Array:
     return result
 
 
-def partial_separation(blocks: Sequence[Block], fitted: Array) -> Separation | None:
+def separating_direction(blocks: Sequence[Block], fitted: Array) -> Array | None:
     """A direction that lowers no margin and raises some, given the margins as near the optimum as can be had.
 
-    The columns are orthonormal.
+    It is (classes - 1, columns), and the columns are orthonormal.
     """
     if (size := (fitted.shape[1] - 1) * blocks[0][0].shape[1]) > MAX_DIRECTIONS:
         return None
@@ -52,7 +46,7 @@ def partial_separation(blocks: Sequence[Block], fitted: Array) -> Separation | N
     return _search(blocks, free, fitted)
 
 
-def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Separation | None:
+def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Array | None:
     """A linear program, which is held only to the margins that it has been found to lower."""
     from scipy.optimize import linprog
 
@@ -71,7 +65,7 @@ def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Separation |
         if change.max() < 100 * UNMOVED:
             return None
         if change.min() >= -UNMOVED * change.max():
-            return Separation(direction, int((change > 100 * UNMOVED * change.max()).any(axis=1).sum()))
+            return direction
         lowest = np.where(sure & ~held, change, np.inf)
     return None
 

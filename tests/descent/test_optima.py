@@ -201,10 +201,7 @@ def test_partial_separation_names_its_columns(model, standardize):
     staff.to_csv("t.csv", index=False)
     words = "data=table", "data.path=t.csv", f"model={model}", f"data.standardize={standardize}", "stop.max_iter=50"
     outcome = result(*words)
-    assert (
-        outcome.status == "stalled"
-        and "partly separable: 4 of 90 rows are told apart for certain by dept=c, so" in outcome.reason
-    )
+    assert outcome.status == "stalled" and "partly separable, by dept=c, so" in outcome.reason
     assert result(*words[:-1], *outcome.reason.partition("; try ")[2].split()).status == "converged"
 
 
