@@ -10,9 +10,11 @@ from pipeline.engine.inputs import Inputs
 from pipeline.engine.lookup import chosen_runs, find_run
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.reruns import vary, verify
+from pipeline.jobs.keys import JOB_GROUPS
 from pipeline.record.checking import Check
 from pipeline.record.reading import read_records
 from pipeline.record.record import Record
+from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.plugin import plugin_faults_reported
 from pipeline.tracking.address import Address, Uri
@@ -21,7 +23,7 @@ from pipeline.tracking.opening import open_store
 if TYPE_CHECKING:
     from pipeline.report.style import Picture
 
-Allowed = Sequence[str | Path]  # the plug-ins that may be imported, each by its module or its file
+Allowed = Sequence[str | Path]  # the plug-ins that may be imported, each by its module, its file or its digest
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,17 @@ class OpenRun:
         from pipeline.engine.pictures import recorded_figures
 
         return recorded_figures(self.record, self.inputs, observer)
+
+    def sources(self, observer: Observer) -> dict[str, bytes]:
+        """The kept source of its plug-ins, to be read. The names are ours, and none can be imported."""
+        found = {}
+        for group in [group for group in JOB_GROUPS if group in self.record.plugins]:
+            try:
+                if plugin := self.inputs.kept_plugin(self.record, self.record.plugins[group].target, group):
+                    found[f"{group}-{plugin.digest}.txt"] = plugin.source
+            except GdsweepError as error:
+                observer.note(str(error))
+        return found
 
 
 @contextmanager

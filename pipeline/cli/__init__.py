@@ -115,7 +115,11 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
         sub.add_argument("--uri", help="the store; default: MLFLOW_TRACKING_URI, else runs/mlflow.db")
         if plugins:
             sub.add_argument(
-                "--allow", action="append", default=[], metavar="MODULE", help="a plug-in's module or file, to import"
+                "--allow",
+                action="append",
+                default=[],
+                metavar="MODULE",
+                help="a plug-in to run: its module, file or digest",
             )
             sub.add_argument("--config-dir", metavar="DIR", help="your own folder of configs and plug-ins")
         return sub

@@ -24,12 +24,15 @@ def show(options: Namespace) -> int:
             say(record.data.summary)
         print_run(record)
         say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in record.settings.items()), "dim")
-        figures = opened.figures(observer)
+        figures, sources = opened.figures(observer), opened.sources(observer)
     folder = Path(options.out or Path("runs", "plots", record.run.id[:8]))
     for name, figure in figures.items():
         save(figure.png(), folder / f"{name}.png")
     if figures:
         say(f"\nPlots in {folder}: {', '.join(f'{name}.png' for name in figures)}", wrap=False)
+    for name, source in sources.items():
+        save(source, folder / name)
+        say(f"Kept source of a plug-in: {folder / name}", wrap=False)
     return 0
 
 

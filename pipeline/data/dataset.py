@@ -19,8 +19,7 @@ MAX_ROWS = 50_000_000  # of a file
 @dataclass(frozen=True)
 class TableFile:
     path: str
-    bytes: int
-    copy: str | None  # the name of its copy in a store: its digest and suffix. None where it is too large.
+    copy: str | None = None  # the name of its copy in a store, which only record format 1 made
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +37,15 @@ class Dataset:
     source_count: int = 0
     has_class_numbers: bool = False  # y is known to number classes that have no names
     file: TableFile | None = None  # that it was read from
+    quotes: tuple[str, ...] = ()  # the parts of the summary that repeat text from outside the fitted columns
+
+    @property
+    def public_summary(self) -> str:
+        """Fit to be stored where others read it."""
+        summary = self.summary
+        for quote in self.quotes:
+            summary = summary.replace(quote, "")
+        return summary
 
     @cached_property
     def digest(self) -> str:

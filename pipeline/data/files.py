@@ -1,7 +1,5 @@
 """The users' files of one launch. Each is read once."""
 
-import hashlib
-import re
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,8 +8,6 @@ from pipeline.data.dataset import TableFile
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 T = TypeVar("T")
-
-MAX_KEPT_BYTES = 100_000_000
 
 
 class Files:
@@ -29,17 +25,7 @@ class Files:
                     others = [file.name for file in path.parent.glob("*")]
                     raise GdsweepError(f"data.path: there is no file {path}.{did_you_mean(path.name, others)}")
                 self._contents[typed, form] = read(path)
-                self.read[typed] = _described(path)
+                self.read[typed] = TableFile(str(path))
             except OSError as error:
                 raise GdsweepError(f"data.path: cannot read {typed}: {error.strerror or error}.") from None
         return self._contents[typed, form]
-
-
-def _described(path: Path) -> TableFile:
-    size = path.stat().st_size
-    if size > MAX_KEPT_BYTES:
-        return TableFile(str(path), size, None)
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    suffix = path.suffix.lower() if re.fullmatch(r"\.[A-Za-z]{1,8}", path.suffix) else ""
-    return TableFile(str(path), size, digest + suffix)

@@ -34,7 +34,8 @@ def predictions(
         raise GdsweepError(f"Run {record.label} can predict no row of {sheet.name}: {causes}.")
     model, theta = inputs.part(record, "model"), np.array(list(record.result.theta.values()))
     if model.plugin and model.plugin.digest != record.plugins["model"].digest:
-        raise GdsweepError(f"The plug-in {model.plugin.file} has changed since run {record.label}. Run the job again.")
+        way_on = record.way_to_source("model") or " Run the job again."
+        raise GdsweepError(f"The plug-in {model.plugin.file} has changed since run {record.label}.{way_on}")
     predictor = Predictor(replace(model, classes=len(classes)), record.settings["data.degree"])
     (values,) = predictor.values(theta[None], x[whole])
     if model.plugin and np.isnan(values).all():

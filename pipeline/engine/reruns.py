@@ -7,9 +7,10 @@ from pathlib import Path
 
 from pipeline.data.library import Library
 from pipeline.engine.batches import batches
-from pipeline.engine.inputs import Inputs, MissingInputError
+from pipeline.engine.inputs import Inputs
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
+from pipeline.engine.recorded_tables import MissingInputError, RecordedTables
 from pipeline.engine.replay import Case, looked_into
 from pipeline.engine.solve import Solver
 from pipeline.engine.sweep import sweep
@@ -19,6 +20,7 @@ from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.checking import Check, Rerun, check
 from pipeline.record.files import CONFIG
+from pipeline.record.kept import kept_file
 from pipeline.record.reading import DamagedRecordError, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
@@ -76,13 +78,18 @@ def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator
 
 
 def _admitted(record: Record, inputs: Inputs) -> Job | DamagedRecordError:
+    edits: list[str] = []
     try:
-        _refuse_changed_table(inputs, record)
-        return inputs.preflight(record).admit([replace(inputs.job(record), parent=record.run.id)])[0]
+        job = replace(inputs.job(record), parent=record.run.id)
+        edits = record.edits({plugin.group: plugin for plugin in job.plugins})
+        return inputs.preflight(record).admit([job])[0]
     except MissingInputError:
         raise
+    except DamagedRecordError as error:
+        return error
     except GdsweepError as error:
-        return DamagedRecordError(record.run, f"cannot be computed from its {CONFIG} and data: {error}")
+        fault = f"cannot be computed from its {CONFIG}: {str(error).removesuffix('.')}"
+        return DamagedRecordError(record.run, "; ".join([fault, *edits]))
 
 
 def vary(
@@ -102,21 +109,15 @@ def vary(
     keys = {override.partition("=")[0].lstrip("+") for override in overrides}
     if "experiment" in keys:
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
-    library = Library()
-    tables = library.files.stand_ins
+    tables = RecordedTables(store)
     for record in records if not keys & {"data", "data.path"} else []:
-        _refuse_changed_table(inputs, record)
-        library.recorded |= inputs.preflight(record).library.recorded
-        for typed, file in inputs.preflight(record).library.files.stand_ins.items():
-            if tables.setdefault(typed, file) != file:
-                raise GdsweepError(f"These runs read different versions of {typed}. Rerun them one version at a time.")
+        if (table := inputs.table(record)) and not tables.add(table, record):
+            raise GdsweepError(f"These runs read different versions of {table.path}. Rerun them one version at a time.")
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
-    copies = {one.file.copy for one in records if one.file}
-    kept = all(file.name in copies for file in tables.values())
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
     lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]
-    if not kept and "tracking.keep_data" not in keys:
-        lines.append("tracking.keep_data=false")  # the original's user chose not to copy the table
+    if "tracking.keep_data" not in keys and not _let_data_be_kept(store, records):
+        lines.append("tracking.keep_data=false")
 
     def task(plan: Plan) -> Outcome:
         find_anew = plan.find_plugin
@@ -127,12 +128,12 @@ def vary(
                 return find_anew(target, group)
             record = next(one for one in records if one.settings.get(f"{group}._target_") == target)
             plugin = inputs.plugin(record, target, group)
-            if group not in record.plugins or plugin.digest != record.plugins[group].digest:
-                observer.note(f"The plug-in {plugin.file} has changed since run {record.label}.")
+            for edit in record.edits({group: plugin}):
+                observer.note(f"Since run {record.label}, {edit}")
             return plugin
 
         plan.find_plugin = find_plugin
-        return sweep(plan, _variations(plan, records), observer, library)
+        return sweep(plan, _variations(plan, records), observer, Library(load=tables.load))
 
     return launch(task, [*lines, *overrides], config_dir)
 
@@ -155,6 +156,7 @@ def _variations(plan: Plan, records: Sequence[Record]) -> Rounds:
         return
 
 
-def _refuse_changed_table(inputs: Inputs, record: Record) -> None:
-    if record.file:
-        inputs.dataset(record)
+def _let_data_be_kept(store: Store, records: Sequence[Record]) -> bool:
+    """Record format 1 does not say, but its table then has a copy."""
+    old = {one.file.copy: one for one in records if one.format == 1 and one.file}
+    return all(one.keep_data for one in records) and all(kept_file(store, one, copy) for copy, one in old.items())

@@ -3,11 +3,11 @@
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
-from pathlib import Path
+from dataclasses import replace
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.files import MAX_KEPT_BYTES
 from pipeline.data.library import Library
+from pipeline.data.sources import Table
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.executors import executor_for
@@ -18,6 +18,7 @@ from pipeline.engine.solve import Executor
 from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
 from pipeline.jobs.plan import Plan, Rounds
+from pipeline.record import kept
 from pipeline.record.display import Display
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
@@ -90,14 +91,15 @@ class _Launch:
         for run in earlier:
             self._run_ids.setdefault(run.job_id, []).append(run.id)
         self._display, self._writer = Display(self._series, self._earlier), Writer(store, experiment)
-        self._kept: set[str] = set()
+        self._kept: set[str] = set()  # by digest
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
 
     def complete(self, jobs: Sequence[Job]) -> None:
         new = {job.id: job for job in jobs if job.id not in self.runs}
         stored, todo = _resumed([job for job in jobs if job.id in new], self._earlier, self._plan.switches.force)
         todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series, self._observer)]
-        self._keep_tables()
+        if self._plan.tracking.keep_data:
+            self._keep_inputs([job for job in todo if job.id not in stored])
         try:
             self._compute(todo, stored, alone=len(new) == 1 and not self._plan.search.learns)
         except (KeyboardInterrupt, GdsweepError) as error:
@@ -134,7 +136,8 @@ class _Launch:
                 for record in progress.records:
                     if record.job_id not in stored:
                         plots = self._plots(jobs[0], record) if alone else {}
-                        self._writer.add([self._display.new_run(record, self._run_ids.get(record.job_id, []), plots)])
+                        final = replace(record, keep_data=self._plan.tracking.keep_data)
+                        self._writer.add([self._display.new_run(final, self._run_ids.get(record.job_id, []), plots)])
                     done += 1
                     self._observer.progress(done, len(jobs))
                 self._writer.add([])
@@ -147,15 +150,20 @@ class _Launch:
             return f"{count} runs are replaced, and the rest are kept; the same command redoes them all."
         return f"What is stored is whole ({count} new runs); the same command does the rest."
 
-    def _keep_tables(self) -> None:
-        for typed, file in self._preflight.library.files.read.items():
-            if self._plan.tracking.keep_data and file.path not in self._kept:
-                self._kept.add(file.path)
-                if file.copy:
-                    self._store.keep_table(self._experiment, file.copy, Path(file.path))
-                else:
-                    megabytes = MAX_KEPT_BYTES // 10**6
-                    self._observer.note(f"{typed} is over {megabytes} MB and is not copied: keep it for reruns.")
+    def _keep_inputs(self, jobs: Sequence[Job]) -> None:
+        """Only for new runs, so that a launch which finds its runs stored gives away nothing that they held back."""
+        for plugin in {plugin.digest: plugin for job in jobs for plugin in job.plugins}.values():
+            if plugin.digest not in self._kept:
+                self._kept.add(plugin.digest)
+                kept.keep_source(self._store, self._experiment, plugin)
+        for table in {job.data.unprepared: None for job in jobs if isinstance(job.data, Table)}:
+            if (dataset := self._preflight.library.load(table)).digest not in self._kept:
+                self._kept.add(dataset.digest)
+                if not kept.keep_dataset(self._store, self._experiment, dataset):
+                    size = f"over {kept.MAX_BYTES // 10**6} MB"
+                    self._observer.note(
+                        f"The numbers of {table.path} take {size} and are not copied: keep it for reruns."
+                    )
 
     def _plots(self, job: Job, record: Record) -> dict[str, bytes]:
         dataset = self._preflight.data(job.data)

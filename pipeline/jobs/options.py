@@ -18,7 +18,7 @@ class Tracking(Part):
         ListOf(Choice(SERIES), f"a list from {', '.join(SERIES)}, such as [loss,gap]", may_be_empty=True),
         "What is logged at every step",
     )
-    keep_data: bool = key(FLAG, "Copy a table into the store, so that reruns outlive the file")
+    keep_data: bool = key(FLAG, "Copy the fitted columns of a table, and plug-ins' source, into the store")
     artifacts: str | None = key(Or(Text("a folder or URI", True), None), "Where a shared store keeps files")
 
 

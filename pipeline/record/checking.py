@@ -48,12 +48,7 @@ class Rerun:
 
     @cached_property
     def edits(self) -> list[str]:
-        was = self.recorded.plugins
-        return [
-            f"the plug-in {plugin.file} has changed"
-            for group, plugin in self.today.plugins.items()
-            if group not in was or plugin.digest != was[group].digest
-        ]
+        return self.recorded.edits(self.today.plugins)
 
     @property
     def is_in_doubt(self) -> bool:

@@ -50,6 +50,7 @@ def _result(record: Record, git: Mapping[str, Any]) -> bytes:
         "metrics": result.metrics,
         "reached": result.reached,
         "data": record.data,
+        "keep_data": record.keep_data,
         "provenance": {
             "seeds": {key: value for key, value in record.settings.items() if key.endswith(".seed")},
             "data_digest": record.data and record.data.digest,

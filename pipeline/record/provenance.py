@@ -22,13 +22,11 @@ _LIBRARIES = ("gdsweep", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow", 
 @cache
 def environment() -> dict[str, str]:
     config = np.show_config(mode="dicts")
-    blas = config["Build Dependencies"]["blas"]
-    kernels = [pool.get("architecture") for pool in threadpool_info() if pool.get("version") == blas.get("version")]
     return {
         "numerics": str(NUMERICS_VERSION),
         "python": platform.python_version(),
         **{library: version(library) for library in _LIBRARIES},
-        "blas": " ".join(str(part) for part in (blas.get("name"), blas.get("version"), *kernels[:1]) if part),
+        "blas": _blas(config["Build Dependencies"]["blas"]),
         "cpu": f"{platform.machine()} {_cpu_model()}".strip(),
         "simd": " ".join(config["SIMD Extensions"].get("found", [])),
         "system": " ".join([platform.system(), *platform.libc_ver()]).strip(),
@@ -51,6 +49,19 @@ def git_state() -> dict[str, Any]:
     commit = re.search(rb"^# branch\.oid ([0-9a-f]+)$", status, re.M)
     dirty = any(not line.startswith(b"#") for line in status.splitlines())
     return {"commit": commit[1].decode(), "dirty": dirty} if commit else {"commit": None, "dirty": None}
+
+
+def _blas(built_with: Mapping[str, Any]) -> str:
+    """The library that NumPy has loaded, with its kernel. Only in a wheel is that the one it was built with."""
+    loaded = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+    bundled = [
+        pool | {"internal_api": built_with["name"]} for pool in loaded if pool["version"] == built_with.get("version")
+    ]
+    # SciPy's wheel brings a library of its own, which is loaded only once SciPy is.
+    pools = bundled[:1] or [pool for pool in loaded if "scipy" not in pool["prefix"]]
+    facts = [(pool["internal_api"], pool["version"], pool.get("architecture")) for pool in pools]
+    facts = facts or [(built_with.get("name"), built_with.get("version"), None)]  # threadpoolctl misses Accelerate
+    return ", ".join(sorted({" ".join(map(str, filter(None, one))) for one in facts}))
 
 
 def _cpu_model() -> str:

@@ -166,7 +166,8 @@ def _record(run: StoredRun, settings: Settings, text: bytes) -> Record:
         {group: PluginFacts(**facts) for group, facts in provenance["plugins"].items()},
         dict(provenance["environment"]),
         run,
-        format,
+        format=format,
+        keep_data=bool(content["keep_data"]),
     )
 
 

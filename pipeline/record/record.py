@@ -18,6 +18,7 @@ from pipeline.jobs.keys import is_of_problem
 from pipeline.jobs.schema import KEYS
 from pipeline.record.provenance import environment
 from pipeline.support.parts import AUTO, Settings
+from pipeline.support.plugin import Plugin
 from pipeline.tracking.store import StoredRun
 from pipeline.tracking.summary import Summary
 
@@ -42,7 +43,7 @@ class DataFacts:
     @classmethod
     def of(cls, dataset: Dataset, classes: Sequence[str] = (), held_out: str = "") -> "DataFacts":
         shape = len(dataset.y), dataset.target, dataset.features, classes
-        return cls(dataset.name, dataset.digest, *shape, dataset.summary, dataset.recipe, dataset.file, held_out)
+        return cls(dataset.name, dataset.digest, *shape, dataset.public_summary, dataset.recipe, dataset.file, held_out)
 
 
 def held_out_digest(source: Source, dataset: Dataset) -> str:
@@ -83,6 +84,7 @@ class Record:
     environment: Mapping[str, str]
     run: StoredRun = NOT_STORED
     format: int = FORMAT  # in which it was stored
+    keep_data: bool = True  # whether its launch let the store keep its data and plug-ins
 
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":
@@ -122,6 +124,23 @@ class Record:
     def file(self) -> TableFile | None:
         """That its data was read from."""
         return self.data.file if self.data else None
+
+    def edits(self, plugins: Mapping[str, Plugin | PluginFacts]) -> list[str]:
+        """What to say of each of these, by group, that is not the one that ran."""
+        return [
+            f"the plug-in {plugin.file} has changed.{self.way_to_source(group)}".removesuffix(".")
+            for group, plugin in plugins.items()
+            if group not in self.plugins or plugin.digest != self.plugins[group].digest
+        ]
+
+    def way_to_source(self, group: str) -> str:
+        """Sentences to follow a message about one of its plug-ins, where the store keeps that."""
+        if self.format == 1 or not self.keep_data or group not in self.plugins:
+            return ""
+        return (
+            f" The store keeps the source that ran, and `gdsweep show {self.label}` saves it. "
+            f"If you trust it, add --allow {self.plugins[group].digest}"
+        )
 
     @property
     def label(self) -> str:

@@ -21,11 +21,14 @@ def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Cont
         automatic["stop.tol"] = 1e-4 if optimizer == "rmsprop" else 1e-5
     elif settings["stop"] == "relative":
         automatic["stop.tol"] = 1e-6 if settings["model"] == "mlp" else 1e-12
+    data, file = content["data"], content["data"].get("file")
+    data = data | {"held_out": "", "file": file and {"path": file["path"], "copy": file["copy"]}}
     return content | {
         "automatic": [key for key, value in settings.items() if value == automatic.get(key, AUTO)],
         "rerun_of": run.tags.get("rerun_of"),
         "reached": run.summary.reached,  # until old_costs works them out
-        "data": content["data"] | {"held_out": ""} if "digest" in content["data"] else None,
+        "data": data if "digest" in data else None,
+        "keep_data": True,  # it did not say; a table without a copy shows that it was false
     }
 
 

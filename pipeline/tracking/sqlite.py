@@ -1,5 +1,6 @@
 """The default store, read and written in bulk. It relies on the shape of MLflow's private tables."""
 
+import filecmp
 import json
 import shutil
 import time
@@ -142,7 +143,7 @@ class SqliteStore:
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
         copy = self._folder.table(key)
         with explained(self.file, "write to"), locked(self.file):
-            if not copy.exists():
+            if not (copy.exists() and filecmp.cmp(file, copy, shallow=False)):  # a damaged one is replaced
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 partial = copy.with_name(f".{self.file.name}.partial")
                 try:

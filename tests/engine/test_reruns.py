@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import pipeline
-from pipeline.data import files
 from pipeline.jobs import app
+from pipeline.record import kept, provenance
 from tests.helpers import artifacts_of, edit_result, sql, write_table
 
 RNG = np.random.default_rng(0)
@@ -113,7 +113,7 @@ def test_overrides_make_a_new_linked_run(cli, store):
 @pytest.mark.parametrize("why", ["too large", "turned off"])
 def test_a_table_that_is_not_kept_must_be_unchanged(cli, store, monkeypatch, why):
     if why == "too large":
-        monkeypatch.setattr(files, "MAX_KEPT_BYTES", 100)
+        monkeypatch.setattr(kept, "MAX_BYTES", 100)
     options = ["tracking.keep_data=false"] * (why == "turned off")
     run_id = pipeline.run(*write_table("t.csv", X, Y), "optimizer.lr=0.1,0.2", *options).runs["run_id"][0]
     cli("rerun", run_id)
@@ -168,3 +168,22 @@ def test_a_table_that_was_not_kept_is_not_copied_after_a_move(cli, store, monkey
     monkeypatch.chdir("elsewhere")
     cli("rerun", study.runs["run_id"][0], "optimizer.lr=0.3,0.4")
     assert not Path("runs/artifacts/tables").exists()
+
+
+def test_the_record_tells_one_blas_from_another(monkeypatch):
+    """As threadpoolctl describes conda-forge's, where NumPy's own build facts are the same for both."""
+
+    def recorded(*pools):
+        keys = "user_api", "internal_api", "prefix", "version", "architecture"
+        monkeypatch.setattr(
+            provenance, "threadpool_info", lambda: [dict(zip(keys, one, strict=False)) for one in pools]
+        )
+        return provenance.environment.__wrapped__()["blas"]
+
+    build = {"Build Dependencies": {"blas": {"name": "blas", "version": "3.9.0"}}, "SIMD Extensions": {}}
+    monkeypatch.setattr(np, "show_config", lambda mode: build)
+    mkl, openmp = ("blas", "mkl", "libmkl_rt", "2025.3-Product"), ("openmp", "openmp", "libomp", None)
+    scipys = "blas", "openblas", "libscipy_openblas", "0.3.30", "Haswell"
+    assert recorded(mkl, openmp) == recorded(scipys, mkl) == "mkl 2025.3-Product"
+    assert recorded(("blas", "openblas", "libopenblas", "0.3.30", "Zen")) == "openblas 0.3.30 Zen"
+    assert recorded() == "blas 3.9.0"

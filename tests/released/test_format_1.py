@@ -240,6 +240,17 @@ def test_a_variation_retraces_its_original(cli, without_tables, experiment, name
         np.testing.assert_allclose(history_of(child)["loss"][:11], history_of(original)["loss"][:11], rtol=1e-9)
 
 
+def test_a_variation_keeps_data_only_where_its_original_did(cli, without_tables):
+    def copies():
+        return len(list(Path("runs/artifacts/tables").iterdir()))
+
+    before = copies()
+    cli("rerun", stored("private")["lr=0.3"], "data.path=private.csv", "stop.max_iter=5,6")
+    assert copies() == before
+    other = pipeline.vary(stored("shops")["test_fraction=0.25"], "data.features=[area],[staff]").runs
+    assert copies() == before + 2 and set(pipeline.rerun(*other["run_id"])["verdict"]) == {"identical"}
+
+
 def test_compare(cli, only_read):
     for experiment in EXPERIMENTS:
         printed = cli("compare", experiment, "--csv", f"{experiment}_runs.csv").text

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -54,17 +55,21 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         }
         x, names = matrix([sources[name] for name in chosen], recipe, rows), tuple(feature_names(recipe))
     skipped = "; ".join([*lost, *_reasons(left_out), *sheet.grid.left_out])
+    remarks = list(remarks_on_summaries(sheet))
     summary = [
         f"{sheet.name}: {counted(len(rows), 'row')}{'' if sheet.grid.header else ', no header'}; "
         f"target {clip(goal)}{f' ({len(classes)} classes)' if classes else ''}; "
         f"{counted(len(names), 'feature')}: {listed(names, 6)}.",
         *([f"Left out: {skipped}."] if skipped else []),
-        *remarks_on_summaries(sheet),
+        *remarks,
         *(line for name in (*chosen, goal) if name not in numbers for line in _remarks_on_labels(columns[name])),
     ]
     stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
     source = (rows, sheet.rows) if lost else (None, 0)
-    return Dataset(stem, x, sources[goal][rows], names, goal, tuple(classes), "\n".join(summary), recipe, *source)
+    quotes = [note[note.index(" (") :] for note in sheet.grid.left_out if " (" in note]
+    quotes += [f"\n{remark}" for remark in remarks]
+    dataset = Dataset(stem, x, sources[goal][rows], names, goal, tuple(classes), "\n".join(summary), recipe, *source)
+    return replace(dataset, quotes=tuple(quotes))
 
 
 def _default_target(sheet: Sheet) -> str:

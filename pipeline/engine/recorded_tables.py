@@ -1,0 +1,105 @@
+"""The data of stored runs that read a table: from the store's copy, or else from a file that still holds it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset
+from pipeline.data.files import Files
+from pipeline.data.sources import Table
+from pipeline.record.kept import kept_dataset, kept_file
+from pipeline.record.reading import DamagedRecordError
+from pipeline.record.record import Record
+from pipeline.support.errors import GdsweepError
+from pipeline.tracking.store import Store
+
+
+class MissingInputError(GdsweepError):
+    """The record is sound, but the user must provide or allow something."""
+
+
+class RecordedTables:
+    """Loads for a library. It holds one version of each table, as the runs that were added had it."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._records: dict[Table, Record] = {}
+        self._files: dict[tuple[str, Path], Files] = {}
+
+    def add(self, table: Table, record: Record) -> bool:
+        """Gives false where it holds another version."""
+        held = self._records.setdefault(table.unprepared, record)
+        return bool(held.data and record.data and held.data.digest == record.data.digest)
+
+    def load(self, source: Source, files: Files) -> Dataset:
+        if isinstance(source, Table):
+            if source in self._records:
+                return self._as_recorded(source, self._records[source])
+            for table, record in self._records.items():
+                if table.path == source.path:
+                    return self._varied(source, table, record)
+        return source.load(files)
+
+    def _as_recorded(self, table: Table, record: Record) -> Dataset:
+        try:
+            kept = kept_dataset(self._store, record)
+        except DamagedRecordError:
+            with suppress(MissingInputError):
+                return self._from_file(table, record)[0]
+            raise
+        return kept or self._from_file(table, record)[0]
+
+    def _varied(self, wanted: Table, table: Table, record: Record) -> Dataset:
+        try:
+            _, files = self._from_file(table, record, "the store keeps only the columns that were fitted")
+        except MissingInputError:
+            kept = kept_dataset(self._store, record) if replace(table, features=wanted.features) == wanted else None
+            if kept and wanted.features and (fewer := _only(kept, wanted.features)):
+                return fewer
+            raise
+        return replace(wanted.load(files), file=record.file)
+
+    def _from_file(
+        self, table: Table, record: Record, why: str = "the store has no copy of it"
+    ) -> tuple[Dataset, Files]:
+        """Record format 1 kept the whole file. Else it is where it was, or where it would be now."""
+        assert record.data and record.file
+        places = kept_file(self._store, record, record.file.copy), record.file.path, table.path
+        paths = [path for place in places if place and (path := Path(place).expanduser().absolute()).is_file()]
+        for path in dict.fromkeys(paths):
+            files = self._files.setdefault((table.path, path), Files({table.path: path}))
+            with suppress(GdsweepError):
+                if (dataset := table.load(files)).digest == record.data.digest:
+                    return replace(dataset, file=record.file), files
+            if record.format == 1 or record.parent:  # a variation of a format 1 run keeps that run's rows
+                from pipeline.record.format_1_tables import as_first_read
+
+                if first := as_first_read(path, table.dialect, record.data):
+                    return first, files
+        if paths and paths[0] == places[0]:
+            raise DamagedRecordError.in_file(
+                record.run, f"copy of its table, {paths[0].name}", "its numbers are others"
+            )
+        fate = f"has changed since run {record.label}" if paths else f"is gone since run {record.label}"
+        raise MissingInputError(
+            f"{table.path} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
+        )
+
+
+def _only(dataset: Dataset, columns: tuple[str, ...]) -> Dataset | None:
+    """With some of its columns and all of its rows. None unless it has them all."""
+    from pipeline.data.table.recipe import feature_names
+
+    if not dataset.recipe or not set(columns) <= set(dataset.recipe["columns"]):
+        return None
+    categories = {name: levels for name, levels in dataset.recipe["categories"].items() if name in columns}
+    recipe = dataset.recipe | {"columns": list(dict.fromkeys(columns)), "categories": categories}
+    features = tuple(feature_names(recipe))
+    if not set(features) <= set(dataset.features):  # a name that was numbered to tell it from another
+        return None
+    x = np.ascontiguousarray(dataset.x[:, [dataset.features.index(name) for name in features]])
+    summary = f"{dataset.name}: the {len(x):,} rows that the store keeps, with {', '.join(recipe['columns'])} alone."
+    return replace(dataset, x=x, features=features, recipe=recipe, summary=summary)

@@ -1,0 +1,96 @@
+"""What a store keeps once for all the runs that share it: the numbers that were fitted, and plug-ins' source."""
+
+import json
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.data.dataset import Dataset
+from pipeline.record.reading import DamagedRecordError
+from pipeline.record.record import Record
+from pipeline.support.arrays import Array
+from pipeline.support.plugin import Plugin
+from pipeline.tracking.store import Experiment, Store
+
+MAX_BYTES = 100_000_000
+CELLS_AT_ONCE = 2**17
+
+
+def keep_dataset(store: Store, experiment: Experiment, dataset: Dataset) -> bool:
+    """Gives false for one that is too large."""
+    flags = _flag_columns(dataset.x)
+    if len(dataset.y) * (flags.sum() + 8 * np.sum(~flags) + 8) > MAX_BYTES:
+        return False
+    arrays = {
+        "names": np.array(json.dumps([dataset.features, dataset.target, dataset.classes])),
+        "is_flag": flags,
+        "flags": (dataset.x != 0)[:, flags] if flags.any() else np.empty((len(dataset.y), 0), bool),
+        "numbers": dataset.x[:, ~flags] if flags.any() else dataset.x,
+        "y": dataset.y,
+    }
+    if dataset.source_rows is not None:
+        arrays["source_rows"] = np.append(dataset.source_rows, dataset.source_count)
+    _keep(store, experiment, f"{dataset.digest}.npz", lambda file: np.savez(file, allow_pickle=False, **arrays))
+    return True
+
+
+def keep_source(store: Store, experiment: Experiment, plugin: Plugin) -> None:
+    _keep(store, experiment, f"{plugin.digest}.txt", lambda file: file.write_bytes(plugin.source))
+
+
+def kept_file(store: Store, record: Record, name: str | None) -> Path | None:
+    """The name comes from a record, so it must be a digest and no path."""
+    return store.kept_table(record.run, name) if name and re.fullmatch(r"[0-9a-f]{32}(\.\w+)*", name) else None
+
+
+def kept_dataset(store: Store, record: Record) -> Dataset | None:
+    facts = record.data
+    if not facts or not (file := kept_file(store, record, f"{facts.digest}.npz")):
+        return None
+    try:
+        with np.load(file, allow_pickle=False) as kept:
+            features, target, classes = json.loads(kept["names"].item())
+            x, flags = kept["numbers"], kept["is_flag"]
+            if flags.any():
+                numbers, x = x, np.empty((len(x), len(flags)))
+                x[:, flags], x[:, ~flags] = kept["flags"], numbers
+            rows = (kept["source_rows"][:-1], int(kept["source_rows"][-1])) if "source_rows" in kept else (None, 0)
+            names = tuple(features), target, tuple(classes)
+            dataset = Dataset(facts.name, x, kept["y"], *names, facts.summary, facts.recipe, *rows)
+        if dataset.digest != facts.digest:
+            raise ValueError("its numbers are others")
+    except Exception as error:  # each parser has errors of its own for a damaged file
+        raise DamagedRecordError.in_file(record.run, f"copy of its data, {file.name}", error) from None
+    return replace(dataset, file=facts.file)
+
+
+def kept_plugin(store: Store, record: Record, target: str, group: str) -> Plugin | None:
+    """Nothing of it is run here."""
+    facts = record.plugins.get(group)
+    if not facts or not (file := kept_file(store, record, f"{facts.digest}.txt")):
+        return None
+    plugin = Plugin(target, group, str(facts.file), file.read_bytes())
+    if plugin.digest != facts.digest:
+        raise DamagedRecordError.in_file(record.run, f"copy of its plug-in, {file.name}", "its text is another")
+    return plugin
+
+
+def _keep(store: Store, experiment: Experiment, name: str, write: Callable[[Path], object]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write(file := Path(folder, name))
+        store.keep_table(experiment, name, file)
+
+
+def _flag_columns(x: Array) -> Array:
+    """Those that hold only 0 and 1, as each category's does. They take an eighth of the room."""
+    flags, rows = np.ones(x.shape[1], bool), max(CELLS_AT_ONCE // x.shape[1], 1)
+    for start in range(0, len(x), rows):
+        block = x[start : start + rows]
+        flags &= ((block == 1) | ((block == 0) & ~np.signbit(block))).all(axis=0)
+        if not flags.any():
+            break
+    return flags
