@@ -53,7 +53,7 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
     if found and found.deleted:
         raise GdsweepError(
             f"The experiment '{name}' is deleted, and MLflow keeps its name. Choose another tracking.experiment, "
-            f"or restore it: mlflow experiments restore -x {found.id}"
+            f"or restore it with the store's own MLflow: mlflow experiments restore -x {found.id}"
         )
     experiment = found or store.create_experiment(name, artifacts)
     store.check_files(experiment, artifacts)
