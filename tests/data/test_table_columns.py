@@ -243,7 +243,7 @@ def test_stray_quotes_swallow_no_rows(read):
     assert select(sheet, None, None).y.tolist() == [2, 3, 5, 8, 9]
 
 
-@pytest.mark.parametrize("cell", ["two\nlines", "ends\n", "12 High St, Flat 2\nLeeds"])
+@pytest.mark.parametrize("cell", ["two\nlines", "ends\n", "12 High St, Flat 2\nLeeds", "cost\n1,000,000,000"])
 def test_line_breaks_in_cells(cell, read):
     assert read(f'a,text,y\n1,"{cell}",2\n3,b,4\n5,c,7\n').frame()["text"].tolist() == [cell.strip(), "b", "c"]
 

@@ -1,6 +1,7 @@
 """One clean table, saved in every way, gives the same numbers."""
 
 import bz2
+import csv
 import gzip
 import io
 import lzma
@@ -116,6 +117,7 @@ FORMS = {
 @pytest.fixture(params=["as text", "in bulk"])
 def either_way(request, monkeypatch):
     if request.param == "in bulk":
+        monkeypatch.setattr(delimited, "CELLS_AT_ONCE", 100)
         monkeypatch.setattr(delimited, "LARGE_BYTES", 0)
 
 
@@ -234,3 +236,16 @@ def test_numbers_keep_their_bits(table, separator, cell, names, threshold, tmp_p
         data = load(tmp_path_factory.mktemp("bits") / "t.csv", text(separator, cell, names, table))
     expected = np.array([[float(cell(number)) for number in row] for row in table.tolist()])
     assert np.c_[data.x, data.y].tobytes() == expected.tobytes()
+
+
+@settings(derandomize=True, deadline=None, max_examples=150, database=None)
+@given(
+    notes=st.lists(st.text('ab ,;"\n', max_size=8).map("({})".format), min_size=3, max_size=6),
+    separator=st.sampled_from(",;\t"),
+    quoting=st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+)
+def test_any_quoted_text_comes_back(notes, separator, quoting, tmp_path_factory):
+    writer = csv.writer(content := io.StringIO(), delimiter=separator, quoting=quoting)
+    writer.writerows([["a", "note", "y"], *([i, note, 0.5] for i, note in enumerate(notes))])
+    (path := tmp_path_factory.getbasetemp() / "quoted.csv").write_bytes(content.getvalue().encode())
+    assert read_sheet(path, Dialect(), "t").frame()["note"].tolist() == notes

@@ -21,6 +21,7 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
 LARGE_BYTES = 300_000  # a smaller table is kept as text, so that its cells can be written back as they were typed
+CELLS_AT_ONCE = 2_000_000  # the parser takes several times the memory of what it is given
 _PLAIN = re.compile(r"(?a)(?!0\d|\d{16,}$)[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")  # padded and very long numbers are codes
 _FEW_ROWS = EDGE_ROWS // 4  # are looked at below a table, and above a wide one
 _WIDE = 500
@@ -41,8 +42,12 @@ def read_delimited(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
     marks = Marks(dialect.decimal, frozenset(filter(None, map(shown_mark, samples))), lines.separator)
     table = lines.parse(body, layout, samples if len(content) >= LARGE_BYTES else [], marks)
     numbers = np.arange(body.start, body.stop, dtype=np.int32)
-    kept = ~np.isin(numbers, [*lines.blank(), *(row.number for row in lines.comments)])
-    around = {"above": layout.titles, "within": layout.units + lines.comments, "below": tail[end:] + lines.cut}
+    kept = ~np.isin(numbers, [*lines.blank(), *lines.comments])
+    around = {
+        "above": layout.titles,
+        "within": [*layout.units, *lines.comments.values()],
+        "below": tail[end:] + lines.cut,
+    }
     notes = [
         f"{counted(len(rows), 'line')} {where} the table ({listed([row.label for row in rows], 3)})"
         for where, rows in around.items()
@@ -61,7 +66,7 @@ class _Lines:
         if above + below >= self.last_row:
             raise GdsweepError(f"data.skip_rows and data.skip_footer leave none of its {self.last_row:,} lines.")
         content, *cut = content.split(b"\n", above)[-1].rsplit(b"\n", below)
-        self.cut, self.comments = [Row(0, [line.decode()]) for line in cut if line.strip()], list[Row]()
+        self.cut, self.comments = [Row(0, [line.decode()]) for line in cut if line.strip()], dict[int, Row]()
         self.separator = dialect.delimiter or sniff(content)
         if not self.separator.isascii():
             content, self.separator = content.replace(self.separator.encode(), ONE_COLUMN.encode()), ONE_COLUMN
@@ -92,29 +97,31 @@ class _Lines:
         reading = ReadOptions(column_names=list(as_text), block_size=max(1 << 20, 50 * np.diff(self.breaks).max()))
         parsing = ParseOptions(delimiter=self.separator, ignore_empty_lines=False)
 
-        def parsed(text: bytes | memoryview, types: dict[str, Any]) -> Any:
+        def parsed(part: range, types: dict[str, Any]) -> Any:
             converting = ConvertOptions(column_types=types, null_values=sorted(NO_NUMBER), decimal_point=point)
-            table = read_csv(pa.py_buffer(text), reading, parsing, converting)
-            return table.cast(pa.schema({i: t if t == pa.string() else pa.float64() for i, t in types.items()}), False)
+            with suppress(pa.ArrowInvalid):
+                return read_csv(pa.py_buffer(self._span(part[0], part[-1])), reading, parsing, converting)
+            aligned = b"".join(self._aligned(number, layout) + b"\n" for number in part)
+            return read_csv(pa.py_buffer(aligned), reading, parsing, converting)
 
+        step = max(1, CELLS_AT_ONCE // layout.width)
+        parts = [body[start : start + step] for start in range(0, len(body), step)]
         with suppress(pa.ArrowInvalid):
-            return parsed(self._span(body[0], body[-1]), as_text | as_numbers)
-        aligned = b"\n".join(self._aligned(number, layout) for number in body)
-        with suppress(pa.ArrowInvalid):
-            return parsed(aligned, as_text | as_numbers)
-        return parsed(aligned, as_text)
+            table = pa.concat_tables(parsed(part, as_text | as_numbers) for part in parts)
+            return table.cast(pa.schema(as_text | dict.fromkeys(as_numbers, pa.float64())), safe=False)
+        return pa.concat_tables(parsed(part, as_text) for part in parts)
 
     def _span(self, first: int, last: int) -> memoryview:
-        return memoryview(self.content)[self.breaks[first - 1] + 1 : self.breaks[last]]
+        return memoryview(self.content)[self.breaks[first - 1] + 1 : self.breaks[last] + 1]
 
     def _aligned(self, number: int, layout: Layout) -> bytes:
         """A line with as many cells as the table has columns."""
-        line, separator = bytes(self._span(number, number)), self.separator.encode()
+        line, separator = bytes(self._span(number, number)).rstrip(b"\n"), self.separator.encode()
         if b'"' not in line and line.count(separator) == layout.width - 1:
             return line
         row = next(self.rows([number]), None)
         if not row or (row.label.startswith("#") and len(row.cells) != layout.shape.length):
-            self.comments += [row] if row else []
+            self.comments |= {number: row} if row else {}
             return separator * (layout.width - 1)
         if len(row.cells) < layout.needed or extent(row.cells) > layout.width:
             raise GdsweepError(

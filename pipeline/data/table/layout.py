@@ -196,12 +196,16 @@ def _names_by_number(rows: list[Row], shape: Shape) -> bool | None:
             return True
         in_keeping = "0" in below[0] or min(_steps(below[0]), default=0) >= 0  # the 0 recurs, or the column rises
         return False if len(numbers) == 2 and in_keeping else None
-    spaced = all(fractional) and (numbers == ["0"] or (len(numbers) > 2 and len(_steps(numbers) - {0}) == 1))
-    tallies = [Counter(row[i] for row in sample) for i, cell in enumerate(cells) if is_word(cell)]
-    heads_categories = all(
-        min(t.values()) > 1 and 5 * len(t) < len(sample) and t.keys().isdisjoint(cells) for t in tallies
+    evenly_spaced = numbers == ["0"] or (len(numbers) > 2 and len(_steps(numbers) - {0}) == 1)
+    return None if (evenly_spaced and all(fractional)) or _heads_categories(cells, sample) else False
+
+
+def _heads_categories(cells: list[str], below: list[list[str]]) -> bool:
+    """Whether each word of a row occurs once, above a few that recur."""
+    tallies = {cell: Counter(row[i] for row in below) for i, cell in enumerate(cells) if is_word(cell)}
+    return bool(tallies) and all(
+        cell not in tally and 1 not in tally.values() and 5 * len(tally) < len(below) for cell, tally in tallies.items()
     )
-    return None if spaced or (tallies and heads_categories) else False
 
 
 def _steps(cells: list[str]) -> set[int]:

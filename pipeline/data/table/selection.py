@@ -44,8 +44,9 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         left_out = {name: why for name, why in left_out.items() if name not in sources}
         left_out |= {name: "one category" for name in levels if len(levels[name]) == 1}
         if not (chosen := [name for name in chosen if name not in left_out]):
-            why = f" Left out: {'; '.join(_reasons(left_out))}. Name columns in data.features." if left_out else ""
-            hint = " If it has more columns than one, set data.separator." if len(columns) == 1 else ""
+            why = f" Left out: {'; '.join(_reasons(left_out))}." if left_out else ""
+            hint = " Name columns in data.features." if set(left_out.values()) - {*_NEVER_USED, "one category"} else ""
+            hint += " If it has more columns than one, set data.separator." if len(columns) == 1 else ""
             raise GdsweepError(f"it has no usable feature beside the target {goal!r}.{why}{hint}")
         recipe = numeric_recipe(chosen, goal) | {
             "categories": {name: levels[name] for name in chosen if name in levels},
@@ -82,8 +83,8 @@ def _default_target(sheet: Sheet) -> str:
         if kind not in _NO_DEFAULT_TARGET and (kind == "number" or not sparse):
             doubt = "is mostly empty, so it may or may not be the target" if sparse else f"is no target ({kind})"
             hint = " If these are not its columns, set data.separator." if len(sheet.columns) == 1 else ""
-            choices = f"Set data.target to one of: {listed(sheet.names)}."
-            raise GdsweepError(f"the last column, {name!r}, {doubt}. {choices}{hint}")
+            choices = listed([other for other in sheet.names if sheet.kinds[other] not in _NEVER_USED])
+            raise GdsweepError(f"the last column, {name!r}, {doubt}. Set data.target to one of: {choices}.{hint}")
     return sheet.names[0]
 
 

@@ -33,7 +33,7 @@ def without_summaries(sheet: Sheet) -> Sheet:
     last = range(max(2, sheet.rows - _SUMMARY_ROWS), sheet.rows) if dialect.skip_footer is None else ()
     end = next((row for row in last if _is_summary(sheet, row, slice(row))), sheet.rows)
     if not all(_is_summary(sheet, row, slice(end)) for row in range(end + 1, sheet.rows)):
-        raise _question(sheet.grid, end, "sums up the rows above it, but other rows follow")
+        raise _question(sheet.grid, end, "sums up the rows above it, as a subtotal would, and other rows follow")
     start = 1 if dialect.skip_rows is None and _is_summary(sheet, 0, slice(1, end)) else 0
     labels = [_label(sheet, row)[0] for row in (*range(start), *range(end, sheet.rows))]
     note = f"{counted(len(labels), 'summary row')} ({listed(labels, 3)})"
@@ -87,6 +87,8 @@ def _rounds_to(value: float, exact: Any, slack: float = 1e-6) -> bool:
 
 def _question(grid: Grid, row: int, finding: str) -> GdsweepError:
     number = grid.row_numbers[row]
-    leave = f"set data.skip_footer={grid.last_row - number + 1}" if row else "delete it or label it Total"
-    keep = f"skip_footer={grid.last_row - grid.row_numbers[-1]}" if row else f"skip_rows={grid.lines_above}"
-    return GdsweepError(f"row {number} {finding}. If it is no part of the data, {leave}. If it is, set data.{keep}.")
+    leave = f"If the table ends above it, set data.skip_footer={grid.last_row - number + 1}"
+    keep = f"skip_footer={grid.last_row - grid.row_numbers[-1]}"
+    if row == 0:
+        leave, keep = "If it is a total, delete it or label it Total", f"skip_rows={grid.lines_above}"
+    return GdsweepError(f"row {number} {finding}. {leave}. If it is data, set data.{keep}.")

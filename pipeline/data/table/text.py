@@ -62,9 +62,8 @@ def _unpacked(path: Path) -> bytes:
         while block := stream.read(_BLOCK):
             content.write(block)
             check_limit(content.tell(), "bytes")
-            check_limit(
-                unbroken := 0 if b"\n" in block or b"\r" in block else unbroken + len(block), "bytes in one line"
-            )
+            unbroken = 0 if b"\n" in block or b"\r" in block else unbroken + len(block)
+            check_limit(unbroken, "bytes in one line")
         return content.getvalue()
 
 
@@ -111,7 +110,8 @@ def regular(content: bytes, separator: str) -> bytes:
         return content
     mark = re.escape(separator).encode()
     if b' "' in content:
-        content = re.sub(rb'(?<![^%b\n]) +(?="(?!"[^%b\n]))' % (mark, mark), b"", content)
+        content = re.sub(rb'(?<![^%b\n]) *+("(?:[^"]|"")*+")' % mark, rb"\1", content)
+    # Each match runs over harmless text, up to a quoted cell that spans lines or a stray quote.
     harmless = rb'(?:[^"]++|(?<=[^%b\n])"|"(?:[^"\n]|"")*+")*+' % mark
     spanning, stray = rb'"(?:[^"]|"")*+"(?= *(?:%b|\n|\Z))' % mark, rb'"[^%b\n]*' % mark
     pattern = rb"(%b)(?:(%b)|(%b))?" % (harmless, spanning, stray)
@@ -121,10 +121,11 @@ def regular(content: bytes, separator: str) -> bytes:
 def _one_line(match: re.Match[bytes], separator: bytes) -> bytes:
     """A cell whose quote does not close in its line, rewritten so that it does."""
     content, start, spanning, stray = match.string, match.end(1), match[2] or b"", match[3]
-    line = content[content.rfind(b"\n", 0, start) + 1 : content.find(b"\n", start)]
-    pieces = spanning[1:-1].decode().split(separator.decode())
-    whole_rows = len(pieces) > spanning.count(b"\n") * line.count(separator) > 0
-    if (stray and content.count(b'"') == 1) or (whole_rows and any(not p or is_number(p) for p in pieces)):
+    lines = content[content.rfind(b"\n", 0, start) + 1 : content.find(b"\n", match.end()) + 1 or None]
+    widths, cells = {line.count(separator) for line in lines.splitlines()}, spanning[1:-1].split(separator)
+    swallows_rows = len(cells) > 1 and {(len(cells) - 1) / spanning.count(b"\n")} == widths
+    never_closes = stray and content.find(b'"') == content.rfind(b'"')
+    if never_closes or (swallows_rows and any(not cell or is_number(cell.decode()) for cell in cells)):
         row = content.count(b"\n", 0, start) + 1
         raise GdsweepError(
             f"row {row} has a quote that does not close. Remove it or, if it is a ditto mark, write the value out. "

@@ -32,7 +32,7 @@ def listed(names: Sequence[str], most: int = 60) -> str:
 
 def layout_advice(row: int, last_row: int) -> str:
     """The keys that help where a faulty row is no row of data."""
-    advice = f" If it holds the column names, set data.skip_rows={row - 1}." if row <= EDGE_ROWS else ""
+    advice = f" If the table starts with it, set data.skip_rows={row - 1}." if row <= EDGE_ROWS else ""
     if last_row - row < EDGE_ROWS:
         advice += f" If the table ends above it, set data.skip_footer={last_row - row + 1}."
     return advice
