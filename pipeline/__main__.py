@@ -1,4 +1,4 @@
-from pipeline.cli import main
+from pipeline.cli import program
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(program())

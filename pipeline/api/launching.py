@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from pipeline.jobs.app import hydra_app, launch
 from pipeline.jobs.overrides import in_hydras_grammar
-from pipeline.jobs.plan import Plan
 from pipeline.support.observer import Observer
 
 if TYPE_CHECKING:
     from pipeline.engine.outcome import Outcome
+    from pipeline.jobs.plan import Plan
 
 
 def launch_sweep(
@@ -23,7 +23,7 @@ def launch_sweep(
     config_name: str | None = None,
     stand_ins: Mapping[str, Path] | None = None,
 ) -> "Outcome":
-    def task(plan: Plan) -> "Outcome":
+    def task(plan: "Plan") -> "Outcome":
         rounds = plan.rounds()  # a mistyped key is refused before the heavy imports
         from pipeline.data.library import Library
         from pipeline.engine.sweep import sweep
@@ -37,7 +37,7 @@ def hydras_answer(options: Namespace, parser: ArgumentParser) -> str:
     """What Hydra prints for --help, --hydra-help, --cfg or --info."""
     name = options.config_name or "config"
     if options.cfg:
-        launch(Plan.rounds, options.overrides, options.config_dir, name)
+        launch(lambda plan: plan.rounds(), options.overrides, options.config_dir, name)
     options.overrides = [in_hydras_grammar(override) for override in options.overrides]
     with hydra_app(options.config_dir) as hydra, redirect_stdout(io.StringIO()) as printed:
         if options.help:

@@ -1,6 +1,7 @@
 """The gdsweep command. Each subcommand's module is imported only when it is used."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -15,7 +16,16 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.redaction import redact, uris_in
 from pipeline.support.words import printable
 
+OBJECTS_BETWEEN_COLLECTIONS = 20_000
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
+
+
+def program() -> int:
+    """`main`, in a process of its own. Looking for garbage among the imports would take a fifth of a short command."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -40,12 +40,12 @@ class Uniform(Start):
         stream = np.random.default_rng(self.seed)
         return self.draw(stream.spawn(1)[0] if self.seed == taken_seed else stream, problem.size)
 
-    def draw(self, stream: np.random.Generator, size: int) -> Array:
+    def draw(self, stream: "np.random.Generator", size: int) -> Array:
         return stream.random(size)
 
 
 class Normal(Uniform):
-    def draw(self, stream: np.random.Generator, size: int) -> Array:
+    def draw(self, stream: "np.random.Generator", size: int) -> Array:
         return stream.standard_normal(size)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from hydra import version
 from hydra._internal.hydra import Hydra
@@ -19,14 +19,16 @@ from omegaconf.basecontainer import BaseContainer
 from pipeline.jobs.folder import PACKAGED, ConfigFolder
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.overrides import in_hydras_grammar
-from pipeline.jobs.plan import Plan
 from pipeline.support.errors import GdsweepError
+
+if TYPE_CHECKING:
+    from pipeline.jobs.plan import Plan
 
 T = TypeVar("T")
 
 
 def launch(
-    task: Callable[[Plan], T],
+    task: Callable[["Plan"], T],
     overrides: Sequence[str],
     config_dir: str | Path | None = None,
     config_name: str | None = None,

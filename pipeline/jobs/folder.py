@@ -74,8 +74,18 @@ def _drop_empty(config: Any, sections: Iterable[str]) -> None:
 
 @cache
 def packaged(name: str) -> dict[str, Any]:
-    """One of our own files, such as optimizer/adam, or nothing where there is none."""
-    file = PACKAGED / f"{name}.yaml"
-    values: Any = (yaml.safe_load(file.read_bytes()) if file.is_file() else None) or {}
+    """The keys in one of our own files, such as optimizer/adam, or nothing where there is none."""
+    values = _content(name)
     values = values.get(name.partition("/")[0], values)  # a file in the global package names its group
     return {key: value for key, value in values.items() if key != "defaults"}
+
+
+def packaged_start(model: str) -> str | None:
+    """The start that our file for this model chooses, if it does."""
+    return next((choice.get("override /init") for choice in _content(f"model/{model}").get("defaults", [])), None)
+
+
+@cache
+def _content(name: str) -> Any:
+    file = PACKAGED / f"{name}.yaml"
+    return (yaml.safe_load(file.read_bytes()) if file.is_file() else None) or {}

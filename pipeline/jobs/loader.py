@@ -12,12 +12,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.jobs.folder import PACKAGED, packaged
+from pipeline.jobs.folder import PACKAGED, packaged, packaged_start
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain, parse
-from pipeline.jobs.schema import unknown_key
-from pipeline.problems.loss import Loss
-from pipeline.problems.registry import MODELS
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 
@@ -72,13 +69,10 @@ class Loader(ConfigLoaderImpl):
                 "another name than config, begin it with 'defaults: [config, _self_]', and pass --config-name."
             )
         self._refuse_shadowed(config)
-        model = MODELS.get(OmegaConf.select(config, "model.name", default=choices["model"]), Loss)
-        if (
-            choices["init"] == "zeros" != model.default_start
-            and "init" not in self._choices(config_name, lines).override_choices
-        ):
+        start = packaged_start(str(OmegaConf.select(config, "model.name", default=choices["model"])))
+        if start and choices["init"] == "zeros" and "init" not in self._choices(config_name, lines).override_choices:
             # A user's file for one of our models starts as ours does, without having to say so.
-            config = self._by_hydra(config_name, [*lines, f"init={model.default_start}"])
+            config = self._by_hydra(config_name, [*lines, f"init={start}"])
             choices = config.hydra.runtime.choices
         with open_dict(config):
             self._drop_presets_values(config_name, lines, config)
@@ -103,6 +97,8 @@ class Loader(ConfigLoaderImpl):
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             key = re.match(r"Could not override '(?!hydra\b)([^']*)'", str(error))
             if key and key[1] not in GROUPS:
+                from pipeline.jobs.schema import unknown_key
+
                 raise unknown_key(key[1]) from None
             raise GdsweepError(" ".join(f"{error} {error.__cause__ or ''}".split())) from None
 

@@ -12,9 +12,9 @@ from hydra.errors import HydraException
 
 from pipeline.jobs.axes import range_values
 from pipeline.jobs.keys import GROUPS
-from pipeline.jobs.schema import KEYS
 from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import ListOf, Text
+from pipeline.support.parts import Key
 
 LONGEST_FILE_NAME = 255
 _IN_A_SECRET = re.compile(r":.*\$\{.*@|\?.*\$\{")  # a URI's password may hold ${, which is then no interpolation
@@ -28,7 +28,7 @@ def in_hydras_grammar(argument: str) -> str:
         raise GdsweepError(f"'{argument}' is no override. Write KEY=VALUE, and quote it if it holds spaces.")
     if key in GROUPS or key == "experiment":
         return f"{key}={value}"  # Hydra users type +experiment=NAME by habit
-    items, kind = _items(value), KEYS[key].bare_kind if key in KEYS else None
+    items, kind = _items(value), declared.bare_kind if (declared := _declared(key)) else None
     if isinstance(kind, ListOf) and len(items) > 1 and not all(item.startswith("[") for item in items):
         raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")
     if value == "null" or value.startswith("choice("):
@@ -57,7 +57,7 @@ def parse(line: str) -> Override:
         return parser.parse_overrides([line])[0]
     except HydraException as error:
         key = line.partition("=")[0]
-        wants = f" It takes {KEYS[key].kind.wants}." if key in KEYS else ""
+        wants = f" It takes {declared.kind.wants}." if (declared := _declared(key)) else ""
         cause = str(error.__cause__ or error).splitlines()[0]  # a function's own fault, or else the grammar's
         raise GdsweepError(f"Cannot read {line}: {cause.rstrip('.')}.{wants}") from None
 
@@ -67,7 +67,13 @@ def is_plain(override: Override) -> bool:
     key = override.key_or_group
     if override.is_hydra_override() or override.is_delete() or override.package:
         return False
-    return key in KEYS or (key.count(".") == 1 and not override.is_add() and not override.is_force_add())
+    return bool(_declared(key)) or (key.count(".") == 1 and not override.is_add() and not override.is_force_add())
+
+
+def _declared(key: str) -> Key | None:
+    from pipeline.jobs.schema import KEYS  # it brings in every part and NumPy, which --help does without
+
+    return KEYS.get(key)
 
 
 def _sort(*items: Any, **named: Any) -> Any:

@@ -17,7 +17,7 @@ class Cost(NamedTuple):
 
 
 class Oracle:
-    def __init__(self, objective: Objective, shufflers: Sequence[np.random.Generator], cost: Cost) -> None:
+    def __init__(self, objective: Objective, shufflers: Sequence["np.random.Generator"], cost: Cost) -> None:
         self._objective, self._shufflers = objective, shufflers
         self._gradient_evals, self._loss_evals = cost
 

@@ -41,7 +41,6 @@ class Loss(Part):
     quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
     curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
     is_foreign = False  # so it may raise, fall without bound, or depend on theta other than through its scores
-    default_start = "zeros"
     tolerance = TIGHT  # for stop.tol=auto
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:

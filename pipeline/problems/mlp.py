@@ -26,7 +26,6 @@ class Mlp(Loss):
     task: str = key(Choice(("auto", "regression", "classification")), "Whether the target is values or classes")
 
     convex = False
-    default_start = "normal"  # zero is a saddle
     tolerance = 1e-6
 
     @cached_property

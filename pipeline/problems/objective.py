@@ -42,7 +42,7 @@ class MeanLoss(Objective):
         blocks = [rows.take(runs) for rows in self.blocks]
         return replace(self, blocks=blocks, penalties=self.penalties.take(runs), designs=self.designs[runs])
 
-    def epoch(self, shufflers: Sequence[np.random.Generator], size: int) -> Iterator[Callable[[Array], Array]]:
+    def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
         orders, size = np.array([shuffler.permutation(self.n) for shuffler in shufflers]), min(size, self.n)
         stride = size * max(GATHERED_NUMBERS // (size * len(orders) * self.designs[0].p), 1)
         for start in range(0, self.n, stride):

@@ -55,7 +55,7 @@ class Objective(ABC):
         """That of some of the runs."""
         return self
 
-    def epoch(self, shufflers: Sequence[np.random.Generator], size: int) -> Iterator[Callable[[Array], Array]]:
+    def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
         """For each mini-batch in turn, the function that gives each run's gradient on it."""
         raise NotImplementedError
 
