@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from pipeline.report.colours import setting_colours
@@ -15,6 +16,8 @@ from pipeline.report.style import Entries, log_tick, logarithmic, sampled_steps
 from pipeline.support.arrays import Array
 
 MAX_SEEDS, MAX_POINTS = 50, 400
+MARGIN, HEADROOM = 0.04, 0.15  # around the curves and above their start, as shares of their fall
+DIVERGED_RISE = 1e6  # that is shown where there is nothing else to see
 
 
 def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entries:
@@ -23,34 +26,14 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     shown = marks.some_settings(drawable[drawable["known"]] if name == "gap" else drawable)
     # The gaps of different problems have nothing in common, until each is divided by its own scale.
     relative = name == "gap" and ranking.problems > 1 and bool(shown["gap_scale"].notna().all())
-    colours = setting_colours(shown, ranking.keys).to_dict()
+    drawn = [_over_seeds(ranking, sources, setting, name, relative) for setting in shown.index]
     entries: Entries = []
-    starts, lows, highs, lengths = [], [], [], []
-    for setting, row in shown.iterrows():
-        runs = ranking.runs[(ranking.runs["setting"] == setting) & (ranking.runs["status"] != "failed")][:MAX_SEEDS]
-        cost, values = _on_common_costs(sources.curves(list(runs["run_id"]), name), lowest_so_far=name == "loss")
-        values = values / runs[["gap_scale"]].to_numpy() if relative else values
-        middle, colour = np.median(values, axis=0), colours[setting]
-        style: Any = {"linestyle": ":" if row["status"] == "diverged" else "-", "marker": "o" if len(cost) == 1 else ""}
-        (line,) = axes.plot(cost, middle, color=colour, linewidth=1.6, gid=marks.run_mark(row["run_id"]), **style)
-        line.set_zorder(3 - len(entries) / 100)  # the better ones lie on top
-        if len(runs) > 1:
-            axes.fill_between(cost, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.16, linewidth=0)
-        if row["status"] != "diverged":
-            marks.mark_unconverged(axes, cost[-1:], middle[-1:], [row["status"]], colour)
-        entries.append((line, row["label"]))
-        if setting == shown.index[0]:
-            best_end = cost[-1], middle[-1]
-        starts.append(values[:, 0].max())
-        lows.append(values.min())
-        highs.append(values.max())
-        lengths.append(cost[-1] + 1)
-    _scale_values(axes, min(lows), max(starts), max(highs), bool((shown["status"] == "diverged").all()))
-    _scale_costs(axes, lengths)
-    entries += marks.status_entries(set(shown["status"]) - {"diverged"})
-    if (shown["status"] == "diverged").any():
-        entries.append(marks.guide(":", "diverged"))
-    entries += _mark_the_finish(axes, ranking, shown, relative, best_end)
+    for (_, row), curve, colour in zip(shown.iterrows(), drawn, setting_colours(shown, ranking.keys), strict=True):
+        entries.append((_draw_curve(axes, row, curve, colour, depth=len(entries)), row["label"]))
+    _scale_values(axes, drawn, list(shown["status"] == "diverged"))
+    _scale_costs(axes, [curve.cost[-1] + 1 for curve in drawn])
+    entries += marks.line_status_entries(shown["status"])
+    entries += _mark_the_finish(axes, ranking, shown, relative, (drawn[0].cost[-1], np.median(drawn[0].values[:, -1])))
     title = "Gap to the optimum" if name == "gap" else "Loss"
     marks.set_title(axes, title, problem, marks.which_settings(ranking, shown))
     quantity = "lowest loss so far" if name == "loss" else "gap, as a share of its scale" if relative else "gap"
@@ -60,18 +43,30 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     return entries
 
 
-def _on_common_costs(seeds: list[Curve], lowest_so_far: bool) -> tuple[Array, Array]:
-    """The costs of the dearest seed, thinned out, and each seed's value at them. One that has ended stays put."""
+def _over_seeds(ranking: Ranking, sources: Sources, setting: int, name: str, relative: bool) -> Curve:
+    """The costs of the dearest seed, thinned out, with a row of values for each seed. One that has ended stays put."""
+    runs = ranking.runs[(ranking.runs["setting"] == setting) & (ranking.runs["status"] != "failed")][:MAX_SEEDS]
+    seeds = sources.curves(list(runs["run_id"]), name)
     dearest = max(seeds, key=lambda seed: seed.cost[-1]).cost
-    cost = dearest[sampled_steps(len(dearest), MAX_POINTS)]
-    rows = []
-    for seed in seeds:
-        # A line search's spikes would hide the minima that a plot of the loss is there to show.
-        values = (
-            np.minimum.accumulate(seed.values) if lowest_so_far and seed.values[-1] <= seed.values[0] else seed.values
-        )
-        rows.append(values[np.maximum(np.searchsorted(seed.cost, cost, side="right") - 1, 0)])
-    return cost, np.array(rows)
+    cost, rows = dearest[sampled_steps(len(dearest), MAX_POINTS)], []
+    for (spent, values), status in zip(seeds, runs["status"], strict=True):
+        if name == "loss" and status != "diverged":  # a line search's spikes would hide the minima
+            values = np.minimum.accumulate(values)
+        rows.append(values[np.maximum(np.searchsorted(spent, cost, side="right") - 1, 0)])
+    return Curve(cost, np.array(rows) / (runs[["gap_scale"]].to_numpy() if relative else 1))
+
+
+def _draw_curve(axes: Axes, row: "pd.Series[Any]", curve: Curve, colour: str, depth: int) -> Line2D:
+    cost, middle, diverged = curve.cost, np.median(curve.values, axis=0), row["status"] == "diverged"
+    style: Any = {"linestyle": ":" if diverged else "-", "marker": "o" if len(cost) == 1 else "", "linewidth": 1.6}
+    (line,) = axes.plot(
+        cost, middle, color=colour, zorder=marks.layer(depth), gid=marks.run_mark(row["run_id"]), **style
+    )
+    if len(curve.values) > 1:
+        axes.fill_between(cost, curve.values.min(axis=0), curve.values.max(axis=0), color=colour, alpha=0.16, lw=0)
+    if not diverged:
+        marks.mark_unconverged(axes, cost[-1:], middle[-1:], [row["status"]], colour)
+    return line
 
 
 def _mark_the_finish(
@@ -91,13 +86,18 @@ def _mark_the_finish(
     return entries
 
 
-def _scale_values(axes: Axes, low: float, start: float, high: float, all_diverged: bool) -> None:
-    """Up to a little above the start, so that a diverging run does not flatten the others."""
+def _scale_values(axes: Axes, drawn: list[Curve], diverged: list[bool]) -> None:
+    """From the lowest that a sound run got to a little above the start, so that no diverging run flattens the rest."""
+    sound = [curve for curve, lost in zip(drawn, diverged, strict=True) if not lost] or drawn
+    low, high = min(curve.values.min() for curve in sound), max(curve.values.max() for curve in drawn)
+    start = max(curve.values[:, 0].max() for curve in drawn)
     if low > 0:
-        top = min(high, start * (1e6 if all_diverged else max(3, (start / low) ** 0.15)))
-        margin = max((top / low) ** 0.04, 1.001)
+        top = min(high, start * (DIVERGED_RISE if all(diverged) else max(3, (start / low) ** HEADROOM)))
+        margin = max((top / low) ** MARGIN, 1.001)
         axes.set_ylim(low / margin, top * margin)
         logarithmic(axes, "y")
+    elif start > low:
+        axes.set_ylim(low - MARGIN * (start - low), start + HEADROOM * (start - low))
 
 
 def _scale_costs(axes: Axes, lengths: list[float]) -> None:

@@ -20,6 +20,7 @@ from pipeline.support.arrays import Array
 from pipeline.support.words import short
 
 MAX_CELLS_A_SIDE = 40  # with more values, each setting is a dot
+MANY_DOTS = 300  # from which they are drawn smaller
 MAX_NUMBERED = 8  # columns or rows whose cells have room for a number
 BROKEN, DIVERGED = ("diverged", "failed"), "#f6cfc8"
 LUMINANCE = (0.3, 0.6, 0.1)  # how bright red, green and blue look
@@ -43,19 +44,18 @@ def setting_map(ranking: Ranking, problem: str, axes: Axes) -> Entries:
 
 def _draw_dots(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, up: str, colours: Array) -> Entries:
     x, y = marks.along(axes, "x", table[across]), marks.along(axes, "y", table[up])
-    for status, part in table.groupby("status"):
-        size, marker = 36 if len(table) < 300 else 12, marks.MARKERS.get(str(status), "o")
-        shades = colours[table.index.get_indexer(part.index)]
-        axes.scatter(
-            x[part.index], y[part.index], size, shades, marker="o" if status in BROKEN else marker, linewidths=0
-        )
+    markers = table["status"].map(marks.MARKERS).mask(table["status"].isin(BROKEN)).fillna("o").to_numpy()
+    for marker in sorted(set(markers)):
+        chosen, size = markers == marker, 36 if len(table) < MANY_DOTS else 12
+        axes.scatter(x[chosen], y[chosen], size, colours[chosen], marker=marker, linewidths=0)
     marks.fit_scale(axes, "x", table[across])
     marks.fit_scale(axes, "y", table[up])
     entries = marks.status_entries(table["status"][~table["status"].isin(BROKEN)])
     if table["best"].any():
         entries.append(marks.mark_best(axes, x[table["best"]], y[table["best"]]))
-    if len(ranking.keys) == 2 and x.equals(table["rate"]) and len(limits := _limits(ranking, up, y)):
-        entries.append(_draw_boundary(axes, limits, limits.index))
+    if len(ranking.keys) == 2 and x.equals(table["rate"]):
+        limits = _limits(ranking, up, y)
+        entries += _draw_boundary(axes, limits.to_numpy(), limits.index.to_numpy())
     return entries
 
 
@@ -79,20 +79,10 @@ def _draw_cells(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, 
     entries = marks.status_entries(statuses)
     if table["best"].any():
         entries.append(marks.mark_best(axes, x[table["best"]] - corner, y[table["best"]] + corner))
-    if across == "optimizer.lr" and len(limits := _limits(ranking, up, y)):
-        # Each limit lies between the columns as it does between their rates.
-        rates = numbers_of(table[across]).groupby(x).first().dropna()
-        places = (
-            np.interp(np.log(limits), np.log(rates), rates.index, np.nan, np.nan) if len(rates) else np.nan * limits
-        )
-        heights = limits.index.to_numpy(float)
-        if numbered or numbers_of(table[up]).isna().any():  # along the cells' edges
-            places, heights = (
-                np.repeat(np.floor(places) + 0.5, 2),
-                np.column_stack([heights - 0.5, heights + 0.5]).ravel(),
-            )
-        if np.isfinite(places).any():
-            entries.append(_draw_boundary(axes, places, heights))
+    rates = numbers_of(table[across]).groupby(x).first().dropna()
+    if across == "optimizer.lr" and len(rates):
+        along_edges = numbered or bool(numbers_of(table[up]).isna().any())
+        entries += _draw_boundary(axes, *_among_cells(_limits(ranking, up, y), rates, along_edges))
     return entries
 
 
@@ -102,12 +92,10 @@ def _colours(axes: Axes, table: pd.DataFrame, measure: str) -> Array:
     sound = ~table["broken"]
     colours[sound] = _GREYS(0.5)
     valued = table[measure].where(sound).dropna()
-    scales = [(measure, valued, colormaps["viridis" if higher_is_better(measure) else "viridis_r"])]
+    shades = colormaps["viridis" if higher_is_better(measure) else "viridis_r"]
+    scales = [(measure, valued, shades)]
     if measure == "evals":
-        scales = [
-            (measure, valued.clip(lower=1), scales[0][2]),
-            ("gap", table["gap"].drop(valued.index).dropna(), _GREYS),
-        ]
+        scales = [(measure, valued.clip(lower=1), shades), ("gap", table["gap"].drop(valued.index).dropna(), _GREYS)]
     scales = [scale for scale in scales if len(scale[1])]
     for place, (name, values, shades) in enumerate(scales):
         painter = ScalarMappable(_norm(values, name), shades)
@@ -124,30 +112,38 @@ def _norm(values: "pd.Series[float]", measure: str) -> Normalize:
     low, high = values.min(), values.max()
     if higher_is_better(measure):
         return Normalize(max(low, 0) if high > 0 else low, high)  # R squared has no lower bound
-    return (
-        LogNorm(low, high) if low > 0 and high > 3 * low else Normalize(low, high if high > low else low + abs(low) / 2)
-    )
+    if low > 0 and high > 3 * low:
+        return LogNorm(low, high)
+    return Normalize(low, high if high > low else low + abs(low) / 2)
 
 
 def _write_numbers(axes: Axes, x: Any, y: Any, values: "pd.Series[float]", colours: Array) -> None:
     for column, row, value, colour in zip(x, y, values, colours, strict=True):
         if np.isfinite(value):
-            text = short(value, 3)
-            if values.name == "evals" and value < 1e4:
-                text = f"{value:.0f}"
-            elif len(text) * (x.max() + 1) > marks.AXIS_CHARACTERS:
-                text = min(short(value, 2), f"{value:.0e}".replace("e-0", "e-").replace("e+0", "e"), key=len)
+            whole = values.name == "evals" or 100 <= value < 1e4
+            texts = [f"{value:.0f}" if whole else short(value, 3), short(value, 2), short(value, 1)]
+            text = next((text for text in texts if len(text) * (x.max() + 1) <= marks.AXIS_CHARACTERS), texts[-1])
             ink = "white" if colour[:3] @ LUMINANCE < 0.5 else "black"
             axes.text(column, row, text, ha="center", va="center", fontsize="small", color=ink)
 
 
 def _limits(ranking: Ranking, up: str, heights: "pd.Series[Any]") -> "pd.Series[float]":
     """By height, the rate above which theory says that runs diverge; NaN where a row's settings have no one limit."""
-    height_of = dict(zip(setting_texts(ranking.table[up])[heights.index], heights, strict=True))
-    limits = ranking.table["stability_limit"].groupby(setting_texts(ranking.table[up]).map(height_of))
-    agreed = limits.min().where(np.isclose(limits.min(), limits.max(), atol=0))
-    return agreed if agreed.notna().any() else agreed[:0]
+    texts = setting_texts(ranking.table[up])
+    height_of = dict(zip(texts[heights.index], heights, strict=True))
+    limits = ranking.table["stability_limit"].groupby(texts.map(height_of))
+    return limits.min().where(np.isclose(limits.min(), limits.max(), atol=0))
 
 
-def _draw_boundary(axes: Axes, x: Any, y: Any) -> tuple[Any, str]:
-    return axes.plot(x, y, color=RED, linewidth=1.8, scalex=False, scaley=False)[0], "stability limit"
+def _among_cells(limits: "pd.Series[float]", rates: "pd.Series[float]", along_edges: bool) -> tuple[Array, Array]:
+    """Each limit lies between the columns as it does between their rates, or else on the edge that parts them."""
+    x, y = np.interp(np.log(limits), np.log(rates), rates.index, np.nan, np.nan), limits.index.to_numpy(float)
+    if along_edges:
+        return np.repeat(np.floor(x) + 0.5, 2), np.column_stack([y - 0.5, y + 0.5]).ravel()
+    return x, y
+
+
+def _draw_boundary(axes: Axes, x: Array, y: Array) -> Entries:
+    if np.isnan(x).all():
+        return []
+    return [(axes.plot(x, y, color=RED, linewidth=1.8, scalex=False, scaley=False)[0], "stability limit")]

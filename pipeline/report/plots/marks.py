@@ -55,6 +55,17 @@ def status_entries(statuses: Any) -> Entries:
     return [(Line2D([], [], **_status_style(status, "#444444", 6)), status) for status in MARKERS if status in present]
 
 
+def line_status_entries(statuses: Any) -> Entries:
+    """A line that diverged is dotted, as its end is out of sight."""
+    present = set(statuses)
+    return status_entries(present - {"diverged"}) + ([guide(":", "diverged")] if "diverged" in present else [])
+
+
+def layer(place: int) -> float:
+    """The z-order that puts a better setting's line on top."""
+    return 3 - place / 100
+
+
 def mark_best(axes: Axes, x: Any, y: Any) -> tuple[Any, str]:
     return axes.plot(x, y, "*", color="gold", markeredgecolor="black", markeredgewidth=0.8, ms=13, zorder=6)[0], "best"
 

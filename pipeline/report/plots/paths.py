@@ -41,16 +41,14 @@ def paths(ranking: Ranking, sources: Sources, surface: Surface, problem: str, ax
         style: Any = {"linestyle": ":" if diverged else "-", "linewidth": 1.1, "marker": ".", "markersize": 3}
         (line,) = axes.plot(*kept.clip(-1e100, 1e100).T, color=colour, gid=mark, **style)
         line.set_markevery(slice(DOTTED_STEPS))
-        line.set_zorder(3 - list(shown.index).index(run["setting"]) / 100)  # the better ones lie on top
+        line.set_zorder(marks.layer(list(shown.index).index(run["setting"])))
         lines[run["setting"]] = line
         if not diverged:
             marks.mark_unconverged(axes, theta[-1:, 0], theta[-1:, 1], [run["status"]], colour)
         in_sight.append(theta[: DIVERGED_STEPS if shown["broken"].all() else 1] if diverged else theta)
     draw_contours(axes, surface, np.vstack(in_sight))
     entries: Entries = [(lines[setting], name) for setting, name in shown["label"].items()]
-    entries += marks.status_entries(set(runs["status"]) - {"diverged"})
-    if (runs["status"] == "diverged").any():
-        entries.append(marks.guide(":", "diverged"))
+    entries += marks.line_status_entries(runs["status"])
     starts = np.array([theta[0] for theta in thetas])
     entries.append((axes.plot(*starts.T, "o", color="black", markersize=4, zorder=5)[0], "start"))
     if surface.optimum is not None:

@@ -77,15 +77,15 @@ def _scale_values(axes: Axes, values: "pd.Series[float]", linear: bool) -> None:
         axes.set_yticks([])
     elif not linear and values.min() > 0 and values.max() > 3 * values.min():
         axes.set_yscale("log")
-    if values.isna().any():
-        scale = axes.yaxis.get_transform()
-        low, high = scale.transform(np.array(axes.get_ylim()))
-        axes.set_ylim(*scale.inverted().transform(np.array([low, low + (high - low) / (1 - STRIP)])))
-        axes.fill_between([0, 1], 1 - STRIP, 1, transform=axes.transAxes, color="#f1f2f4", zorder=1.6, linewidth=0)
-        axes.text(-0.02, 1 - STRIP / 2, "none", transform=axes.transAxes, ha="right", va="center", style="italic")
-    if axes.get_yscale() == "log":
         logarithmic(axes, "y")
-    if values.isna().any() and values.notna().any():
-        bottom, edge = axes.get_ylim()[0], scale.inverted().transform(np.array([high]))[0]
-        axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= edge])
-        axes.set_yticks([], minor=True)
+    if values.isna().any():
+        _add_strip(axes)
+
+
+def _add_strip(axes: Axes) -> None:
+    (low, high), scale = axes.get_ylim(), axes.yaxis.get_transform()
+    axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= high])
+    bottom, edge = scale.transform(np.array([low, high]))
+    axes.set_ylim(low, scale.inverted().transform(np.array([bottom + (edge - bottom) / (1 - STRIP)]))[0])
+    axes.fill_between([0, 1], 1 - STRIP, 1, transform=axes.transAxes, color="#f1f2f4", zorder=1.6, linewidth=0)
+    axes.text(-0.02, 1 - STRIP / 2, "none", transform=axes.transAxes, ha="right", va="center", style="italic")
