@@ -199,3 +199,17 @@ def test_names_stay_text_in_latex_and_in_figures():
     assert any(rf"{escaped}\textbackslash{{}}input x" in line for line in lines)
     assert any(line.startswith(" & 1e5 & ") for line in lines)
     assert plain(f"target={name}") in legend_of(study.plot()) and "<b>" not in study.report()
+
+
+def test_the_curves_cross_the_deciding_line_at_their_cost():
+    study = pipeline.run("data=conditioned", "data.condition=5", "optimizer=gd,backtracking")
+    figure, ranking = study.plot(), study.ranking()
+    (deciding,) = lines_of(figure, linestyle="--")
+    height, data = deciding.get_ydata()[0], dataset("data=conditioned", "data.condition=5")
+    explained = data.y.var() / 2 - study.runs["final_loss"].min()
+    assert height == pytest.approx(1e-10 * explained)
+    for run, cost in zip(ranking["run_id"], ranking["evals"], strict=True):
+        (line,) = (line for line in figure.axes[0].lines if run in (line.get_gid() or ""))
+        passes, gaps = line.get_data()
+        assert passes[np.flatnonzero(gaps > height)[-1] + 1] == cost
+    assert lines_of(figure, marker="*")[0].get_xydata().tolist() == [[ranking["evals"][0], height]]

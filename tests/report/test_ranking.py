@@ -1,5 +1,7 @@
 """Who is ranked against whom, and who wins."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -233,3 +235,44 @@ def test_the_order_over_several_problems(cli):
     assert list(study.overall()["setting"]) == list(expected.index)
     assert list(study.overall()["cost_ratio"]) == pytest.approx(list(expected))
     assert study.where("optimizer = gd").overall().empty
+
+
+def test_a_score_that_only_an_early_stop_gives_does_not_win(cli):
+    data = "data=curve", "data.n_samples=30", "data.test_fraction=0.3"
+    printed = cli("run", *data, "data.degree=1,3,5,9,15").text
+    study = pipeline.load()
+    last = study.runs.iloc[-1]
+    assert last["test_r2"] == study.runs["test_r2"].max() and last["optimum_test_r2"] == pytest.approx(-3.96, abs=0.01)
+    assert list(study.ranking()["data.degree"])[-1] == 15 and "optimum's" in printed
+    assert "degree=15 scores 0.9042 only because descent stopped early: its optimum scores -3.96" in printed
+    axes = study.plot("scores").axes[0]
+    assert [text.get_text() for text in axes.texts] == ["↓ -3.96"]
+    (optima,) = (line for line in axes.lines if line.get_marker() == "D")
+    unfinished = study.runs.query("status != 'converged'")
+    assert list(optima.get_ydata()) == list(unfinished["optimum_test_r2"].clip(lower=min(optima.get_ydata())))
+
+
+def test_a_model_that_the_optimizer_held_back_is_told():
+    study = pipeline.run(
+        "data=diabetes", "data.test_fraction=0.3", "data.standardize=true,false", "model.l2=0", "stop.max_iter=50"
+    )
+    assert study.winner.startswith("standardize=true has the best") and "overfits" not in study.winner
+    study = pipeline.run(
+        "data=conditioned", "data.test_fraction=0.3", "search=zip", "model.l2=0,0.1", "stop.max_iter=1,999"
+    )
+    assert "l2=0 max_iter=1 would score" in study.winner and "the trouble there is the optimizer's" in study.winner
+
+
+def test_runs_at_a_minimum_of_zero_go_by_cost():
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/wells.yaml").write_text("_target_: wells.Wells")
+    Path("mine/model/wells.py").write_text(
+        "class Wells:\n"
+        "    def loss(self, theta, x, y): return ((theta**2 - 1) ** 2).sum()\n"
+        "    def gradient(self, theta, x, y): return 4 * theta * (theta**2 - 1)\n"
+    )
+    start = "init=given", "init.theta=[0.5,1.5]"
+    study = pipeline.run("model=wells", *start, "optimizer.lr=0.01,0.03,0.06,0.1,0.2", config_dir="mine")
+    ranking = study.ranking()
+    assert set(ranking["status"]) == {"converged"} and ranking["loss"].max() < 1e-12
+    assert ranking["evals"].is_monotonic_increasing and not ranking["loss"].is_monotonic_increasing

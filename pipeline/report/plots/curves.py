@@ -13,7 +13,6 @@ from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
 from pipeline.report.style import Entries, log_tick, logarithmic, sampled_steps
-from pipeline.support.arrays import Array
 
 MAX_SEEDS, MAX_POINTS = 50, 400
 MARGIN, HEADROOM = 0.04, 0.15  # around the curves and above their start, as shares of their fall
