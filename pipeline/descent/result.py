@@ -59,6 +59,7 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     metrics = {
         "final_loss": loss[-1],
         **({} if gap is None else {"final_gap": gap[-1], "gap_scale": problem.gap_scale}),
+        **({"loss_scale": problem.loss_scale or abs(loss[0])} if gap is None else {}),
         "iterations": trace.iterations,
         "converged": status == "converged",
         "grad_norm": curves.grad_norm[-1],

@@ -10,7 +10,7 @@ PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed
 DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
 METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names
 _OPTIMUM_SCORES = tuple(f"optimum_{name}" for name in HELD_OUT)
-_MEDIANS = (*HELD_OUT, "gap_scale", "stability_limit", "best_lr")
+_MEDIANS = (*HELD_OUT, "gap_scale", "loss_scale", "stability_limit", "best_lr")
 NEEDED = (*METRICS.values(), *_MEDIANS, *_OPTIMUM_SCORES, "gradient_evals")
 
 

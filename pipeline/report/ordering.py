@@ -63,7 +63,7 @@ def _tiers(rows: pd.DataFrame, within: str) -> "pd.Series[int]":
     """
     groups, lack = rows.groupby(within), 1 - rows["score"]
     scored = (groups["score"].transform("count") > 0) & ~rows["known"]
-    scale = rows["gap_scale"].fillna(rows["loss"].abs()).groupby(rows[within]).transform("max")
+    scale = rows["loss_scale"].fillna(rows["loss"].abs()).groupby(rows[within]).transform("max")
     facts = {
         "group": rows[within],
         "fault": np.where(scored, rows["wrecked"], rows["penalty"]),

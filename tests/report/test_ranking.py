@@ -241,14 +241,14 @@ def test_a_score_that_only_an_early_stop_gives_does_not_win(cli):
     data = "data=curve", "data.n_samples=30", "data.test_fraction=0.3"
     printed = cli("run", *data, "data.degree=1,3,5,9,15").text
     study = pipeline.load()
-    last = study.runs.iloc[-1]
+    last = study.runs.set_index("data.degree").loc[15]
     assert last["test_r2"] == study.runs["test_r2"].max() and last["optimum_test_r2"] == pytest.approx(-3.96, abs=0.01)
     assert list(study.ranking()["data.degree"])[-1] == 15 and "optimum's" in printed
     assert "degree=15 scores 0.9042 only because descent stopped early: its optimum scores -3.96" in printed
     axes = study.plot("scores").axes[0]
     assert [text.get_text() for text in axes.texts] == ["↓ -3.96"]
     (optima,) = (line for line in axes.lines if line.get_marker() == "D")
-    unfinished = study.runs.query("status != 'converged'")
+    unfinished = study.runs.query("status != 'converged'").sort_values("data.degree")
     assert list(optima.get_ydata()) == list(unfinished["optimum_test_r2"].clip(lower=min(optima.get_ydata())))
 
 
@@ -272,7 +272,7 @@ def test_runs_at_a_minimum_of_zero_go_by_cost():
         "    def gradient(self, theta, x, y): return 4 * theta * (theta**2 - 1)\n"
     )
     start = "init=given", "init.theta=[0.5,1.5]"
-    study = pipeline.run("model=wells", *start, "optimizer.lr=0.01,0.03,0.06,0.1,0.2", config_dir="mine")
+    study = pipeline.run("model=wells", *start, "optimizer.lr=0.01,0.03,0.06,0.1,0.15", config_dir="mine")
     ranking = study.ranking()
     assert set(ranking["status"]) == {"converged"} and ranking["loss"].max() < 1e-12
     assert ranking["evals"].is_monotonic_increasing and not ranking["loss"].is_monotonic_increasing

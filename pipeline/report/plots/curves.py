@@ -75,10 +75,10 @@ def _mark_the_finish(
     best, entries = shown.iloc[0], []
     line = 10.0 ** -best["level"] * (1 if relative else best["gap_scale"])
     has_line = best["level"] and shown["level"].nunique() == 1 and (relative or ranking.problems == 1)
-    if has_line and np.isfinite(line):
+    if has_line and np.isfinite(line) and ranking.measure == "evals":
         axes.axhline(line, color="#444444", linestyle="--", linewidth=1)
         entries.append(marks.guide("--", "ranked at this gap"))
-        if np.isfinite(best["evals"]) and ranking.measure == "evals":
+        if np.isfinite(best["evals"]):
             best_end = best["evals"], line
     if list(ranking.winners.index) == [best.name] and ranking.table["contest"].nunique() == 1 < len(shown):
         entries.append(marks.mark_best(axes, *best_end))
