@@ -99,7 +99,7 @@ def _best_scored(ranking: Ranking) -> str:
     rivals = ranking.scored_rivals
     best, others = rivals.iloc[0], rivals.iloc[1:]
     lucky = ranking.problems > 1 and (others["score"] > best["score"] + LEVEL_SCORES).any()
-    sentence = f"{best['label']} has the best held-out score{' that lasts' if lucky else ''}"
+    sentence = f"{best['label']} has the best held-out score{' that no early stop explains' if lucky else ''}"
     sentence += f", {ranking.score} {best['score']:.4g}"
     same_minimum = others["tier"].eq(best["tier"]) if ranking.problems == 1 else False
     level = others[same_minimum | (abs(others["score"] - best["score"]) < LEVEL_SCORES)]

@@ -244,7 +244,7 @@ def test_a_score_that_only_an_early_stop_gives_does_not_win(cli):
     last = study.runs.set_index("data.degree").loc[15]
     assert last["test_r2"] == study.runs["test_r2"].max() and last["optimum_test_r2"] == pytest.approx(-3.96, abs=0.01)
     assert list(study.ranking()["data.degree"])[-1] == 15 and "optimum's" in printed
-    assert "degree=15 scores 0.9042 only because descent stopped early: its optimum scores -3.96" in printed
+    assert "degree=15 scores 0.9042 only because descent stopped early: its optimum scores -3.955" in printed
     axes = study.plot("scores").axes[0]
     assert [text.get_text() for text in axes.texts] == ["↓ -3.96"]
     (optima,) = (line for line in axes.lines if line.get_marker() == "D")
