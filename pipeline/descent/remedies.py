@@ -4,6 +4,7 @@ The least change that is expected to work is chosen: more steps, then another ra
 another optimizer. `python -m tests.remedies` follows them, and the margins here were set by it.
 """
 
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,8 @@ USUAL_STEPS, MOST_STEPS = 20_000, 100_000  # the default budget, and the most th
 THEORY_MARGIN, ESTIMATE_MARGIN = 1.2, 2
 # The condition numbers up to which the automatic settings converge in the usual budget.
 EASY_FOR_ADAPTIVE, EASY_FOR_MINI_BATCHES, EASY_FOR_DEPENDABLE = 500, 30, 1e9
+TRANSIENT_STEPS, LONGER = 10, 5
+NEAR_ENOUGH, FAR_START = 1e-5, 1e3  # gaps, as shares of what the features explain
 FIRST_L2, LEAST_L2 = 0.01, 1e-3
 
 
@@ -36,7 +39,7 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
         standardized = _standardizing(run)
         lacks_penalty = problem.l2 < LEAST_L2 and not (standardized and problem.convex) and problem.rows
         return standardized | ({"model.l2": short(LEAST_L2)} if lacks_penalty else {}) | _dependable(run, trace)
-    flatness = problem.curvature(run.start) / problem.optimum.flattest
+    flatness = run.curvature / problem.optimum.flattest
     same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}
     if same := same or _automatic(run, trace, flatness):
         return same
@@ -50,7 +53,7 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
 
 def past(run: Run, obstacle: Obstacle) -> Overrides:
     if obstacle.is_saddle:
-        seed = int(np.random.default_rng(np.frombuffer(run.start, np.uint32)).integers(1, 100))  # another start's
+        seed = zlib.crc32(run.start.tobytes()) % 100 + 1  # so that a start that met a saddle is not advised again
         penalty = {"model.l2": short(LEAST_L2)} if run.problem.is_bounded_below and not run.problem.l2 else {}
         return {"init": "normal", "init.seed": str(seed)} | penalty | _dependable(run)
     return with_more_penalty(run)
@@ -82,7 +85,7 @@ def _modes(run: Run, lr: float) -> Modes:
     """The flattest and the steepest direction, as if all the way to go lay along each."""
     problem, recurrence = run.problem, run.optimizer.recurrence
     assert recurrence is not None
-    curvatures = np.array([problem.optimum.flattest, min(problem.curvature(run.start), 1 / lr)])
+    curvatures = np.array([problem.optimum.flattest, min(run.curvature, 1 / lr)])
     way = length(run.start - problem.optimum.theta) if problem.optimum.theta is not None else np.inf
     weights = np.full(2, problem.gradient_weights.max())
     return Modes(curvatures, recurrence.shrinking(lr, curvatures), weights, curvatures * way)
@@ -91,7 +94,7 @@ def _modes(run: Run, lr: float) -> Modes:
 def _steps_needed(run: Run, trace: Trace, lr: float, rule: StopRule) -> float:
     changed = replace(run, optimizer=replace(run.optimizer, lr=lr, schedule="constant"), rule=rule)
     if theory := changed.theory:
-        return np.inf if theory.predicted_steps is None else THEORY_MARGIN * theory.predicted_steps + 10
+        return np.inf if theory.predicted_steps is None else THEORY_MARGIN * theory.predicted_steps + TRANSIENT_STEPS
     modes = _modes(run, lr)
     # Far from the optimum the loss may be all but straight, and then each step covers the same ground.
     approach = (modes.gradient[0] / modes.curvatures[0]) ** 2 / (lr * trace.curves.gap[0])
@@ -109,7 +112,9 @@ def _stops_near(run: Run, lr: float) -> bool:
         if not run.rule.watches_gradient
         else enough * modes.weights[0] >= problem.gradient_rounding / 2
     )
-    return run.has_automatic_rule or not run.rule.can_be_met or bool(reachable and gap < 1e-5 * problem.gap_scale)
+    return (
+        run.has_automatic_rule or not run.rule.can_be_met or bool(reachable and gap < NEAR_ENOUGH * problem.gap_scale)
+    )
 
 
 def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -> Overrides:
@@ -117,7 +122,7 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
     optimizer, asked = run.optimizer, run.asked.optimizer
     if optimizer.finds_its_rate or (optimizer.recurrence and not optimizer.batch_size and not changed):
         return {}
-    far = run.problem.optimum.theta is None or trace.curves.gap[0] > 1e3 * run.problem.gap_scale
+    far = run.problem.optimum.theta is None or trace.curves.gap[0] > FAR_START * run.problem.gap_scale
     if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.batch_size else EASY_FOR_ADAPTIVE):
         return {}
     schedule = "step" if optimizer.jitters or optimizer.batch_size else "constant"
@@ -130,7 +135,7 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
 def _dependable(run: Run, trace: Trace | None = None) -> Overrides:
     if run.optimizer.name == DEPENDABLE:
         used_up = trace is not None and trace.ending == Ending.BUDGET
-        return _automatic_rule(run, max(USUAL_STEPS, 5 * run.rule.max_iter if used_up else 0))
+        return _automatic_rule(run, max(USUAL_STEPS, LONGER * run.rule.max_iter if used_up else 0))
     plan = {"optimizer": DEPENDABLE} | ({} if run.asked.optimizer.lr == AUTO else {"optimizer.lr": AUTO})
     plan |= {"optimizer.batch_size": "null"} if run.optimizer.batch_size else {}
     return plan | _automatic_rule(run, USUAL_STEPS)

@@ -48,6 +48,10 @@ class Run:
         return self.rule.is_relative and self.rule.can_be_met and self.rule.tol == self.asked.automatic_tol
 
     @cached_property
+    def curvature(self) -> float:
+        return self.problem.curvature(self.start)
+
+    @cached_property
     def safe_rate(self) -> float:
         """What lr=auto would be."""
         return self.optimizer.at_safe_rate(Outset(self.problem, self.start, self.rule.max_iter)).lr

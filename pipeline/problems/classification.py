@@ -6,7 +6,7 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
-from pipeline.problems.optimum import Solution
+from pipeline.problems.minimizing import Solution
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.problems.separation import SURE_MARGIN, margins, separating_direction

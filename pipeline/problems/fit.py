@@ -1,23 +1,22 @@
 """The problem of fitting rows of data, with a loss and a penalty."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pipeline.problems.objective import MeanLoss, blocks_for
-from pipeline.problems.optimum import Coordinates, Solution, minimize
+from pipeline.problems.optima import Optima
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Obstacle, Optimum, Point, Problem
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.sample import Sample
 from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array, dots, length, norms
+from pipeline.support.arrays import Array, dots, length
 
 EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
-BOTTOMLESS = 1e12  # how many times its scales below zero the solver must get
+SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
 
 
@@ -44,16 +43,7 @@ class Fit(Problem):
 
     @cached_property
     def baseline(self) -> Point:
-        if not self.design.intercept:
-            return self.origin
-        guess = self.at(self.loss.without_features(self.design))
-        if self.loss.quadratic or not (self.convex or self.loss.is_foreign):
-            return guess
-        with suppress(Exception):  # a user's loss may raise where none of its runs would go
-            intercepts = Coordinates(np.eye(self.design.p, 1) / np.sqrt(self._row_curvature), np.empty(0))
-            solution = self._minimize(guess, intercepts, abs(float(guess.loss)))
-            guess = solution.point if solution.is_certified else guess
-        return guess
+        return self._optima.without_features()
 
     @cached_property
     def gradient_scale(self) -> float:
@@ -71,8 +61,8 @@ class Fit(Problem):
     def spectrum(self) -> Spectrum:
         """Of the Hessian for least squares, and of a bound on it for the other linear models."""
         if not self.penalty:
-            return self.design.spectrum.times(self._row_curvature)
-        return self.penalty.spectrum(self.design.root * np.sqrt(self._row_curvature), self.design.intercept)
+            return self.design.spectrum.times(self.loss.assumed_curvature)
+        return self.penalty.spectrum(self.design.root * np.sqrt(self.loss.assumed_curvature), self.design.intercept)
 
     @property
     def hessian(self) -> Spectrum | None:
@@ -92,7 +82,7 @@ class Fit(Problem):
         if batch_size is None or batch_size >= self.rows:
             return 1.0
         share = (self.rows - batch_size) / (batch_size * (self.rows - 1))
-        steepest = self.design.longest_row * self._row_curvature + self.penalty.curvature
+        steepest = self.design.longest_row * self.loss.assumed_curvature + self.penalty.curvature
         return float(1 - share + share * steepest / self.spectrum.largest)
 
     def distance(self, start: Array) -> float:
@@ -100,28 +90,7 @@ class Fit(Problem):
 
     @cached_property
     def optimum(self) -> Optimum:
-        if not self.convex or self._loses_a_column:
-            return Optimum()
-        if self.loss.quadratic:
-            theta = self.spectrum.solve(self.design.triangle[:, -1] / np.sqrt(self.rows))
-            return Optimum(
-                theta, float(self.at(theta).loss), doubt=self._rounding_of(theta), flattest=self.spectrum.smallest
-            )
-        for coordinates in self._coordinates():
-            solution = self._minimize(self.baseline, coordinates, self.loss_scale)
-            if solution.point.loss < -BOTTOMLESS * (self.loss_scale + abs(self.origin.loss) + self.gradient_scale):
-                return Optimum(is_unbounded=True)
-            if not self.penalty and (irregular := self.loss.irregular_optimum(self, self.design, solution)):
-                return irregular
-            if solution.is_certified:
-                theta, flattest = solution.point.theta, solution.flattest * self.spectrum.smallest
-                return Optimum(
-                    theta,
-                    float(solution.point.loss),
-                    doubt=solution.doubt + self._rounding_of(theta),
-                    flattest=flattest,
-                )
-        return Optimum()
+        return self._optima.with_features() if self.convex and not self._loses_a_column else Optimum()
 
     @cached_property
     def gap_floor(self) -> float:
@@ -164,7 +133,9 @@ class Fit(Problem):
     def standardized_condition(self) -> float | None:
         if self.design.standardized or (self.condition < WORTH_STANDARDIZING and not self._loses_a_column):
             return None
-        spectrum = self.penalty.spectrum(self.design.standardized_root * np.sqrt(self._row_curvature), intercept=False)
+        spectrum = self.penalty.spectrum(
+            self.design.standardized_root * np.sqrt(self.loss.assumed_curvature), intercept=False
+        )
         helps = self._loses_a_column or WORTH_STANDARDIZING * spectrum.condition <= self.condition
         return spectrum.condition if helps else None
 
@@ -187,8 +158,8 @@ class Fit(Problem):
         return self.sample.scores(theta)
 
     @property
-    def _row_curvature(self) -> float:
-        return 1.0 if np.isnan(self.loss.curvature) else self.loss.curvature
+    def _optima(self) -> Optima:
+        return Optima(self, self.loss, self.penalty, self.design, self.spectrum)
 
     @cached_property
     def _loses_a_column(self) -> bool:
@@ -207,26 +178,6 @@ class Fit(Problem):
         spread = np.sqrt(2 * np.nan_to_num(self.loss_scale / self.loss.curvature))
         return float(max(np.sqrt(NOTHING_EXPLAINED) * spread, NO_SPREAD * length(self.baseline.theta)))
 
-    def _coordinates(self) -> Iterator[Coordinates]:
-        """To solve in, best first. A user's loss may depend on directions that the columns do not see."""
-        whitening, weights = self.spectrum.whitening, self.gradient_weights
-        is_whole = not self.loss.is_foreign or whitening.shape[1] == self.size
-        yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(self.size))
-        if self.loss.is_foreign:
-            yield Coordinates(whitening[:, :0], weights)
-
-    def _minimize(self, start: Point, coordinates: Coordinates, loss_scale: float) -> Solution:
-        if np.isnan(self.loss.curvature):
-            least = NOTHING_EXPLAINED * length(coordinates.slopes(self.origin.gradient))
-            return minimize(self, start, coordinates, np.nan_to_num(least), unit=None)
-        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(loss_scale)
-        return minimize(self, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
-
-    def _rounding_of(self, theta: Array) -> Array:
-        """How far the last bits of the data can move each part of the optimum."""
-        noise = np.finfo(float).eps * (length(theta / self.gradient_weights) + self.gradient_scale)
-        return 4 * noise * np.tile(norms(self.spectrum.whitening), self.loss.units)
-
     def _first_layer(self, theta: Array) -> Array:
         return self.loss.first_layer(theta, self.design.p)
 
@@ -236,7 +187,7 @@ class Fit(Problem):
         layer = self.spectrum.determined(whole)
         if self.loss.is_foreign and layer is not whole:
             shifted = self.at(self.optimum.theta + (whole - layer).ravel())
-            return layer if abs(shifted.loss - self.optimum.loss) <= 100 * self.gap_floor else whole
+            return layer if abs(shifted.loss - self.optimum.loss) <= SAME_LOSS * self.gap_floor else whole
         return layer - layer.mean(axis=0) if len(layer) > 1 else layer  # softmax ignores a shift of all classes
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from pipeline.problems.design import Design
-from pipeline.problems.optimum import Solution
+from pipeline.problems.minimizing import Solution
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import TIGHT, Obstacle, Optimum, Problem
 from pipeline.problems.rows import Rows
@@ -54,6 +54,10 @@ class Loss(Part):
     @cached_property
     def unpenalized(self) -> Self:
         return replace(self, l2=0.0)
+
+    @property
+    def assumed_curvature(self) -> float:
+        return 1.0 if np.isnan(self.curvature) else self.curvature
 
     @property
     def units(self) -> int:

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
-from pipeline.problems.optimum import Solution
+from pipeline.problems.minimizing import Solution
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array, checked_array

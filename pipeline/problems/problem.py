@@ -15,6 +15,7 @@ TIGHT = 1e-12  # the share of its scale at which a gradient is as good as zero
 ROUNDING = 64 * np.finfo(float).eps  # what a sum of many terms can be trusted to, as a share of their size
 NOTHING_EXPLAINED = 1e-6  # of the loss without features: the least that gaps are measured against
 NO_SPREAD = 1e-9  # of a target's size: the least that its errors are measured against
+AVERAGED = 1 / 16  # what is left of the rounding of each row's score in their mean loss
 POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
 
 
@@ -179,7 +180,7 @@ class Problem(ABC):
     def gap_floor(self) -> float:
         """What rounding leaves of a difference of losses."""
         reach = 0.0 if self.optimum.theta is None else length(self.optimum.theta / self.gradient_weights)
-        sizes = max(self.loss_scale, abs(self.optimum.loss or 0.0)), self.gradient_scale * reach / 16
+        sizes = max(self.loss_scale, abs(self.optimum.loss or 0.0)), self.gradient_scale * reach * AVERAGED
         return ROUNDING * (max(sizes) or 1.0)
 
     def gaps(self, theta: Array, loss: Array) -> Array:

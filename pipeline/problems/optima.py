@@ -1,0 +1,81 @@
+"""The two optima of a loss on rows of data: without its features, and with them."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.problems.design import Design
+from pipeline.problems.loss import Loss
+from pipeline.problems.minimizing import Coordinates, Solution, minimize
+from pipeline.problems.penalty import Penalty
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Point, Problem
+from pipeline.problems.spectrum import Spectrum
+from pipeline.support.arrays import Array, length, norms
+
+BOTTOMLESS = 1e12  # how many times its scales below zero the solver must get
+LAST_BITS = 4 * np.finfo(float).eps
+
+
+@dataclass(frozen=True)
+class Optima:
+    problem: Problem
+    loss: Loss
+    penalty: Penalty
+    design: Design
+    spectrum: Spectrum
+
+    def without_features(self) -> Point:
+        if not self.design.intercept:
+            return self.problem.origin
+        guess = self.problem.at(self.loss.without_features(self.design))
+        if self.loss.quadratic or not (self.loss.convex or self.loss.is_foreign):
+            return guess
+        with suppress(Exception):  # a user's loss may raise where none of its runs would go
+            intercepts = Coordinates(np.eye(self.design.p, 1) / np.sqrt(self.loss.assumed_curvature), np.empty(0))
+            solution = self._minimize(guess, intercepts)
+            guess = solution.point if solution.is_certified else guess
+        return guess
+
+    def with_features(self) -> Optimum:
+        problem = self.problem
+        if self.loss.quadratic:
+            exact = self.spectrum.solve(self.design.triangle[:, -1] / np.sqrt(self.design.n))
+            return self._proved(Solution(problem.at(exact), is_certified=True))
+        for coordinates in self._coordinates():
+            solution = self._minimize(problem.baseline, coordinates)
+            if solution.point.loss < -BOTTOMLESS * (
+                problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
+            ):
+                return Optimum(is_unbounded=True)
+            if not self.penalty and (irregular := self.loss.irregular_optimum(problem, self.design, solution)):
+                return irregular
+            if solution.is_certified:
+                return self._proved(solution)
+        return Optimum()
+
+    def _coordinates(self) -> Iterator[Coordinates]:
+        """To solve in, best first. A user's loss may depend on directions that the columns do not see."""
+        whitening, weights = self.spectrum.whitening, self.problem.gradient_weights
+        is_whole = not self.loss.is_foreign or whitening.shape[1] == len(weights)
+        yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(len(weights)))
+        if self.loss.is_foreign:
+            yield Coordinates(whitening[:, :0], weights)
+
+    def _minimize(self, start: Point, coordinates: Coordinates) -> Solution:
+        if np.isnan(self.loss.curvature):
+            least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
+            return minimize(self.problem, start, coordinates, np.nan_to_num(least), unit=None)
+        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
+        return minimize(self.problem, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
+
+    def _proved(self, solution: Solution) -> Optimum:
+        theta, loss, _ = solution.point
+        doubt, flattest = solution.doubt + self._rounding_of(theta), solution.flattest * self.spectrum.smallest
+        return Optimum(theta, float(loss), doubt=doubt, flattest=flattest)
+
+    def _rounding_of(self, theta: Array) -> Array:
+        """How far the last bits of the data can move each part of the optimum."""
+        noise = LAST_BITS * (length(theta / self.problem.gradient_weights) + self.problem.gradient_scale)
+        return noise * np.tile(norms(self.spectrum.whitening), self.loss.units)
