@@ -19,6 +19,15 @@ def environment_defaults(**defaults: str) -> Iterator[None]:
 
 
 @contextmanager
+def environment_without(*names: str) -> Iterator[None]:
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+@contextmanager
 def silenced(*libraries: str) -> Iterator[None]:
     """Their warnings and logs are noise to our users, and may quote a URI with its password."""
     names = [

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from typing import TypeVar
 
 from pipeline.support.errors import GdsweepError
-from pipeline.support.quiet import environment_defaults, silenced
+from pipeline.support.quiet import environment_defaults, environment_without, silenced
 from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import Address
@@ -29,6 +29,7 @@ _SETTINGS = {
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "PGCONNECT_TIMEOUT": str(PATIENCE),
 }
+_OTHER_STORES = ("MLFLOW_TRACE_STORE_URI", "MLFLOW_WORKSPACE_STORE_URI")  # its server would open them unchecked
 _CAUSES = {
     "Invalid Host header": "it refuses this host name (HTTP 403). Its owner can add the name to --allowed-hosts",
     "Connection refused|Connection aborted|timed out": "the server does not answer",
@@ -51,7 +52,7 @@ _STATUS = re.compile(r"(?:error code |too many )(\d{3})\b|\b(\d{3}) (?:Client|Se
 @contextmanager
 def mlflow_settings() -> Iterator[None]:
     """Imports MLflow, and keeps it quiet and impatient while we use it."""
-    with environment_defaults(**TELEMETRY_OFF, **_SETTINGS):
+    with environment_defaults(**TELEMETRY_OFF, **_SETTINGS), environment_without(*_OTHER_STORES):
         import mlflow  # noqa: F401  # its import sets the level of its logger
 
         with silenced("mlflow", "urllib3", "alembic", "sqlalchemy"):

@@ -185,8 +185,8 @@ def test_ui_serves_a_file_with_a_space_and_opens_no_other(empty_store, monkeypat
     pipeline.run("tracking.experiment=mine", uri=shutil.copy(empty_store, "my runs.db"))
     make_before_workspaces("sqlite:///other.db")
     before = Path("other.db").read_bytes()
-    for setting in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "MLFLOW_REGISTRY_STORE_URI"):
-        monkeypatch.setenv(setting, f"sqlite:///{Path('other.db').absolute()}")
+    for other in ("TRACKING", "REGISTRY", "REGISTRY_STORE", "TRACE_STORE", "WORKSPACE_STORE"):
+        monkeypatch.setenv(f"MLFLOW_{other}_URI", f"sqlite:///{Path('other.db').absolute()}")
     command = [*GDSWEEP, "ui", "--no-browser", "--port", str(free_port()), "--uri", "my runs.db"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         try:
