@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cache, cached_property
+from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -63,25 +64,20 @@ def _needs_twins(rerun: Rerun) -> bool:
 
 
 def _twinned(cases: Sequence[Case], preflight: Preflight) -> Iterator[Rerun]:
-    bound = [_twins_of(_replay_of(job, rerun)) for job, rerun in cases]
-    # Today's stop rule says nothing about a run of another numerics version.
-    free = [
-        [replace(twin, stop=job.stop) for twin in twins if not rerun.recorded.has_other_numerics]
-        for twins, (job, rerun) in zip(bound, cases, strict=True)
-    ]
-    jobs = [job for twins, free_twins in zip(bound, free, strict=True) for job in (*twins, *free_twins)]
-    results, solver = _solved(jobs, preflight), Solver()
-    for (_, rerun), twins, free_twins in zip(cases, bound, free, strict=True):
-        dataset = preflight.data(twins[0].data)
+    solver, jobs, pending = Solver(), list[Job](), []
+    for job, rerun in cases:
+        replay, dataset = _replay_of(job, rerun), preflight.data(job.data)
         assert isinstance(dataset, Dataset)
         with one_blas_thread(), np.errstate(all="ignore"):
-            measures = _at_recorded_thetas(solver.fit(twins[0], dataset), rerun.recorded.result)
-        yield replace(
-            rerun,
-            twins=[next(results) for _ in twins],
-            free_twins=[next(results) for _ in free_twins],
-            at_recorded_thetas=measures,
-        )
+            problem = solver.fit(replay, dataset)
+            twins, measures = _twins_of(replay, problem), _at_recorded_thetas(problem, rerun.recorded.result)
+        # Today's stop rule says nothing about a run of another numerics version.
+        free = [] if rerun.recorded.has_other_numerics else [replace(twin, stop=job.stop) for twin in twins]
+        jobs += [*twins, *free]
+        pending.append((replace(rerun, at_recorded_thetas=measures), len(free)))
+    results = _solved(jobs, preflight)
+    for rerun, free_count in pending:
+        yield replace(rerun, twins=list(islice(results, TWINS)), free_twins=list(islice(results, free_count)))
 
 
 def _replay_of(job: Job, rerun: Rerun) -> Job:
@@ -103,9 +99,12 @@ def _pinned(part: Part, recorded: Record) -> Any:
     return replace(part, **{name: numbers[part.full_name(name)] for name in keys if part.full_name(name) in numbers})
 
 
-def _twins_of(job: Job) -> list[Job]:
+def _twins_of(job: Job, problem: Problem) -> list[Job]:
+    # A part of the gradient may be a sum that cancels, and is then as wrong as the largest part's last bit.
+    weights = problem.gradient_weights
+    rounding = np.finfo(float).eps * np.nan_to_num(np.abs(problem.origin.gradient * weights), posinf=0).max() / weights
     kind: Any = type(job.optimizer)
-    optimizer = _nudging(kind)(**{one.name: getattr(job.optimizer, one.name) for one in fields(kind)})
+    optimizer = _nudging(kind, tuple(rounding))(**{one.name: getattr(job.optimizer, one.name) for one in fields(kind)})
     if not isinstance(job.init, Given):
         return [replace(job, optimizer=optimizer)] * TWINS
     # A start in the data's units is rounded on its way to those of the descent.
@@ -113,12 +112,13 @@ def _twins_of(job: Job) -> list[Job]:
     return [replace(job, optimizer=optimizer, init=start) for start in starts]
 
 
-@cache
-def _nudging(optimizer: Any) -> Any:
-    """The optimizer's class, with theta nudged before each step.
+@lru_cache(maxsize=RUNS_AT_ONCE)
+def _nudging(optimizer: Any, gradient_nudges: tuple[float, ...]) -> Any:
+    """The optimizer's class, with theta and the gradient nudged before each step.
 
     A nudged start alone is too little: a descent can forget it to the last bit, and only then turn unstable.
     """
+    nudges = np.array(gradient_nudges)
 
     class Nudging(optimizer):
         @cached_property
@@ -126,8 +126,9 @@ def _nudging(optimizer: Any) -> Any:
             return np.random.default_rng(0)
 
         def step(self, oracle: Oracle, point: Point, state: Any, lr: Array) -> tuple[Point, Any]:
-            theta = point.theta * (1 + NUDGE * self.noise.standard_normal(point.theta.shape))
-            return super().step(oracle, point._replace(theta=theta), state, lr)
+            first, second = self.noise.standard_normal((2, *point.theta.shape))
+            theta, gradient = point.theta * (1 + NUDGE * first), point.gradient + second * nudges
+            return super().step(oracle, point._replace(theta=theta, gradient=gradient), state, lr)
 
     return Nudging
 
@@ -139,8 +140,11 @@ def _at_recorded_thetas(problem: Problem, recorded: Result) -> list[Measures]:
     def measured(thetas: Array) -> Measures:
         parts = np.split(thetas, range(THETAS_AT_ONCE, len(thetas), THETAS_AT_ONCE))
         points = [problem.together([problem] * len(part)).at(part) for part in parts]
+        loss = np.concatenate([point.loss for point in points])
+        gaps = {} if problem.optimum.loss is None else {"gap": Measure(steps, problem.gaps(thetas[None], loss[None]).T)}
         return {
-            "loss": Measure(steps, np.concatenate([point.loss for point in points])[:, None]),
+            "loss": Measure(steps, loss[:, None] + problem.offset),
+            **gaps,
             "grad_norm": Measure(steps, np.concatenate([norms(point.gradient) for point in points])[:, None]),
             **{name: Measure(steps[-1:], score[:, None]) for name, score in problem.scores(thetas[-1:]).items()},
         }

@@ -171,6 +171,8 @@ def _contradictions(store: Store, recorded: Record) -> Iterator[str]:
             yield f"{key} differs at step {len(loss) - 1}: {final} in MLflow, {value} in the run's files"
     if not np.array_equal(_finite(list(result.theta.values())), _finite(result.history.theta[-1])):
         yield f"theta differs at step {len(loss) - 1}, between the run's result and its history"
+    if (result.status == "converged") != result.metrics.get("converged"):
+        yield f"the status differs: {result.status} recorded, but converged is {result.metrics.get('converged')}"
     for key, text in {**params_of(recorded.settings), "status": result.status}.items():
         if (shown := run.params.get(key, run.tags.get(key))) != text:
             yield f"{key} differs: {shown} in MLflow, {text} in the run's files"

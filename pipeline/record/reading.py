@@ -116,7 +116,8 @@ def _parsed(run: StoredRun, name: str, content: bytes | None, parse: Callable[[b
     except DamagedRecordError:
         raise
     except Exception as error:  # each parser has errors of its own for a damaged file
-        raise DamagedRecordError.in_file(run, name, error) from None
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise DamagedRecordError.in_file(run, name, cause) from None
 
 
 def _refuse_newer(run: StoredRun, format: int) -> None:

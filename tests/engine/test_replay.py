@@ -134,6 +134,32 @@ def test_chaotic_runs_are_held_to_their_own_sensitivity(store, new_kernel):
     assert "optimizer=barzilai_borwein" in chaotic and not chaotic & {"optimizer=gd", "optimizer=momentum"}
 
 
+def test_a_gradient_that_is_all_rounding_counts_as_chaos(store, monkeypatch):
+    """Far from the targets, Huber's slope is the same on every row, and cancels along a centred column."""
+    x = np.random.default_rng(0).normal(size=(40, 2))
+    study = pipeline.run("model=huber", "optimizer=rmsprop,adam", "stop.max_iter=30", data=(x, 4e7 + x @ [1, 2]))
+
+    def rounded(point):
+        return point._replace(gradient=point.gradient + 1e-16 * np.abs(point.gradient).max(axis=1, keepdims=True))
+
+    wrap(monkeypatch, MeanLoss, "at", rounded)
+    monkeypatch.setitem(environment(), "blas", "another")
+    checks = checked(study)
+    assert set(checks["verdict"]) == {"within tolerance"} and "chaotic" in checks["detail"]["optimizer=rmsprop"]
+
+
+def test_a_chaotic_run_with_a_far_outlier_is_held_to_its_whole_loss(store, new_kernel):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 5)) @ (1 + 0.1 * np.eye(5))
+    y = np.append(1e9, x[1:] @ np.arange(5) + rng.normal(size=39))
+    study = pipeline.run(
+        "model=huber", "optimizer=rmsprop", "init=normal", "init.seed=0,1", "stop.max_iter=600", data=(x, y)
+    )
+    new_kernel()
+    checks = checked(study)
+    assert set(checks["verdict"]) == {"within tolerance"} and checks["detail"].str.contains("chaotic").any()
+
+
 def test_a_tame_run_needs_no_twin(store, new_kernel, monkeypatch):
     study = pipeline.run(*HARD, "optimizer=gd")
     new_kernel()
@@ -176,6 +202,17 @@ def test_an_altered_score_is_different(store, request, change):
         sql(f"UPDATE {table} SET value = 0.5 WHERE key = 'r2'")
     checks = checked(study)
     assert set(checks["verdict"]) == {"different"} and all("r2 first differs" in one for one in checks["detail"])
+
+
+def test_a_chaotic_run_that_was_passed_off_as_converged_is_different(store, new_kernel):
+    study = pipeline.run(*HARD, "optimizer=rmsprop", "tracking.series=[]")
+    passed_off, flattered = study.runs["run_id"]
+    new_kernel()
+    edit_result(passed_off, lambda result: result.update(status="converged"))
+    sql("UPDATE tags SET value = 'converged' WHERE key = 'status' AND run_uuid = ?", passed_off)
+    edit_history(flattered, lambda history: history["gap"].put(-20, 1e-20))
+    details = checked(study).set_index("run_id").query("verdict == 'different'")["detail"]
+    assert "status differs" in details[passed_off] and "gap first differs" in details[flattered]
 
 
 @pytest.mark.parametrize("change", ["new_kernel", "upgrade"])
