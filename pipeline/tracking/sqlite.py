@@ -135,10 +135,10 @@ class SqliteStore:
         with reported(self._address, "read the files of"):
             for run in runs:
                 folder = self._folder.of(run)
-                if folder.is_dir():
-                    yield (folder / name).read_bytes() if (folder / name).exists() else None
-                else:
-                    yield self._other_files.read(self._folder.elsewhere(run), name)
+                try:
+                    yield (folder / name).read_bytes()
+                except (FileNotFoundError, NotADirectoryError):
+                    yield None if folder.is_dir() else self._other_files.read(self._folder.elsewhere(run), name)
 
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
         copy = self._folder.table(key)

@@ -21,7 +21,7 @@ class ArtifactFolder:
     def of(self, run: StoredRun) -> Path:
         if not (run.id.isalnum() and run.experiment_id.isalnum()):
             raise GdsweepError(f"'{run.id}' is no run id.")
-        return self.root / run.experiment_id / run.id / "artifacts"
+        return self.root / f"{run.experiment_id}/{run.id}/artifacts"
 
     def uri_of(self, experiment_id: str, run_id: str) -> str:
         return f"{self.uri}/{experiment_id}/{run_id}/artifacts"

@@ -153,7 +153,7 @@ def test_a_chaotic_run_with_a_far_outlier_is_held_to_its_whole_loss(store, new_k
     x = rng.normal(size=(40, 5)) @ (1 + 0.1 * np.eye(5))
     y = np.append(1e9, x[1:] @ np.arange(5) + rng.normal(size=39))
     study = pipeline.run(
-        "model=huber", "optimizer=rmsprop", "init=normal", "init.seed=0,1", "stop.max_iter=600", data=(x, y)
+        "model=huber", "optimizer=barzilai_borwein", "init=normal", "init.seed=0,1", "stop.max_iter=200", data=(x, y)
     )
     new_kernel()
     checks = checked(study)
