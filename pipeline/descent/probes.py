@@ -11,7 +11,7 @@ from pipeline.support.arrays import Array, length
 FIRST_PROBE = 1e-3  # as a share of theta's length
 DOUBLINGS = 70
 KRYLOV_STEPS = 30
-VISIBLE = 1e-6  # a fall in the loss, as a share of its scale
+VISIBLE = 1e-6  # a fall in the loss, as a share of that in the run
 
 
 def falls_without_bound(problem: Problem, point: Point, earlier: Array) -> bool:
@@ -23,10 +23,10 @@ def falls_without_bound(problem: Problem, point: Point, earlier: Array) -> bool:
     return False
 
 
-def is_saddle(problem: Problem, point: Point) -> bool:
+def is_saddle(problem: Problem, point: Point, fall: float) -> bool:
     """Along the direction of least curvature, the loss falls visibly faster than its gradient says."""
     with suppress(Exception):  # a user's loss may raise where no run went
-        flattest, visible = _least_curved(problem, point), VISIBLE * (problem.loss_scale or abs(point.loss))
+        flattest, visible = _least_curved(problem, point), VISIBLE * abs(fall) + ROUNDING * abs(point.loss)
         return any(
             loss < point.loss - 2 * distance * abs(point.gradient @ flattest) - visible
             for direction in (flattest, -flattest)

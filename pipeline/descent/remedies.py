@@ -15,7 +15,7 @@ from pipeline.descent.rules import Modes, Relative, StopRule
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
 from pipeline.optimizers.registry import DEPENDABLE
-from pipeline.problems.problem import TIGHT, Obstacle
+from pipeline.problems.problem import TIGHT
 from pipeline.support.arrays import length
 from pipeline.support.kinds import MAX_STEPS
 from pipeline.support.parts import AUTO
@@ -29,38 +29,40 @@ THEORY_MARGIN, ESTIMATE_MARGIN = 1.2, 2
 EASY_FOR_ADAPTIVE, EASY_FOR_MINI_BATCHES, EASY_FOR_DEPENDABLE = 500, 30, 1e9
 TRANSIENT_STEPS, LONGER = 10, 5
 NEAR_ENOUGH, FAR_START = 1e-5, 1e3  # gaps, as shares of what the features explain
-FIRST_L2, LEAST_L2 = 0.01, 1e-3
+FIRST_L2, GENTLE_L2 = 0.01, 1e-3
 
 
 def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
     """`went_wrong` means that its rate or schedule would not do in any number of steps."""
     problem = run.problem
+    if problem.optimum.loss is None and problem.convex:  # no optimizer can make up for a missing certificate
+        change = _standardizing(run) or (_more_l2(run, FIRST_L2) if problem.is_bounded_below else {})
+        return change and change | dependable(run)
     if problem.optimum.loss is None:
-        standardized = _standardizing(run)
-        lacks_penalty = problem.l2 < LEAST_L2 and not (standardized and problem.convex) and problem.rows
-        return standardized | ({"model.l2": short(LEAST_L2)} if lacks_penalty else {}) | _dependable(run, trace)
+        return _standardizing(run) | _against_drift(run) | dependable(run, trace)
     flatness = run.curvature / problem.optimum.flattest
     same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}
     if same := same or _automatic(run, trace, flatness):
         return same
-    if (condition := problem.standardized_condition) is not None:
-        flatness *= condition / problem.condition
-        if same := _automatic(run, trace, flatness, changed=True):
-            return _standardizing(run) | same
-    penalty = _more_l2(run) if flatness > EASY_FOR_DEPENDABLE else {}
-    return _standardizing(run) | penalty | _dependable(run, trace)
+    condition = problem.standardized_condition or problem.condition
+    if _standardizing(run) and (same := _automatic(run, trace, flatness * condition / problem.condition, changed=True)):
+        return _standardizing(run) | same
+    hopeless = condition > EASY_FOR_DEPENDABLE and problem.l2 < FIRST_L2
+    return _standardizing(run) | (_more_l2(run, FIRST_L2) if hopeless else {}) | dependable(run, trace)
 
 
-def past(run: Run, obstacle: Obstacle) -> Overrides:
-    if obstacle.is_saddle:
-        seed = zlib.crc32(run.start.tobytes()) % 100 + 1  # so that a start that met a saddle is not advised again
-        penalty = {"model.l2": short(LEAST_L2)} if run.problem.is_bounded_below and not run.problem.l2 else {}
-        return {"init": "normal", "init.seed": str(seed)} | penalty | _dependable(run)
-    return with_more_penalty(run)
+def from_another_start(run: Run) -> Overrides:
+    seed = zlib.crc32(run.start.tobytes()) % 100 + 1  # so that a start that met a saddle is not advised again
+    return {"init": "normal", "init.seed": str(seed)} | _against_drift(run) | dependable(run)
 
 
-def with_more_penalty(run: Run) -> Overrides:
-    return _standardizing(run) | _more_l2(run) | _dependable(run)
+def for_a_finite_optimum(run: Run) -> Overrides:
+    """Where there is a penalty already, it is an intercept that runs away, and none helps."""
+    return {} if run.problem.l2 else _standardizing(run) | _more_l2(run, FIRST_L2) | dependable(run)
+
+
+def against_overfitting(run: Run) -> Overrides:
+    return _standardizing(run) | _more_l2(run, _gentle_l2(run)) | dependable(run)
 
 
 def _linear(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
@@ -132,10 +134,12 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
     return plan | _automatic_rule(run, USUAL_STEPS)
 
 
-def _dependable(run: Run, trace: Trace | None = None) -> Overrides:
+def dependable(run: Run, trace: Trace | None = None) -> Overrides:
     if run.optimizer.name == DEPENDABLE:
-        used_up = trace is not None and trace.ending == Ending.BUDGET
-        return _automatic_rule(run, max(USUAL_STEPS, LONGER * run.rule.max_iter if used_up else 0))
+        if trace is None or trace.ending != Ending.BUDGET:
+            return _automatic_rule(run, USUAL_STEPS)
+        needed = ESTIMATE_MARGIN * (extrapolated_steps(run, trace) or 0)
+        return _automatic_rule(run, max(USUAL_STEPS, LONGER * run.rule.max_iter, needed))
     plan = {"optimizer": DEPENDABLE} | ({} if run.asked.optimizer.lr == AUTO else {"optimizer.lr": AUTO})
     plan |= {"optimizer.batch_size": "null"} if run.optimizer.batch_size else {}
     return plan | _automatic_rule(run, USUAL_STEPS)
@@ -162,5 +166,15 @@ def _standardizing(run: Run) -> Overrides:
     return {} if run.problem.standardized_condition is None else {"data.standardize": "true"}
 
 
-def _more_l2(run: Run) -> Overrides:
-    return {"model.l2": short(max(FIRST_L2, 10 * run.problem.l2))}
+def _against_drift(run: Run) -> Overrides:
+    """Without a penalty, a network's weights go on growing, and its gradient does not vanish."""
+    drifts = run.problem.is_bounded_below and run.problem.l2 < _gentle_l2(run) / 10
+    return _more_l2(run, _gentle_l2(run)) if drifts else {}
+
+
+def _gentle_l2(run: Run) -> float:
+    return GENTLE_L2 * min(run.problem.loss_scale or 1.0, 1.0)
+
+
+def _more_l2(run: Run, least: float) -> Overrides:
+    return {"model.l2": short(max(least, 10 * run.problem.l2), 1)}

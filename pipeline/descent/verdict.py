@@ -5,19 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.descent import causes, remedies
-from pipeline.descent.accuracy import NEAR_THETA, Accuracy
+from pipeline.descent.accuracy import Accuracy
 from pipeline.descent.history import Trace
 from pipeline.descent.probes import falls_without_bound, is_saddle
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
-from pipeline.problems.problem import Obstacle
+from pipeline.problems.problem import TIGHT
 from pipeline.support.words import counted, short
 
 # Where no optimum is known: the share of its scale that the gradient must be under to count as flat,
 FLAT_BY_RULE = 1e-3  # when a stop rule agrees
 FLAT_ALONE = 1e-6
 DISPROOF = 1e4  # how many times its rounding a loss must be below the optimum's
-OVERFIT = 0.2  # how far the held-out score must be below the training rows'
+OVERFIT, GOOD_FIT = 0.2, 0.8  # how far the held-out score must be below the training rows', and how high that must be
+CLEARLY_OFF = 1e-3
 
 
 def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str]:
@@ -31,7 +32,8 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
         below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
         return "stalled", f"{below}, so it is not convex; take convex = True out of the plug-in"
     if obstacle := problem.obstacle(trace.theta[-1], trace.curves.loss[-1]):
-        return "stalled", _reason(obstacle.cause, remedies.past(run, obstacle))
+        remedy = remedies.from_another_start(run) if obstacle.is_saddle else remedies.for_a_finite_optimum(run)
+        return "stalled", _reason(obstacle.cause, remedy)
     if problem.optimum.loss is None:
         return _without_optimum(run, trace, scores, steps)
     accuracy = Accuracy.of(run, trace)
@@ -50,21 +52,38 @@ def disproves_optimum(run: Run, trace: Trace) -> bool:
 
 
 def _without_optimum(run: Run, trace: Trace, scores: Mapping[str, float], steps: str) -> tuple[str, str]:
-    problem, gradient = run.problem, f"the gradient norm is {short(trace.curves.grad_norm[-1], 2)}"
-    if problem.convex:  # a small gradient proves nothing, as its valley may be long and flat
-        return _unconverged(run, trace, f"no optimum could be certified, and {gradient}", steps)
-    share = FLAT_BY_RULE if trace.ending == Ending.RULE else FLAT_ALONE
-    flat = problem.small_gradient(share) or share * problem.steepness(trace.gradient[0])
-    if (trace.ending == Ending.RULE or not run.rule.can_be_met) and problem.steepness(trace.gradient[-1]) <= flat:
-        if is_saddle(problem, trace.end):
-            saddle = Obstacle(f"the gradient vanished in {steps}, but at a saddle", is_saddle=True)
-            return "stalled", _reason(saddle.cause, remedies.past(run, saddle))
-        return "converged", f"the gradient vanished in {steps}; no optimum is known, so this may be a local one"
+    gradient = f"the gradient norm is {short(trace.curves.grad_norm[-1], 2)}"
+    if run.problem.convex:  # a small gradient proves nothing, as its valley may be long and flat
+        likely = "" if run.problem.is_bounded_below else ", as happens where a loss has kinks"
+        return _unconverged(run, trace, f"no optimum could be certified{likely}, and {gradient}", steps)
+    if _came_to_rest(run, trace):
+        return _at_rest(run, trace, f"the gradient vanished in {steps}")
     for name, held_out in scores.items():
-        if name.startswith("test_") and (fitted := scores[name.removeprefix("test_")]) > held_out + OVERFIT:
+        if name.startswith("test_") and (fitted := scores[name.removeprefix("test_")]) > max(
+            held_out + OVERFIT, GOOD_FIT
+        ):
             cause = f"it overfits after {steps}: {name} is {held_out:.2f}, against {fitted:.2f} on the training rows"
-            return _status(trace), _reason(cause, remedies.with_more_penalty(run))
+            return _status(trace), _reason(cause, remedies.against_overfitting(run))
     return _unconverged(run, trace, f"with no optimum known, {gradient}", steps)
+
+
+def _came_to_rest(run: Run, trace: Trace) -> bool:
+    """Its gradient is small beside both the problem's scale and its own first one, as either may be huge."""
+    problem, share = run.problem, FLAT_BY_RULE if trace.ending == Ending.RULE else FLAT_ALONE
+    first, last = problem.steepness(trace.gradient[0]), problem.steepness(trace.gradient[-1])
+    flat = max(
+        min(problem.small_gradient(share) or np.inf, share * first), problem.small_gradient(run.asked.automatic_tol)
+    )
+    return (trace.ending == Ending.RULE or not run.rule.can_be_met) and last <= flat
+
+
+def _at_rest(run: Run, trace: Trace, vanished: str) -> tuple[str, str]:
+    fall = trace.curves.loss[0] - trace.curves.loss[-1]
+    if fall < -TIGHT * abs(trace.curves.loss[0]):
+        return "stalled", _reason(f"{vanished}, but above the loss at the start", remedies.dependable(run))
+    if is_saddle(run.problem, trace.end, fall):
+        return "stalled", _reason(f"{vanished}, but at a saddle", remedies.from_another_start(run))
+    return "converged", f"{vanished}; no optimum is known, so this may be a local one"
 
 
 def _unconverged(run: Run, trace: Trace, distance: str, steps: str) -> tuple[str, str]:
@@ -93,7 +112,7 @@ def _rests_at_bottom(run: Run, accuracy: Accuracy) -> bool:
 def _how_converged(run: Run, accuracy: Accuracy, steps: str) -> str:
     if run.problem.optimum.theta is None:
         return f"no loss left after {steps}; the classes are separable, so only model.l2 makes theta unique"
-    if not accuracy.within(NEAR_THETA):
+    if accuracy.at_bottom and not accuracy.within(CLEARLY_OFF):
         return f"at the optimum's loss after {steps}; the loss is flat there, so other thetas do as well"
     note = "; the columns do not determine theta uniquely" if run.problem.is_undetermined else ""
     return f"{accuracy} after {steps}{note}"

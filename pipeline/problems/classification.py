@@ -53,6 +53,8 @@ class Probabilistic(Loss):
         return y.astype(int)
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
+        if problem.l2:
+            return None
         weights = self.against_last(self.first_layer(solution.point.theta, design.p))
         blocks = [(rows.columns.T, self.class_numbers(rows.y)) for rows in design.blocks]
         fitted = margins(blocks, weights)
@@ -118,7 +120,7 @@ class SquaredHinge(Loss):
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
         separated = solution.point.loss * design.n < 1  # less than one row on the wrong side costs
-        return Optimum(loss=0.0) if separated else None
+        return Optimum(loss=0.0) if separated and not problem.l2 else None
 
 
 class Softmax(Probabilistic):

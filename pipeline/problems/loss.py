@@ -117,7 +117,7 @@ class Loss(Part):
         return float(np.sqrt(2 * self.curvature * loss))
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
-        """Where the unpenalized loss has no single finite optimum."""
+        """Where the problem has no single finite optimum."""
         return None
 
     def obstacle(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> Obstacle | None:

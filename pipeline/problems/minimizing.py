@@ -57,7 +57,7 @@ def minimize(problem: Problem, start: Point, coordinates: Coordinates, least: fl
     point, way = _search(problem, point, coordinates, first_step, ROUGH, lambda there, _: there.loss - start.loss)
     far = max(length(way), least / unit if unit else 0.0)
     flattest, drift, doubt = _curvature(way, slopes, coordinates.slopes(point.gradient)), None, np.zeros(problem.size)
-    for _ in range(POLISHES):
+    for polishes in range(POLISHES):
         slopes = coordinates.slopes(point.gradient)
         if not length(slopes) > NOISE * steep:
             return Solution(point, bool(np.isfinite(point.loss + length(slopes))), doubt, flattest, drift)
@@ -65,7 +65,8 @@ def minimize(problem: Problem, start: Point, coordinates: Coordinates, least: fl
         left = coordinates.slopes(polished.gradient)
         if length(left) < length(slopes):
             point, flattest = polished, min(flattest, _curvature(step, slopes, left))
-        doubt = np.abs(coordinates.move(step)) * min(length(left) / length(slopes), 1)
+        # The error shrinks with the gradient, unless the bottom is so flat that one polish was too little.
+        doubt = np.abs(coordinates.move(step)) * (1 if polishes else min(length(left) / length(slopes), 1))
         drift = coordinates.move(step) if length(step) > WANDERING * far and drift is None else drift
         if min(length(left), length(slopes)) <= VANISHED * steep and length(step) <= SETTLED * far:
             return Solution(point, True, doubt, flattest, drift)
@@ -106,9 +107,8 @@ def _search(
         there = at(position)
         if not np.isfinite(there.loss + length(there.gradient)):
             return UNREACHABLE, np.zeros_like(position)
-        return float(rise(there, there.theta - start.theta)) / (steep * first_step), coordinates.slopes(
-            there.gradient
-        ) / steep
+        risen = rise(there, there.theta - start.theta) / (steep * first_step)
+        return float(risen), coordinates.slopes(there.gradient) / steep
 
     with one_blas_thread():
         found, *_ = fmin_l_bfgs_b(

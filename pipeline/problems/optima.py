@@ -49,7 +49,7 @@ class Optima:
                 problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
             ):
                 return Optimum(is_unbounded=True)
-            if not self.penalty and (irregular := self.loss.irregular_optimum(problem, self.design, solution)):
+            if irregular := self.loss.irregular_optimum(problem, self.design, solution):
                 return irregular
             if solution.is_certified:
                 return self._proved(solution)

@@ -173,15 +173,14 @@ class Problem(ABC):
     def gap_scale(self) -> float:
         """What the features have to explain: the baseline's gap. Accuracies are shares of it."""
         explained = float(self.gaps(self.baseline.theta[None], self.baseline.loss[None])[0])
-        least = max(NOTHING_EXPLAINED * self.loss_scale, NO_SPREAD**2 * abs(float(np.nan_to_num(self.origin.loss))))
-        return max(explained, least or NOTHING_EXPLAINED)
+        return max(explained, self._least_gap_scale)
 
     @cached_property
     def gap_floor(self) -> float:
         """What rounding leaves of a difference of losses."""
         reach = 0.0 if self.optimum.theta is None else length(self.optimum.theta / self.gradient_weights)
         sizes = max(self.loss_scale, abs(self.optimum.loss or 0.0)), self.gradient_scale * reach * AVERAGED
-        return ROUNDING * (max(sizes) or 1.0)
+        return ROUNDING * max(*sizes, self._least_gap_scale)
 
     def gaps(self, theta: Array, loss: Array) -> Array:
         """The loss minus the optimum's, for some steps of some runs. NaN where no optimum is known."""
@@ -229,6 +228,11 @@ class Problem(ABC):
     def scores(self, theta: Array) -> dict[str, Array]:
         """How well each of several thetas predicts."""
         return {}
+
+    @property
+    def _least_gap_scale(self) -> float:
+        least = max(NOTHING_EXPLAINED * self.loss_scale, NO_SPREAD**2 * abs(float(np.nan_to_num(self.origin.loss))))
+        return least or NOTHING_EXPLAINED
 
     def _measured_curvature(self, theta: Array) -> float:
         """By power iteration."""

@@ -21,8 +21,8 @@ def norms(vectors: Array) -> Array:
 
 
 def length(values: Array) -> float:
-    """Of all the values as one vector."""
-    return float(norms(values.ravel()))
+    """Of all the values as one vector. It is NumPy's kind of float, by which dividing never raises."""
+    return np.float64(norms(values.ravel()))
 
 
 def checked_array(result: Any, shape: tuple[int, ...], caller: str) -> Array:

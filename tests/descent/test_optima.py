@@ -269,3 +269,50 @@ def test_the_optimums_held_out_score_is_logged():
         outcome.metrics["optimum_test_r2"] == pytest.approx(expected, rel=1e-5)
         and expected < 0 < outcome.metrics["test_r2"]
     )
+
+
+ROSENBROCK = "(1 - a) ** 2 + 100 * (b - a * a) ** 2", "2 * (a - 1) - 400 * a * (b - a * a), 200 * (b - a * a)"
+
+
+@pytest.mark.parametrize("rule", ["stop=loss_change stop.tol=1e-2", "stop=iterations stop.max_iter=10"])
+def test_moving_a_function_far_from_zero_makes_no_gradient_small(rule):
+    model, file = function_of_two(*ROSENBROCK), Path("mine/model/thing.py")
+    file.write_text(file.read_text().replace("= theta;", "= theta - 30;"))
+    words = model, "init=given", "init.theta=[28.8,31]", "model.intercept=false", "data.n_features=2"
+    outcome = result(*words, "optimizer.lr=1e-3", *rule.split(), config_dir="mine")
+    assert outcome.status in ("stalled", "max_iter") and "l2" not in outcome.reason
+    remedy = outcome.reason.partition("; try ")[2].split()
+    np.testing.assert_allclose(theta(result(*words, *remedy, config_dir="mine")), [31, 31], rtol=1e-4)
+
+
+def test_a_constant_hides_no_saddle_and_a_plateau_is_no_minimum():
+    well = function_of_two("a * a + (b * b - 1) ** 2 + 1e7", "2 * a, 4 * b * (b * b - 1)")
+    assert "saddle" in result(well, "init=given", "init.theta=[1,0]", "optimizer.lr=0.1", config_dir="mine").reason
+    pit = function_of_two("-np.exp(-a * a - b * b)", "2 * a * np.exp(-a * a - b * b), 2 * b * np.exp(-a * a - b * b)")
+    outcome = result(pit, "init=ones", "optimizer.lr=1000", config_dir="mine")
+    assert outcome.status == "stalled" and "above the loss at the start" in outcome.reason
+
+
+@pytest.mark.parametrize("model", ["linear", "huber"])
+def test_an_exact_fit_of_a_constant_is_converged(model):
+    table = write_table("t.csv", np.random.default_rng(6).normal(size=(30, 2)), np.full(30, 3.0))
+    for outcome in results(*table, f"model={model}", "optimizer=gd,barzilai_borwein").values():
+        assert outcome.status == "converged", outcome.reason
+        np.testing.assert_allclose(theta(outcome), [3, 0, 0], atol=1e-12)
+
+
+def test_no_penalty_is_advised_where_none_can_help():
+    poisson = """
+    convex = True
+    def loss(self, theta, x, y): return np.mean(np.exp(x @ theta) - y * (x @ theta))
+    def gradient(self, theta, x, y): return (np.exp(x @ theta) - y) @ x / len(y)
+"""
+    table = write_table("t.csv", np.random.default_rng(7).normal(size=(30, 2)), np.zeros(30))
+    reason = result(plug_in(poisson), *table, "model.l2=0.01", "stop.max_iter=50", config_dir="mine").reason
+    assert reason.endswith("no finite optimum exists")
+    kinked = function_of_two(
+        "abs(a - 1) + abs(a + b) + b * b / 9", "np.sign(a - 1) + np.sign(a + b), np.sign(a + b) + 2 * b / 9", True
+    )
+    reason = result(kinked, "optimizer.lr=0.1", "stop.max_iter=50", config_dir="mine").reason
+    assert "kinks" in reason and "try" not in reason
+    assert "model.l2" not in result("model.l2=1e10", "data.n_features=3").reason

@@ -14,11 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
 
+import pipeline
 from pipeline.data.library import Library
 from pipeline.descent.result import ACCURACY_LEVELS
 from pipeline.engine.preflight import Preflight
 from pipeline.problems.registry import MODELS
-from tests.helpers import jobs, solved, theta, with_ones, write_table
+from tests.helpers import artifacts_of, jobs, solved, theta, with_ones, write_table
 
 CONVEX = [name for name, model in MODELS.items() if model.convex]
 ROWS, DELTA = 80, 1.0
@@ -153,3 +154,36 @@ def test_no_disguise_misleads(model, data):
             first = int(np.searchsorted(costs, cost))
             assert np.all(gaps[first:] <= level + slack[first:])
             assert first == 0 or gaps[first - 1] > level - slack[first - 1]
+
+
+@pytest.mark.parametrize("model", CONVEX)
+def test_the_winner_is_the_cheapest_to_the_accuracy_that_is_stated(store, model):
+    rng, values = np.random.default_rng(CONVEX.index(model)), MODELS[model].takes_values
+    x = np.round(rng.normal(size=(ROWS, 2)) @ [[1, 0.8], [0, 0.6]] * 256) / 256
+    signal = np.round((x @ [1.5, -1] + rng.normal(size=ROWS)) * 256) / 256
+    y = signal if values else np.digitize(signal, [-0.7, 0.7] if model == "softmax" else [0.3]).astype(float)
+    problem = Disguised(
+        model, x, y, np.array([2.0**-20, 64]), np.array([1000.0, 3]), 1e5 * (model == "linear"), True, 0
+    )
+    shown = (x + problem.offsets) * problem.scales
+    delta = [f"model.delta={DELTA}"] * (model == "huber")
+    study = pipeline.run(
+        f"model={model}",
+        *delta,
+        "optimizer=gd,nesterov,backtracking",
+        data=(np.c_[shown, 2 * shown[:, 0]], y + problem.shift),
+    )
+    lowest = problem.loss(newton(model, with_ones(x), y))
+    line = float(re.search(r"1e-\d+", study.cells(5).legend)[0]) * (
+        problem.loss(newton(model, np.ones((ROWS, 1)), y)) - lowest
+    )
+    costs = {}
+    for run_id, steps in study.histories(theta=True).groupby("run_id", observed=True):
+        gaps = (
+            np.array([problem.loss(problem.plain(point)) for point in steps.filter(like="theta/").dropna().to_numpy()])
+            - lowest
+        )
+        passes = np.load(artifacts_of(run_id) / "history.npz").get("evals", np.arange(len(gaps)))
+        costs[run_id] = passes[np.flatnonzero(gaps > line)[-1] + 1]
+    ranking = study.ranking()
+    assert list(ranking["evals"]) == [costs[run_id] for run_id in ranking["run_id"]] == sorted(costs.values())
