@@ -157,7 +157,7 @@ def test_no_disguise_misleads(model, data):
 
 
 @pytest.mark.parametrize("model", CONVEX)
-def test_the_winner_is_the_cheapest_to_the_accuracy_that_is_stated(store, model):
+def test_the_winner_is_the_cheapest_to_the_accuracy_that_is_stated(cli, store, model):
     rng, values = np.random.default_rng(CONVEX.index(model)), MODELS[model].takes_values
     x = np.round(rng.normal(size=(ROWS, 2)) @ [[1, 0.8], [0, 0.6]] * 256) / 256
     signal = np.round((x @ [1.5, -1] + rng.normal(size=ROWS)) * 256) / 256
@@ -174,7 +174,7 @@ def test_the_winner_is_the_cheapest_to_the_accuracy_that_is_stated(store, model)
         data=(np.c_[shown, 2 * shown[:, 0]], y + problem.shift),
     )
     lowest = problem.loss(newton(model, with_ones(x), y))
-    line = float(re.search(r"1e-\d+", study.cells(5).legend)[0]) * (
+    line = float(re.search(r"1e-\d+", cli("compare").text.partition("evals:")[2])[0]) * (
         problem.loss(newton(model, np.ones((ROWS, 1)), y)) - lowest
     )
     costs = {}
