@@ -11,7 +11,6 @@ from pipeline.record.checking import Rerun
 from pipeline.record.display import series_in, series_of, series_tag
 from pipeline.record.reading import read_records, sound, tried_records
 from pipeline.record.record import Record
-from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.tracking.store import Series, Store, StoredRun
 
@@ -33,7 +32,11 @@ def add_from_histories(store: Store, runs: Sequence[StoredRun], wanted: Sequence
 
 
 def add_from_recomputed(
-    store: Store, recomputed: Sequence[tuple[StoredRun, Job, Record]], preflight: Preflight, wanted: Sequence[str]
+    store: Store,
+    recomputed: Sequence[tuple[StoredRun, Job, Record]],
+    preflight: Preflight,
+    wanted: Sequence[str],
+    observer: Observer,
 ) -> None:
     """Theta comes from the new descent, or from a replay where that differs. What was recorded stays as it is."""
     records = read_records(store, [run for run, _, _ in recomputed])
@@ -42,11 +45,11 @@ def add_from_recomputed(
     for _, rerun in replayed(pairs, preflight):
         run, result, path = rerun.recorded.run, rerun.recorded.result, (rerun.replay or rerun.today.result).whole_path
         if rerun.excess or path is None or len(path) != result.steps + 1:
-            raise GdsweepError(
-                f"Run {run.id[:8]} comes out differently here, so theta cannot be added. Use force=true."
-            )
-        path[result.history.step] = result.history.theta
-        additions.append(_addition(run, replace(result, whole_path=path), wanted))
+            observer.note(f"Run {run.id[:8]} takes another path here, so it gets no theta. force=true replaces it.")
+            additions.append(_addition(run, result, [name for name in wanted if name != "theta"]))
+        else:
+            path[result.history.step] = result.history.theta
+            additions.append(_addition(run, replace(result, whole_path=path), wanted))
     store.add_series(additions)
 
 

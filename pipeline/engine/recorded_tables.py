@@ -83,7 +83,7 @@ class RecordedTables:
             raise DamagedRecordError.in_file(
                 record.run, f"copy of its table, {paths[0].name}", "its numbers are others"
             )
-        fate = f"has changed since run {record.label}" if paths else f"is gone since run {record.label}"
+        fate = f"has changed since run {record.label}" if paths else f"is gone (run {record.label} read it)"
         raise MissingInputError(
             f"{table.path} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
         )

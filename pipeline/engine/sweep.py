@@ -132,7 +132,7 @@ class _Launch:
                     (stored[one.job_id], by_id[one.job_id], one) for one in progress.records if one.job_id in stored
                 ]
                 if again:
-                    add_from_recomputed(self._store, again, self._preflight, self._series)
+                    add_from_recomputed(self._store, again, self._preflight, self._series, self._observer)
                 for record in progress.records:
                     if record.job_id not in stored:
                         plots = self._plots(jobs[0], record) if alone else {}

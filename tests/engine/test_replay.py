@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.descent import history
 from pipeline.descent.rules import Relative
 from pipeline.descent.starts import Normal
 from pipeline.engine import replay
@@ -123,6 +124,16 @@ def test_theta_is_added_to_an_older_run(cli, client, upgrade):
     path = np.array([point.value for point in sorted(points, key=lambda point: point.step)])
     assert len(path) == before["iterations"][0] + 1 and (np.diff(path) > 0).all()
     assert cli("rerun", "--experiment", "regression").text.endswith("2 within tolerance")
+
+
+def test_a_run_that_cannot_be_retraced_gets_its_other_series(cli, store, new_kernel, monkeypatch):
+    monkeypatch.setattr(history, "MOST_DENSE", 32)
+    sweep = *HARD, "optimizer=gd,barzilai_borwein", "tracking.series=[]"
+    cli("run", *sweep)
+    new_kernel()
+    assert cli("run", *sweep[:-1], "tracking.series=[loss,theta]").text.count("so it gets no theta") == 2
+    counts = dict(sql("SELECT key, count(*) FROM metrics WHERE step = 1 GROUP BY key"))
+    assert (counts["loss"], counts["theta/x1"]) == (4, 2)
 
 
 def test_chaotic_runs_are_held_to_their_own_sensitivity(store, new_kernel):

@@ -203,6 +203,18 @@ def test_every_run_reruns(without_tables):
         assert check.verdict == "identical" or (elsewhere and check.verdict == "within tolerance"), check
 
 
+def test_a_thinned_theta_is_added_as_a_series(cli):
+    (launch,) = (launch for launch in LAUNCHES if launch.experiment == "origin_line")
+    before = finished()
+    launch._replace(series="loss,theta").start(cli)
+    assert finished() == before
+    for run_id in stored("origin_line").values():
+        query = "SELECT value FROM metrics WHERE run_uuid = ? AND key LIKE 'theta/%' ORDER BY step"
+        path, history = np.array(sql(query, run_id)), history_of(run_id)
+        assert len(path) == len(history["loss"]) and np.array_equal(path[history["step"]], history["theta"])
+    assert "different" not in cli("rerun", "--experiment", "origin_line").text
+
+
 def test_the_rerun_command(cli, without_tables, only_read):
     run_ids = [stored("shops")["test_fraction=0.25"], stored("plugins")["optimizer=heavy"]]
     printed = cli("rerun", *run_ids, *ALLOW).text
