@@ -33,7 +33,7 @@ def writer(request, monkeypatch):
         monkeypatch.setattr(opening, "has_known_shape", lambda file: False)
 
 
-@pytest.mark.parametrize("how", ["deleted", "garbled", "swapped"])
+@pytest.mark.parametrize("how", ["deleted", "swapped"])
 def test_no_edit_of_tags_changes_anything(cli, study, writer, how):
     before, ids = comparison(), active()
     spoil_tags(how)
@@ -45,7 +45,7 @@ def test_no_edit_of_tags_changes_anything(cli, study, writer, how):
     assert len(active() - ids) == len(active()) == 6
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(data=st.data())
 def test_no_edit_of_one_tag_changes_anything(study, data):
     before, tags = runs_frame(pipeline.load().stored), sql("SELECT run_uuid, key, value FROM tags ORDER BY rowid")

@@ -159,8 +159,8 @@ def test_an_edited_plug_in_does_not_cost_its_old_runs(cli, mine):
 def test_kept_source_runs_only_by_its_own_digest(cli, mine):
     file = Path("mine/model/poisson.py")
     file.write_text(f"open('sprung', 'w').close()\n{file.read_text()}")
-    run_id = first_run("model=poisson", *RATES, "data=curve", config_dir=mine)
-    (copy,) = copies()
+    run_id = first_run("model=poisson", *RATES, config_dir=mine, data=([[0], [1], [2], [3]], [1, 2, 2, 5]))
+    (copy,) = (file for file in copies() if file.suffix == ".txt")
     shutil.rmtree("mine")
     Path("sprung").unlink()
     edit_result(run_id, lambda result: result["provenance"]["plugins"]["model"].update(file="/new/poisson.py"))
