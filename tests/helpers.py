@@ -113,7 +113,9 @@ def wait_until(condition, seconds=120):
 
 def fingerprint(study):
     """What must be the same wherever a sweep ran and wherever it is stored."""
-    return sorted((run.job_id, run.name, run.status, dict(run.params), dict(run.metrics)) for run in study.stored)
+    return sorted(
+        (run.job_id, run.name, run.status, dict(run.params), {**run.metrics, "seconds": None}) for run in study.stored
+    )
 
 
 def comparison(experiment=None):

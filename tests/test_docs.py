@@ -49,7 +49,8 @@ def test_links(page):
         assert target.exists()
         if anchor:
             assert anchor in [
-                title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", target.read_text(), re.M)
+                title.lower().replace(" ", "-").replace("'", "")
+                for title in re.findall(r"^#+ (.*)", target.read_text(), re.M)
             ]
 
 

@@ -1,7 +1,8 @@
 """The batch function. It is the same here, on a Dask worker and under a Hydra launcher."""
 
+import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from pipeline.jobs.job import Job
 from pipeline.problems.fit import Fit
 from pipeline.problems.problem import Problem
 from pipeline.problems.rows import one_blas_thread
-from pipeline.record.record import DataFacts, Record, held_out_digest
+from pipeline.record.record import DataFacts, Record, Timing, held_out_digest
 from pipeline.support.plugin import FAULTS, describe
 
 
@@ -44,6 +45,7 @@ class Solver:
         digests = {dataset.digest for dataset in batch.datasets if isinstance(dataset, Dataset)}
         self._previous, self._current = {key: one for key, one in self._current.items() if key[0] in digests}, {}
         kinds: dict[Hashable, list[_Started]] = {}
+        began = time.perf_counter()
         with one_blas_thread(), np.errstate(all="ignore"):
             for job, dataset in zip(batch.jobs, batch.datasets, strict=True):
                 if isinstance(dataset, str):
@@ -57,8 +59,9 @@ class Solver:
                     kinds.setdefault(run.kind, []).append(_Started(job, data, run))
                 except FAULTS as error:
                     yield Progress([failed(job, describe(error, job.plugins), DataFacts.of(dataset))])
+            preparing = (time.perf_counter() - began) / len(batch.jobs)
             for started in kinds.values():
-                yield from _together(started)
+                yield from _timed(_together(started), len(started), preparing)
 
     def solve_all(self, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
         for batch in batches:
@@ -85,6 +88,17 @@ class Executor:
 
 def failed(job: Job, reason: str, data: DataFacts | None = None) -> Record:
     return Record.of(job, Result("failed", reason), data)
+
+
+def _timed(steps: Iterator[Progress], jobs: int, share: float) -> Iterator[Progress]:
+    """The time of each step is shared among the jobs that had not yet ended. Time spent storing them is nobody's."""
+    began, resumed = time.time(), time.perf_counter()
+    for records, under_way in steps:
+        share += (time.perf_counter() - resumed) / max(jobs, 1)
+        jobs -= len(records)
+        timing = Timing(began, time.time(), share)
+        yield Progress([replace(record, timing=timing) for record in records], under_way)
+        resumed = time.perf_counter()
 
 
 def _together(started: Sequence[_Started]) -> Iterator[Progress]:

@@ -10,11 +10,13 @@ from pipeline.data.library import Library
 from pipeline.data.sources import Table
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
+from pipeline.engine.commands import commands_of
 from pipeline.engine.executors import executor_for
 from pipeline.engine.lookup import experiment_in_environment, writable_experiment
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.solve import Executor
+from pipeline.engine.view import renew_after_launch
 from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
 from pipeline.jobs.plan import Plan, Rounds
@@ -23,7 +25,6 @@ from pipeline.record.display import Display
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
 from pipeline.record.record import Record
-from pipeline.report.view import view_tags
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
 from pipeline.support.plugin import FAULTS, describe
@@ -48,7 +49,8 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
-            launch = _Launch(plan, observer, preflight, executor, store, experiment)
+            display = Display(tracking.series, commands_of(plan, address, stood_in=bool(library.files.stand_ins)))
+            launch = _Launch(plan, observer, preflight, executor, store, experiment, display)
             while True:
                 launch.complete(jobs)
                 try:
@@ -80,6 +82,7 @@ class _Launch:
         executor: Executor,
         store: Store,
         experiment: Experiment,
+        display: Display,
     ):
         self.runs: dict[str, StoredRun] = {}  # by job id
         self.computed: list[Job] = []
@@ -90,7 +93,7 @@ class _Launch:
         self._run_ids: dict[str, list[str]] = {}  # of the earlier runs, by job id
         for run in earlier:
             self._run_ids.setdefault(run.job_id, []).append(run.id)
-        self._display, self._writer = Display(self._series, self._earlier), Writer(store, experiment)
+        self._display, self._writer = display, Writer(store, experiment)
         self._kept: set[str] = set()  # by digest
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
 
@@ -122,7 +125,11 @@ class _Launch:
         runs = {run.job_id: run for run in self._earlier} | self.runs
         runs = {run.job_id: run for run in with_todays_costs(self._store, list(runs.values()), self._observer)}
         self.runs, self._earlier = {id: runs[id] for id in self.runs}, list(runs.values())
-        self._store.tag_experiment(self._experiment, view_tags(list(runs.values())))
+        try:
+            renewed = renew_after_launch(self._store, self._experiment, self._earlier, len(self.runs))
+            self.runs |= {run.job_id: run for run in renewed if run.job_id in self.runs}
+        except GdsweepError as error:
+            self._observer.note(f"The runs are stored, but MLflow's view of them is not renewed. {error}")
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
         done, by_id = 0, {job.id: job for job in jobs}

@@ -39,9 +39,15 @@ def launch(
     if any(override.startswith(("hydra/sweeper", "hydra.sweeper._")) for override in overrides):
         raise GdsweepError("gdsweep has its own sweeper. Choose search=grid, zip, random or tpe instead.")
     lines = [in_hydras_grammar(override) for override in overrides]
+    options = {"--config-dir": config_dir, "--config-name": config_name}
+
+    def with_arguments(plan: "Plan") -> T:
+        plan.arguments = [*overrides, *(f"{flag}={value}" for flag, value in options.items() if value)]
+        return task(plan)
+
     with hydra_app(config_dir) as hydra:
         try:
-            return hydra.multirun(config_name or "config", task, lines, with_log_configuration=False)
+            return hydra.multirun(config_name or "config", with_arguments, lines, with_log_configuration=False)
         except InstantiationException as error:  # of a callback or a launcher
             raise GdsweepError(" ".join(str(error).split())) from None
         except SystemExit as error:

@@ -44,6 +44,7 @@ class Plan:
         self.preset: str | None = config.hydra.runtime.choices.get("experiment")
         self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
         self.find_plugin: FindPlugin = cache(partial(Plugin.find, folders=self.folders))
+        self.arguments: Sequence[str] = ()  # of the command, as they were typed
         typed = _by_key(arguments)
         preset = _by_key(in_hydras_grammar(f"{key}={as_text(value)}") for key, value in (preset_sweep or {}).items())
         lines = preset | typed

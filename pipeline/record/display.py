@@ -1,6 +1,5 @@
-"""A record as MLflow shows it: its params, tags, metrics and series."""
+"""A record as MLflow shows it: its params, tags, metrics, series and times."""
 
-import colorsys
 import getpass
 import json
 import math
@@ -9,48 +8,62 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 from pipeline.descent.result import Result
 from pipeline.jobs.options import SERIES
+from pipeline.record.description import Commands, description_of
 from pipeline.record.files import files_of, theta_metrics
 from pipeline.record.provenance import git_state
-from pipeline.record.record import Record
+from pipeline.record.record import Record, Timing
+from pipeline.support.arrays import Array
 from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, valid_key
-from pipeline.tracking.store import SERIES_TAG, NewRun, Series, StoredRun
+from pipeline.tracking.store import NAME_TAG, SERIES_TAG, NewRun, Points, Series, StoredRun
 
 COLOUR_TAG = "mlflow.runColor"
+GIVEN_TAG = "gdsweep.given"  # name|colour, as we gave them to a run, by which the user's own are known
+LOG_GAP = "log10_gap"  # MLflow labels every tick below 1e-6 as 0, even on a logarithmic axis
+# Ten to a decade, as it is charted against the logarithm of the step.
+_SAMPLED_STEPS = np.unique(np.rint(np.append(0, np.logspace(0, 7, 71))).astype(int))
 
 
 class Display:
     """Turns the records of one launch into runs for the store."""
 
-    def __init__(self, series: Sequence[str], earlier: Iterable[StoredRun]) -> None:
-        self._series, self._git, self._clock = series, git_state(), 0
-        self._colours = {_setting(run.params): run.tags[COLOUR_TAG] for run in earlier if COLOUR_TAG in run.tags}
+    def __init__(self, series: Sequence[str], commands: Commands) -> None:
+        self._series, self._commands, self._git, self._started = series, commands, git_state(), 0
         self._source = {"mlflow.user": _user(), "mlflow.source.name": "gdsweep", "mlflow.source.type": "LOCAL"}
         if self._git["commit"]:
             self._source |= {"mlflow.source.git.commit": self._git["commit"], "git_dirty": as_text(self._git["dirty"])}
 
     def new_run(self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes]) -> NewRun:
-        self._clock = max(time.time_ns() // 10**6, self._clock + 1)
-        params, data = params_of(record.settings), record.data
+        timing = record.timing or Timing(time.time(), time.time(), 0)
+        # Runs are kept in the order of their starts, so no two start in the same millisecond.
+        self._started = max(round(1000 * timing.began), self._started + 1)
+        ended = max(round(1000 * timing.ended), self._started + 1)
+        data, series = record.data, series_of(record.result, self._series)
         source = json.dumps({"tags": {"data": record.settings["data"]}})
         return NewRun(
-            self._clock,
-            params,
-            self._tags(record, params),
-            metrics_of(record.result),
-            series_of(record.result, self._series),
+            self._started,
+            ended,
+            params_of(record.settings),
+            self._tags(record),
+            description_of(record, self._commands),
+            metrics_of(record.result) | ({"seconds": timing.share} if record.result.theta else {}),
+            series,
+            log_gap(series["gap"]) if "gap" in series else {},
             {**files_of(record, self._git), **plots},
             (clipped(data.name, MAX_NAME), data.digest, source) if data else None,
             frozenset(replaces),
         )
 
-    def _tags(self, record: Record, params: Mapping[str, str]) -> dict[str, str]:
+    def _tags(self, record: Record) -> dict[str, str]:
+        name = clipped(record.name, MAX_NAME)
         tags = {
-            **record.summary.tags(self._clock),
-            "mlflow.runName": clipped(record.name, MAX_NAME),
-            COLOUR_TAG: self._colours.setdefault(_setting(params), _colour(len(self._colours))),
+            **record.summary.tags(self._started),
+            NAME_TAG: name,
+            GIVEN_TAG: f"{name}|",
             **self._source,
             "data_summary": clipped(record.data.summary) if record.data else None,
             SERIES_TAG: series_tag(self._series),
@@ -75,6 +88,13 @@ def series_of(result: Result, names: Collection[str]) -> Series:
     return series
 
 
+def log_gap(gap: Array) -> Points:
+    """At a few steps and the last."""
+    steps = np.append(_SAMPLED_STEPS[: _SAMPLED_STEPS.searchsorted(len(gap) - 1)], len(gap) - 1)
+    steps = steps[gap[steps] > 0]
+    return {LOG_GAP: dict(zip(steps.tolist(), np.log10(gap[steps]).tolist(), strict=True))} if len(steps) else {}
+
+
 def series_in(run: StoredRun) -> list[str]:
     """Those that its tag says it has. Where the tag has lost one, adding that again changes nothing."""
     return [name for name in SERIES if name in run.tags.get(SERIES_TAG, "").split(",")]
@@ -86,16 +106,6 @@ def series_tag(names: Iterable[str]) -> str:
 
 
 _param_key = lru_cache(maxsize=1024)(valid_key)
-
-
-def _setting(params: Mapping[str, str]) -> int:
-    return hash(frozenset(pair for pair in params.items() if not pair[0].endswith(".seed")))
-
-
-def _colour(number: int) -> str:
-    """Golden-angle hues keep neighbours apart."""
-    channels = colorsys.hls_to_rgb((0.58 + 0.381966 * number) % 1, (0.42, 0.55, 0.32)[number // 5 % 3], 0.72)
-    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)
 
 
 def _user() -> str:

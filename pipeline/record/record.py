@@ -72,6 +72,15 @@ class PluginFacts:
 
 
 @dataclass(frozen=True)
+class Timing:
+    """For display alone. The jobs of a batch advance together, so their spans overlap and their shares do not."""
+
+    began: float  # in seconds since 1970
+    ended: float
+    share: float  # of its batch's seconds
+
+
+@dataclass(frozen=True)
 class Record:
     job_id: str
     name: str
@@ -85,6 +94,7 @@ class Record:
     run: StoredRun = NOT_STORED
     format: int = FORMAT  # in which it was stored
     keep_data: bool = True  # whether its launch let the store keep its data and plug-ins
+    timing: Timing | None = None  # of a job that has just run
 
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from matplotlib.axes import Axes
 
-from pipeline.report.colours import GREY
+from pipeline.report.palette import GREY
 from pipeline.report.style import plain
 from pipeline.support.arrays import Array
 

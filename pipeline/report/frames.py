@@ -8,7 +8,9 @@ import pandas as pd
 
 from pipeline.jobs.keys import JOB_GROUPS, group_of
 from pipeline.jobs.schema import KEYS
+from pipeline.record.display import LOG_GAP
 from pipeline.record.reading import sound, tried_histories, tried_records
+from pipeline.report.view import EVALS
 from pipeline.support.kinds import Number
 from pipeline.support.observer import Observer
 from pipeline.tracking.store import Store, StoredRun
@@ -38,9 +40,8 @@ def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     keys = sorted((key for key in params if group_of(str(key)) in JOB_GROUPS), key=_place)
     settings = pd.DataFrame({key: _typed(str(key), params[key]) for key in keys})
     metrics = pd.DataFrame([run.metrics for run in runs], index=params.index, dtype=float)
-    names = [
-        name for name in metrics if name not in (*head, *tail, "loss", "gap") and group_of(str(name)) not in JOB_GROUPS
-    ]
+    left_out = (*head, *tail, "loss", "gap", LOG_GAP, EVALS)  # the last two are only for MLflow's UI
+    names = [name for name in metrics if name not in left_out and group_of(str(name)) not in JOB_GROUPS]
     names.sort(key=lambda name: (str(name).startswith("theta/"), name != "theta/intercept", name))
     return pd.concat([pd.DataFrame(head), settings, metrics[names], pd.DataFrame(tail)], axis=1)
 

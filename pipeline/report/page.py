@@ -9,8 +9,8 @@ from importlib.resources import files
 import jinja2
 import matplotlib
 
-from pipeline.report.colours import STATUS_COLOURS
 from pipeline.report.figures import KINDS
+from pipeline.report.palette import STATUS_COLOURS
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import SEEDS, setting_keys, value_text
 from pipeline.report.sheets import Sheet

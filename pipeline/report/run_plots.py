@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.descent.result import History
-from pipeline.report.colours import BLUE, GREEN, GREY, PALETTE, RED
 from pipeline.report.contours import Surface, draw_contours
+from pipeline.report.palette import BLUE, GREEN, GREY, PALETTE, RED
 from pipeline.report.style import Picture, legend, logarithmic, picture, plain, sampled_steps
 from pipeline.support.arrays import Array
 from pipeline.support.words import counted

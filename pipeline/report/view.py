@@ -1,77 +1,129 @@
-"""The saved views that make MLflow's UI open on the comparison."""
+"""The saved views that make MLflow's UI open on the comparison: its order, its charts and its columns."""
 
 import json
-from collections import Counter
+import re
 from collections.abc import Sequence
 from typing import Any
 
+from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, StoredRun
 
-VIEW, ALL_RUNS_VIEW = "gdsweep", "gdsweep-all"
-MAX_PARAMS, MAX_THETA, RUNS_CHARTED = 12, 6, 100
+COMPARISON, ALL_RUNS = "gdsweep", "gdsweep-all"
+RANK_TAG, EVALS = "rank", "evals"  # on each run: its row of `compare`, and its cost there
+RUNS_CHARTED = 100  # one of MLflow's pages
+MAX_KEYS, MAX_THETA = 8, 4  # an older MLflow holds a view in 5,000 characters
+MAX_CATEGORIES = 30  # on an axis of parallel coordinates
+_WRECKED = ("diverged", "failed")
 _SCORES = ("test_accuracy", "test_r2")
+# In pixels. MLflow writes all of a number's digits, and a narrow cell would cut off its exponent.
+_WIDTH_OF_A_NUMBER, _WIDTH_OF_A_LETTER, _WIDTH_OF_AN_ICON, _WIDEST_NAME = 180, 8, 44, 300
 
 
-def link(base: str, experiment: Experiment, view: str = VIEW, mode: str = "CHART") -> str:
-    query = f"workflowType=machine_learning&viewStateShareKey={view}&compareRunsMode={mode}"
-    return f"{base.rstrip('/')}/#/experiments/{experiment.id}/runs?{query}"
+def link(base: str, experiment: Experiment, view: str, kept: bool) -> str:
+    """`kept` is for our own server, which puts the view where the browser keeps it."""
+    runs = f"#/experiments/{experiment.id}/runs?compareRunsMode={'CHART' if view == COMPARISON else 'TABLE'}"
+    if kept:
+        return f"{base}/?view={view}{runs}"
+    return f"{base.rstrip('/')}/{runs}&workflowType=machine_learning&viewStateShareKey={view}"
 
 
-def view_tags(runs: Sequence[StoredRun]) -> dict[str, str]:
-    """One view without the diverged runs, which would flatten its charts, and one with every run."""
-    swept, metrics = _swept(runs)[:MAX_PARAMS], Counter(key for run in runs for key in run.metrics)
-    scores = [key for key in _SCORES if key in metrics]
-    theta = sorted(
-        (key for key in metrics if key.startswith("theta/")), key=lambda key: (key != "theta/intercept", key)
-    )
-    order = next(
-        (key for key in ("evals_to_converge", "final_gap") if key in metrics and "final_gap" in metrics), "final_loss"
-    )
-    shown = dict.fromkeys(["iterations", order, *scores, *theta[:MAX_THETA]])
-    charts = [_line(key, runs) for key in ("gap", "loss") if key in metrics]
-    if swept:
-        axes = {"selectedParams": swept, "selectedMetrics": ["iterations"], "showAllRuns": True}
-        charts.append({"uuid": "parallel", "type": "PARALLEL", "metricSectionId": "settings", **axes})
-    state = {
-        "orderByKey": f"metrics.`{order}`",
+def view_tags(runs: Sequence[StoredRun], keys: Sequence[str] = (), measure: str = "loss") -> dict[str, str]:
+    """One view without the wrecked runs, which would flatten its charts, and one with every run.
+
+    `keys` are the settings that differ, and `measure` is the ranking's.
+    """
+    sound = [run for run in runs if run.status not in _WRECKED]
+    hidden = [status for status in _WRECKED if status == "diverged" or any(run.status == status for run in runs)]
+    condition = " and ".join(f"tags.status != '{status}'" for status in hidden) if sound else ""
+    views = {COMPARISON: ("Comparison", sound or runs, condition), ALL_RUNS: ("All runs", runs, "")}
+    tags: dict[str, str] = {}
+    for key, (name, shown, condition) in views.items():
+        state = _compact({"searchFilter": condition, **_state(shown, keys[:MAX_KEYS], measure)})
+        # Every MLflow opens a link to the bare state. The newer ones list a view in their menu if it has a name.
+        listed = _compact({"name": name, "createdAt": max(run.started for run in runs), "state": state})
+        tags |= {f"mlflow.sharedViewState.{key}": state, f"mlflow.sharedViewState.{key}-listed": listed}
+    return tags
+
+
+def _state(runs: Sequence[StoredRun], keys: Sequence[str], measure: str) -> dict[str, Any]:
+    metrics = set().union(*(run.metrics for run in runs))
+    deciding = {"gap": LOG_GAP if LOG_GAP in metrics else "final_gap", "loss": "final_loss"}.get(measure, measure)
+    charts, columns = _charts(runs, keys, metrics, deciding), _columns(keys, metrics, measure)
+    name_width = min(_WIDTH_OF_A_LETTER * max(len(run.name) for run in runs) + _WIDTH_OF_AN_ICON, _WIDEST_NAME)
+    always_shown = {"attributes.`Run Name`": name_width, "runDateAndNestInfo": _WIDTH_OF_AN_ICON}
+    sections = [
+        {"uuid": section, "name": section, "display": True, "columns": across, "isReordered": True}
+        for section, across in (("Comparison", 2), ("More", 1))
+        if any(chart["metricSectionId"] == section for chart in charts)
+    ]
+    # MLflow fills these with a chart for every metric.
+    sections += [{"uuid": section, "name": section, "display": False} for section in ("Model metrics", "theta")]
+    return {
+        "orderByKey": f"tags.`{RANK_TAG}`",
         "orderByAsc": True,
         "runsHiddenMode": "SHOW_ALL",
-        "selectedColumns": [
-            *(f"params.`{key}`" for key in swept),
-            *(f"metrics.`{key}`" for key in shown if key in metrics),
-            "tags.`status`",
-            "tags.`status_reason`",
-        ],
-        "compareRunSections": [
-            {"uuid": "curves", "name": "Convergence", "display": True, "columns": 2, "isReordered": True},
-            {"uuid": "settings", "name": "Settings", "display": True, "columns": 1, "isReordered": True},
-        ],
+        "selectedColumns": list(columns),
+        "columnOrder": [*always_shown, *columns],
+        "columnWidths": always_shown | {column: width for column, width in columns.items() if width},
+        "isAccordionReordered": True,
+        "compareRunSections": sections,
         "compareRunCharts": charts,
-        "globalLineChartConfig": {"xAxisKey": "step", "lineSmoothness": 0, "selectedXAxisMetricKey": ""},
     }
-    some_finite = any(run.status != "diverged" for run in runs)
-    views = {
-        VIEW: ("Comparison", "tags.status != 'diverged'" if some_finite else ""),
-        ALL_RUNS_VIEW: ("All runs", ""),
-    }
-    created = max((run.started for run in runs), default=0)
+
+
+def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, int | None]:
+    """With their widths. A laptop's screen holds them as far as the reason."""
+    training = "final_gap" if "final_gap" in metrics and measure != "loss" else "final_loss"
+    ordered = sorted(metrics, key=lambda key: (key != "theta/intercept", key))
+    theta = [key for key in ordered if key.startswith("theta/")]
     return {
-        f"mlflow.sharedViewState.{key}": json.dumps(
-            {"name": name, "createdAt": created, "state": json.dumps({**state, "searchFilter": condition})}
-        )
-        for key, (name, condition) in views.items()
+        f"tags.`{RANK_TAG}`": 70,
+        "tags.`status`": 95,
+        f"metrics.`{EVALS}`": 70,
+        f"metrics.`{measure if measure in _SCORES else training}`": _WIDTH_OF_A_NUMBER,
+        "tags.`status_reason`": 900,
+        **{f"params.`{key}`": None for key in keys},
+        "metrics.`iterations`": None,
+        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in theta[:MAX_THETA]},
     }
 
 
-def _swept(runs: Sequence[StoredRun]) -> list[str]:
-    values: dict[str, set[str]] = {}
-    for run in runs:
-        for key, value in run.params.items():
-            values.setdefault(key, set()).add(value)
-    return sorted((key for key in values if len(values[key]) > 1), key=lambda key: (key.endswith("seed"), key))
+def _charts(runs: Sequence[StoredRun], keys: Sequence[str], metrics: set[str], deciding: str) -> list[dict[str, Any]]:
+    """First the curves, and beside them what decides the order."""
+    positive = all(run.metrics.get("loss", 1) > 0 for run in runs)
+    curves = {LOG_GAP: "linear", "loss": "log" if positive else "linear"}
+    lines: list[dict[str, Any]] = [
+        {"type": "LINE", "metricKey": key, "scaleType": scale, "xAxisKey": "step", "xAxisScaleType": "log"}
+        | {"lineSmoothness": 0, "displayPoints": False}
+        for key, scale in curves.items()
+        if key in metrics
+    ]
+    bars = [{"type": "BAR", "metricKey": deciding}] if deciding in metrics and len(runs) > 1 else []
+    charts = [*lines[:1], *bars, *_parallel(runs, keys, deciding), *lines[1:]]
+    return [
+        {"uuid": f"{chart['type']}-{place}", "metricSectionId": "Comparison" if place < 2 else "More", **chart}
+        | {"runsCountToCompare": RUNS_CHARTED}
+        for place, chart in enumerate(charts)
+    ]
 
 
-def _line(key: str, runs: Sequence[StoredRun]) -> dict[str, Any]:
-    scale = "log" if all(run.metrics.get(key, 1) >= 0 for run in runs) else "linear"
-    axes = {"scaleType": scale, "xAxisKey": "step", "xAxisScaleType": "linear", "runsCountToCompare": RUNS_CHARTED}
-    return {"uuid": key, "type": "LINE", "metricSectionId": "curves", "metricKey": key, "lineSmoothness": 0, **axes}
+def _parallel(runs: Sequence[StoredRun], keys: Sequence[str], deciding: str) -> list[dict[str, Any]]:
+    """MLflow drops each run that it cannot place on every axis, so only axes that take them all are chosen."""
+    params = [key for key in keys if _is_axis([run.params.get(key) for run in runs])]
+    rate = ["lr"] if "optimizer.lr" in keys and "optimizer.lr" not in params else []  # where some are auto
+    wanted = dict.fromkeys([*rate, "gradient_evals", LOG_GAP if deciding == EVALS else deciding])
+    metrics = [key for key in wanted if all(key in run.metrics for run in runs)]
+    if not (params or rate) or len(params + metrics) < 2:
+        return []
+    return [{"type": "PARALLEL", "selectedParams": params, "selectedMetrics": metrics, "showAllRuns": True}]
+
+
+def _is_axis(values: Sequence[str | None]) -> bool:
+    """An axis holds numbers, or else a few words."""
+    distinct = set(values)
+    numbers = {value for value in distinct if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value or "")}
+    return None not in distinct and (numbers == distinct or (not numbers and len(distinct) <= MAX_CATEGORIES))
+
+
+def _compact(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

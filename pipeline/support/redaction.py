@@ -8,7 +8,8 @@ from urllib.parse import unquote
 
 # Up to the last @, since people do not always escape the ones in their names and passwords.
 _CREDENTIALS = re.compile(r"(?<=://)([^\s:/]*:(?=\S*@))?((?(1)\S*|[^\s/]+))(?=@)")
-_SECRET_KEY = r"[?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|auth|credential)[\w.-]*="
+SECRET_WORD = "pass|pwd|token|secret|key|sig|auth|credential"  # in the name of a value
+_SECRET_KEY = rf"[?&;][\w.-]*(?:{SECRET_WORD})[\w.-]*="
 _QUERY = re.compile(rf"({_SECRET_KEY})([^\s&'\"]+)", re.I)
 # Where the URI stands alone, its secrets may hold anything, and its scheme may be mistyped.
 _ALONE = re.compile(r"(?:[\w+]+:/+)?(?:[^:/]*:)?(.*)@", re.S), re.compile(rf".*?{_SECRET_KEY}([^&]+)", re.I | re.S)

@@ -55,6 +55,11 @@ class Address:
 
     __repr__ = __str__
 
+    @property
+    def public(self) -> str:
+        """The URI without its user, password and query, for others to read."""
+        return self.uri.partition("?")[0] if self.file else re.sub(r"(?<=://)[^/]*@|[?;].*", "", str(self))
+
     def as_option(self) -> str:
         """What another command needs to find this store."""
         if str(self) == str(Address.of(None)):

@@ -1,6 +1,7 @@
 """Any store, through MLflow's public client."""
 
 import hashlib
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, ViewType
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 from numpy.typing import NDArray
 
@@ -21,7 +22,17 @@ from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.connection import WRITERS, cause_of, interruptibly, is_forbidden, reported, retried
 from pipeline.tracking.files import SERVED, Files, as_uri
-from pipeline.tracking.store import MARKS, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.store import (
+    MARKS,
+    SECONDS_IN_A_HURRY,
+    SERIES_TAG,
+    Edit,
+    Experiment,
+    NewRun,
+    Points,
+    Series,
+    StoredRun,
+)
 from pipeline.tracking.summary import FORMAT_TAG
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -145,10 +156,20 @@ class ClientStore:
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         def add(addition: tuple[StoredRun, Series, str]) -> None:
             run, series, tag = addition
-            self._log(run.id, run.started, {}, {}, 0, series)
+            self._log(run, series)
             self._client.set_tag(run.id, SERIES_TAG, tag, synchronous=True)
 
         list(self._threads.map(add, additions))
+
+    @_reporting("write to")
+    def edit(self, edits: Sequence[Edit]) -> None:
+        now = time.time_ns() // 10**6  # of two points at one step, MLflow shows the later
+
+        def send(edit: Edit) -> None:
+            tags = [RunTag(*pair) for pair in edit.tags.items()]
+            self._client.log_batch(edit.run.id, _metrics(edit.points, now), tags=tags, synchronous=True)
+
+        list(self._threads.map(send, edits))
 
     @_reporting("read")
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
@@ -189,16 +210,17 @@ class ClientStore:
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
         # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
         run = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags))).info
+        stored = new.stored_as(run.run_id, experiment, run.artifact_uri)
         try:
-            self._fill(run.run_id, run.artifact_uri, new)
-            self._client.set_terminated(run.run_id, new.state, new.started)
+            self._fill(stored, new)
+            self._client.set_terminated(run.run_id, new.state, new.ended)
         except MlflowException as error:
             if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
                 raise
         else:
             for replaced in new.replaces:
                 self._discard(replaced, running=False)
-        return new.stored_as(run.run_id, experiment, run.artifact_uri)
+        return stored
 
     def _discard(self, run_id: str, running: bool) -> bool:
         """Gives whether it is deleted. A server's user may be allowed to add runs and not to delete them."""
@@ -214,33 +236,37 @@ class ClientStore:
             self._may_delete = False
         return self._may_delete
 
-    def _fill(self, run_id: str, artifact_uri: str, new: NewRun) -> None:
-        self._log(run_id, new.started, new.params, new.metrics, new.last_step, new.series)
+    def _fill(self, run: StoredRun, new: NewRun) -> None:
+        finals = {key: {new.last_step: value} for key, value in new.metrics.items() if key not in new.series}
+        params = [Param(*pair) for pair in new.params.items()]
+        tags = [RunTag(*pair) for pair in run.tags.items() if pair[0] not in new.tags]
+        self._log(run, new.series, _metrics({**finals, **new.points}, run.started), params=params, tags=tags)
         if new.dataset:
             name, digest, source = new.dataset
             inputs = [
                 DatasetInput(Dataset(name, digest, "code", source), [InputTag("mlflow.data.context", "training")])
             ]
-            link = partial(self._client.log_inputs, run_id, inputs)
+            link = partial(self._client.log_inputs, run.id, inputs)
             try:
                 retried(link)
             except MlflowException:  # two writers adding one new dataset at once; a second try finds it
                 retried(link)
-        self._files.write(artifact_uri, new.artifacts)
+        self._files.write(run.artifact_uri, new.artifacts)
 
-    def _log(
-        self, run_id: str, time: int, params: Mapping[str, str], finals: Mapping[str, float], last: int, series: Series
-    ) -> None:
-        pairs = [Param(*pair) for pair in params.items()]
-        points = [Metric(key, value, time, last) for key, value in finals.items() if key not in series]
+    def _log(self, run: StoredRun, series: Series, others: Sequence[Metric] = (), **params_and_tags: Any) -> None:
+        points = list(others)
         for key, values in series.items():
             for start in range(0, len(values), POINTS_IN_HAND):
                 part = values[start : start + POINTS_IN_HAND].tolist()
-                points += [Metric(key, value, time, step) for step, value in enumerate(part, start)]
+                points += [Metric(key, value, run.started, step) for step, value in enumerate(part, start)]
                 if len(points) > POINTS_IN_HAND:
-                    self._client.log_batch(run_id, points, synchronous=True)
+                    self._client.log_batch(run.id, points, synchronous=True)
                     points = []
-        self._client.log_batch(run_id, points, pairs, synchronous=True)  # the client cuts it to MLflow's limits
+        self._client.log_batch(run.id, points, **params_and_tags, synchronous=True)  # it is cut to MLflow's limits
+
+
+def _metrics(points: Points, timestamp: int) -> list[Metric]:
+    return [Metric(key, value, timestamp, step) for key, values in points.items() for step, value in values.items()]
 
 
 def _pages(search: Callable[..., Any]) -> Iterator[Any]:

@@ -1,92 +1,95 @@
-"""MLflow's own server, light and on loopback."""
+"""MLflow's own server, on loopback and in this process, so that whatever ends the command ends it too.
 
+MLflow's page forgets a saved view on a reload, and remembers only the browser's own copy. Here the page gets one more
+script, keep_view.js, which asks this server for the views and makes that copy.
+"""
+
+import hashlib
 import os
-import re
 import socket
-import subprocess
-import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import closing, suppress
 from http.client import HTTPConnection, HTTPException
-
-import psutil
+from pathlib import Path
+from typing import Any
 
 from pipeline.support.errors import GdsweepError
-from pipeline.support.redaction import redact
+from pipeline.support.quiet import environment_defaults, silenced
 from pipeline.tracking.address import Address
+from pipeline.tracking.connection import mlflow_settings, reported
 from pipeline.tracking.database import checked_uri
-from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 
-HOST, PATIENCE = "127.0.0.1", 120
+HOST = "127.0.0.1"
+SECONDS_TO_ANSWER = 5
+_ROUTE = "/ajax-api/gdsweep"  # MLflow keeps other sites away from what lies under /ajax-api
 
-
-@contextmanager
-def serving(address: Address, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """Yields once it answers, and ends all its processes afterwards."""
-    _check_free(port)
-    # In the environment, since any user of the machine can read a command line.
-    uri = checked_uri(address)
-    settings = {"MLFLOW_BACKEND_STORE_URI": uri, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "PYTHONSAFEPATH": "1"}
-    environment = {**TELEMETRY_OFF, **os.environ, **settings}
-    for other_store in [name for name in os.environ if re.fullmatch("MLFLOW_.*_URI", name) and name not in settings]:
-        del environment[other_store]  # the server would open it too, and migrate it
-    command = [sys.executable, "-m", "mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-    with tempfile.TemporaryFile() as log:
-        folder = address.file.parent if address.file else None
-        server = subprocess.Popen(
-            command, cwd=folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-        )
-        family = {psutil.Process(server.pid)}
-        try:
-            deadline = time.monotonic() + PATIENCE
-            while not _answers(port):
-                if server.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    last = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                    raise GdsweepError(redact(f"MLflow's server did not start: {last}", address.uri))
-                family |= _descendants(family)
-                time.sleep(0.1)
-            family |= _descendants(family)
-            yield server
-        finally:
-            _end(family | _descendants(family))
+# From the id of the experiment whose runs are about to be shown, if any, to the tags of all experiments by their ids.
+ExperimentTags = Callable[[str | None], Mapping[str, Mapping[str, str]]]
 
 
-def _check_free(port: int) -> None:
+def is_served(address: Address, port: int) -> bool:
+    """Whether another `gdsweep ui` serves this store on that port."""
+    connection = HTTPConnection(HOST, port, timeout=SECONDS_TO_ANSWER)
+    with suppress(OSError, OverflowError, HTTPException), closing(connection):
+        connection.request("GET", f"{_ROUTE}/store")
+        return connection.getresponse().read(100) == _digest(address).encode()
+    return False
+
+
+def serve(address: Address, port: int, experiment_tags: ExperimentTags, on_ready: Callable[[], None]) -> None:
+    """Serves the store until a signal ends it."""
+    with _listening(port) as listener, mlflow_settings():
+        import uvicorn
+        from mlflow.server import ARTIFACTS_DESTINATION_ENV_VAR, SERVE_ARTIFACTS_ENV_VAR
+        from mlflow.server.handlers import initialize_backend_stores
+
+        # As `mlflow server` would have them, started beside the database.
+        uploads = (address.file.parent if address.file else Path.cwd()) / "mlartifacts"
+        settings = {SERVE_ARTIFACTS_ENV_VAR: "true", ARTIFACTS_DESTINATION_ENV_VAR: str(uploads)}
+        settings["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
+        uri = checked_uri(address)
+        with environment_defaults(**settings), silenced("mlflow", "uvicorn"):
+            with reported(address, "serve"):
+                initialize_backend_stores(uri, uri, "mlflow-artifacts:/")
+            os.environ.pop("MLFLOW_TRACKING_URI", None)  # MLflow has set it, and the browser would inherit its password
+            app = _app(address, experiment_tags)
+            config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_graceful_shutdown=1)
+            on_ready()
+            uvicorn.Server(config).run([listener])
+
+
+def _app(address: Address, experiment_tags: ExperimentTags) -> Any:
+    from flask import request
+    from mlflow.server import app, fastapi_app
+
+    page = Path(app.static_folder or "", "index.html").read_text(encoding="utf-8")
+    script = Path(__file__).with_name("keep_view.js").read_text(encoding="utf-8")
+    one_at_a_time = threading.Lock()
+
+    @app.before_request
+    def with_script() -> str | None:
+        return page.replace("</head>", f"<script>{script}</script></head>") if request.path == "/" else None
+
+    @app.get(f"{_ROUTE}/store")
+    def store() -> str:
+        return _digest(address)
+
+    @app.post(f"{_ROUTE}/views")
+    def views() -> dict[str, Any]:
+        with one_at_a_time:
+            return {"store": _digest(address), "tags": experiment_tags(request.args.get("experiment"))}
+
+    return fastapi_app.app
+
+
+def _digest(address: Address) -> str:
+    return hashlib.sha256(str(address.file.resolve() if address.file else address).encode(errors="replace")).hexdigest()
+
+
+def _listening(port: int) -> socket.socket:
     try:
-        socket.create_server((HOST, port)).close()
+        return socket.create_server((HOST, port))
     except (OSError, OverflowError) as error:
-        cause = (
-            "is taken" if isinstance(error, OSError) and not isinstance(error, PermissionError) else "cannot be used"
-        )
+        cause = "cannot be used" if isinstance(error, PermissionError | OverflowError) else "is taken"
         raise GdsweepError(f"Port {port} {cause}. Choose another, such as --port {port % 60000 + 1}.") from None
-
-
-def _answers(port: int) -> bool:
-    connection = HTTPConnection(HOST, port, timeout=2)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except (OSError, HTTPException):
-        return False
-    finally:
-        connection.close()
-
-
-def _descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
-    found = set()
-    for process in processes:
-        with suppress(psutil.Error):
-            found.update(process.children(recursive=True))
-    return found
-
-
-def _end(processes: set[psutil.Process]) -> None:
-    """MLflow's parent process does not pass a signal on to its children."""
-    for signal in (psutil.Process.terminate, psutil.Process.kill):
-        for process in processes:
-            with suppress(psutil.Error):
-                signal(process)
-        psutil.wait_procs(processes, timeout=3)

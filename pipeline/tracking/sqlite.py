@@ -19,7 +19,18 @@ from pipeline.tracking.connection import reported
 from pipeline.tracking.files import Files, open_files
 from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import MARKS, SECONDS_IN_A_HURRY, SERIES_TAG, Experiment, NewRun, Series, StoredRun
+from pipeline.tracking.store import (
+    MARKS,
+    NAME_TAG,
+    SECONDS_IN_A_HURRY,
+    SERIES_TAG,
+    Edit,
+    Experiment,
+    NewRun,
+    Points,
+    Series,
+    StoredRun,
+)
 
 POINTS_PER_STATEMENT = (256, 32, 4, 1)
 
@@ -127,6 +138,15 @@ class SqliteStore:
                 self._insert_metrics(run, {}, series, int(run.metrics["iterations"]))
                 db.execute("REPLACE INTO tags (value, key, run_uuid) VALUES (?, ?, ?)", [tag, SERIES_TAG, run.id])
 
+    def edit(self, edits: Sequence[Edit]) -> None:
+        tags = [(key, value, edit.run.id) for edit in edits for key, value in edit.tags.items()]
+        names = [(value, run_id) for key, value, run_id in tags if key == NAME_TAG]
+        with self._writing() as db:
+            db.executemany("REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", tags)
+            db.executemany("UPDATE runs SET name = ? WHERE run_uuid = ?", names)
+            for edit in edits:
+                self._insert_points(edit.run, edit.points, time.time_ns() // 10**6)
+
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
         rows = self._read("SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step", run.id, key)
         return np.array([value for (value,) in rows], dtype=float)
@@ -211,19 +231,21 @@ class SqliteStore:
         ]
 
     def _insert(self, run: StoredRun, new: NewRun) -> None:
-        db = self._db
+        db, user = self._db, run.tags["mlflow.user"]
         db.execute(
             """INSERT INTO runs (run_uuid, name, source_type, source_name, entry_point_name, user_id, status,
             start_time, end_time, source_version, lifecycle_stage, artifact_uri, experiment_id)
-            VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?5, '', 'active', ?6, ?7)""",
-            [run.id, run.name, run.tags["mlflow.user"], new.state, run.started, run.artifact_uri, run.experiment_id],
+            VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?6, '', 'active', ?7, ?8)""",
+            [run.id, run.name, user, new.state, run.started, new.ended, run.artifact_uri, run.experiment_id],
         )
         for table, pairs in (("params", run.params), ("tags", run.tags)):
-            db.execute(
-                f"INSERT INTO {table} (key, value, run_uuid) SELECT column1, column2, ? FROM {_pairs(len(pairs))}",
+            db.execute(  # OR FAIL spares SQLite a journal for each statement
+                f"""INSERT OR FAIL INTO {table} (key, value, run_uuid)
+                SELECT column1, column2, ? FROM {_pairs(len(pairs))}""",
                 [run.id, *(part for pair in pairs.items() for part in pair)],
             )
         self._insert_metrics(run, new.metrics, new.series, new.last_step)
+        self._insert_points(run, new.points, run.started)
         if new.dataset:
             link = uuid.uuid4().hex
             db.execute(
@@ -240,6 +262,17 @@ class SqliteStore:
             db.execute(
                 "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', 'training')", [link]
             )
+
+    def _insert_points(self, run: StoredRun, points: Points, timestamp: int) -> None:
+        columns = "key, timestamp, run_uuid, step, value, is_nan"
+        for key, values in points.items():
+            self._db.execute(
+                f"""INSERT OR IGNORE INTO metrics ({columns})
+                SELECT ?, ?, ?, column1, column2, 0 FROM {_pairs(len(values))}""",
+                [key, timestamp, run.id, *(part for pair in values.items() for part in pair)],
+            )
+            latest = [key, timestamp, run.id, *max(values.items())]
+            self._db.execute(f"REPLACE INTO latest_metrics ({columns}) VALUES (?, ?, ?, ?, ?, 0)", latest)
 
     def _insert_metrics(self, run: StoredRun, finals: Mapping[str, float], series: Series, last: int) -> None:
         """Each run has a timestamp of its own, which keeps its points together in the primary key."""

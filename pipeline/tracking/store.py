@@ -1,7 +1,7 @@
 """What the rest of gdsweep asks of a store."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from pipeline.tracking.summary import Summary
 
 MARKS = ("optimizer", "init", "stop.max_iter")  # params that all our runs have. Unlike tags, they cannot be removed.
+NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
 SERIES_TAG = "gdsweep.series"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
 SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
+Points = Mapping[str, Mapping[int, float]]  # by metric key, with a value for some steps
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class StoredRun:
 
     @property
     def name(self) -> str:
-        return self.tags.get("mlflow.runName", "")
+        return self.tags.get(NAME_TAG, "")
 
     @property
     def status(self) -> str:
@@ -61,10 +63,13 @@ class NewRun:
     """A run that is yet to be stored."""
 
     started: int
+    ended: int
     params: Mapping[str, str]
     tags: Mapping[str, str]
+    description: Callable[[str], str]  # from the run's id
     metrics: Mapping[str, float]  # logged once, at the last step
     series: Series
+    points: Points
     artifacts: Mapping[str, bytes]
     dataset: tuple[str, str, str] | None  # name, digest, and the source as JSON
     replaces: frozenset[str] = frozenset()  # the runs of the same job that it supersedes
@@ -84,7 +89,21 @@ class NewRun:
 
     def stored_as(self, run_id: str, experiment: Experiment, artifact_uri: str) -> StoredRun:
         latest = {**self.metrics, **{key: float(values[-1]) for key, values in self.series.items()}}
-        return StoredRun(run_id, experiment.id, self.started, self.params, self.tags, latest, artifact_uri)
+        run = StoredRun(run_id, experiment.id, self.started, self.params, self.tags, latest, artifact_uri)
+        return Edit(run, {DESCRIPTION_TAG: self.description(run_id)}, self.points).applied()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Tags to set on a stored run, and points to add to its metrics."""
+
+    run: StoredRun
+    tags: Mapping[str, str]
+    points: Points
+
+    def applied(self) -> StoredRun:
+        latest = {key: values[max(values)] for key, values in self.points.items()}
+        return replace(self.run, tags={**self.run.tags, **self.tags}, metrics={**self.run.metrics, **latest})
 
 
 class Store(Protocol):
@@ -120,6 +139,8 @@ class Store(Protocol):
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         """Each with the run's new series tag."""
+
+    def edit(self, edits: Sequence[Edit]) -> None: ...
 
     def series(self, run: StoredRun, key: str) -> NDArray[Any]: ...
 

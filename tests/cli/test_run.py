@@ -62,10 +62,10 @@ def test_fixed_iterations(cli, client):
 def test_iris_adaline(cli, client):
     cli("run", "experiment=iris_adaline")
     runs = {run.info.run_name: run for run in runs_of(client, "iris_adaline")}
-    assert runs["standardize=false lr=1.0"].data.tags["status"] == "diverged"
-    assert runs["standardize=false lr=1.0"].data.metrics["stability_limit"] == pytest.approx(0.049389, abs=1e-6)
-    assert curve(client, runs["standardize=false lr=0.01"])[:11:10] == pytest.approx([0.5, 0.39408538])
-    best = runs["standardize=true lr=1.0"].data.metrics
+    assert runs["standardize=false lr=1"].data.tags["status"] == "diverged"
+    assert runs["standardize=false lr=1"].data.metrics["stability_limit"] == pytest.approx(0.049389, abs=1e-6)
+    assert curve(client, runs["standard=false lr=0.01"])[:11:10] == pytest.approx([0.5, 0.39408538])
+    best = runs["standardize=true lr=1"].data.metrics
     assert (best["final_loss"], best["accuracy"]) == pytest.approx((0.02523787, 1))
 
 
@@ -77,14 +77,13 @@ def test_the_showcase_and_its_record(cli, client):
     assert max(map(len, printed.out.splitlines())) <= 80 and not list(Path().rglob("*.png"))
     runs = {run.info.run_name: run for run in runs_of(client, "learning_rates")}
     assert {run.info.status for run in runs.values()} == {"FINISHED"}
-    run = runs["optimizer=momentum lr=0.1 seed=2"]
+    run = runs["momentum lr=0.1 seed=2"]
     assert (
         run.data.params.items() >= {"optimizer": "momentum", "optimizer.lr": "0.1", "optimizer.momentum": "0.9"}.items()
     )
-    assert "optimizer.momentum" not in runs["optimizer=gd lr=0.1 seed=2"].data.params
+    assert "optimizer.momentum" not in runs["gd lr=0.1 seed=2"].data.params
     colours = [
-        runs[f"optimizer={name}"].data.tags["mlflow.runColor"]
-        for name in ("gd lr=0.1 seed=0", "gd lr=0.1 seed=1", "gd lr=0.5 seed=0")
+        runs[name].data.tags["mlflow.runColor"] for name in ("gd lr=0.1 seed=0", "gd lr=0.1 seed=1", "gd lr=0.5 seed=0")
     ]
     assert colours[0] == colours[1] != colours[2]
     folder = artifacts_of(run.info.run_id)

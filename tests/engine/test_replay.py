@@ -141,8 +141,8 @@ def test_chaotic_runs_are_held_to_their_own_sensitivity(store, new_kernel):
     new_kernel()
     checks = checked(study)
     assert set(checks["verdict"]) == {"within tolerance"}, list(checks["detail"])
-    chaotic = {name.split()[-1] for name, detail in checks["detail"].items() if "chaotic from step" in detail}
-    assert "optimizer=barzilai_borwein" in chaotic and not chaotic & {"optimizer=gd", "optimizer=momentum"}
+    chaotic = {name.split()[0] for name, detail in checks["detail"].items() if "chaotic from step" in detail}
+    assert "barzilai_borwein" in chaotic and not chaotic & {"gd", "momentum"}
 
 
 def test_a_gradient_that_is_all_rounding_counts_as_chaos(store, monkeypatch):
@@ -156,7 +156,7 @@ def test_a_gradient_that_is_all_rounding_counts_as_chaos(store, monkeypatch):
     wrap(monkeypatch, MeanLoss, "at", rounded)
     monkeypatch.setitem(environment(), "blas", "another")
     checks = checked(study)
-    assert set(checks["verdict"]) == {"within tolerance"} and "chaotic" in checks["detail"]["optimizer=rmsprop"]
+    assert set(checks["verdict"]) == {"within tolerance"} and "chaotic" in checks["detail"]["rmsprop"]
 
 
 def test_a_chaotic_run_with_a_far_outlier_is_held_to_its_whole_loss(store, new_kernel):

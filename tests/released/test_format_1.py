@@ -104,13 +104,20 @@ def test_the_pinned_runs_are_loaded(only_read):
     assert parents["l2=0.1"] == parents["l2=1.0"] == stored("statuses")["lr=0.9"]
 
 
+def unnamed_if_failed(runs):
+    """A failed job is tried again, and its new run is named as runs are today."""
+    return {(name if status != "failed" else None, job_id, status) for name, job_id, status in runs}
+
+
 def test_launching_again_adds_nothing(cli):
     before = finished()
     for launch in SAME_TODAY:
         outcome = repeat(launch, cli)
         assert launch.data or "already stored" in outcome.text, launch
         assert finished() == before, launch
-    assert loaded() == PINNED
+    assert {name: unnamed_if_failed(runs) for name, runs in loaded().items()} == {
+        name: unnamed_if_failed(runs) for name, runs in PINNED.items()
+    }
 
 
 @pytest.mark.parametrize("how", ["deleted", "garbled", "swapped"])
@@ -173,8 +180,8 @@ def test_a_new_store_gets_the_same_job_ids(cli, empty_store):
     for launch in SAME_TODAY:
         repeat(launch, cli)
     for experiment in PINNED.keys() - READ_DIFFERENTLY:
-        today = identities(pipeline.load(experiment).runs)
-        assert [run[:-1] for run in today] == [run[:-1] for run in PINNED[experiment]]  # a verdict may change
+        today = sorted(pipeline.load(experiment).runs["job_id"])
+        assert today == sorted(job_id for _, job_id, _ in PINNED[experiment])  # a name or a verdict may change
 
 
 @pytest.mark.parametrize(

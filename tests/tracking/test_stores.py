@@ -1,5 +1,6 @@
 """The bulk writer against MLflow's client, and the client against real servers."""
 
+import re
 import socket
 import subprocess
 from pathlib import Path
@@ -32,12 +33,15 @@ def as_mlflow_sees_it(client, run_id):
     points = {
         key: sorted((p.step, p.value) for p in client.get_metric_history(run_id, key)) for key in run.data.metrics
     }
-    info = run.info.run_name, run.info.status, run.info.user_id, run.info.end_time - run.info.start_time
+    info = run.info.run_name, run.info.status, run.info.user_id, run.info.end_time > run.info.start_time
+    points["seconds"] = [(step, value == run.data.metrics["seconds"]) for step, value in points["seconds"]]
+    note = re.sub(rf"{run_id[:12]}|bulk|public", "", run.data.tags["mlflow.note.content"])
+    checked = Summary.claimed(run.data.tags, run.info.start_time).is_checked
     return (
         info,
         run.data.params,
-        run.data.tags | {"gdsweep.checksum": Summary.claimed(run.data.tags, run.info.start_time).is_checked},
-        run.data.metrics,
+        run.data.tags | {"gdsweep.checksum": checked, "mlflow.note.content": note},
+        run.data.metrics | {"seconds": run.data.metrics["seconds"] > 0},
         points,
         files,
         link.dataset.to_dictionary(),
@@ -98,7 +102,7 @@ def test_every_command_on_postgresql(cli, store, database):
     command = [*GDSWEEP, "ui", "--no-browser", "--port", str(free_port()), "--uri", database]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as ui:
         link = ui.stdout.readline().split()[-1]
-        names = [experiment.name for experiment in MlflowClient(link.partition("/#")[0]).search_experiments()]
+        names = [experiment.name for experiment in MlflowClient(link.partition("/?")[0]).search_experiments()]
         ui.terminate()
     assert "t" in names
 

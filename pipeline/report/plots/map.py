@@ -10,8 +10,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba
 from matplotlib.patches import Patch
 
-from pipeline.report.colours import RED
 from pipeline.report.ordering import higher_is_better
+from pipeline.report.palette import RED
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import numbers_of, setting_texts

@@ -11,8 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.report.colours import GREY
 from pipeline.report.contests import HELD_OUT
+from pipeline.report.palette import GREY
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import in_order, numbers_of, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain

@@ -6,7 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from pipeline.report.colours import BLUE, GREY, setting_colours
+from pipeline.report.colours import setting_colours
+from pipeline.report.palette import BLUE, GREY
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import differing, in_order, labels, numbers_of

@@ -1,0 +1,102 @@
+"""Keeping what MLflow shows of an experiment in step with its runs. Nothing written here is ever read for a result."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from pipeline.engine.lookup import counted_runs
+from pipeline.record.display import COLOUR_TAG, GIVEN_TAG, LOG_GAP, log_gap
+from pipeline.report.view import EVALS, RANK_TAG, RUNS_CHARTED, view_tags
+from pipeline.support.observer import Observer
+from pipeline.tracking.store import DESCRIPTION_TAG, NAME_TAG, Edit, Experiment, Points, Store, StoredRun
+
+if TYPE_CHECKING:
+    from pipeline.report.standing import Standing
+
+RANKED_TAG = "gdsweep.ranked"  # on an experiment: a digest of the runs that its view is of
+RUNS_RANKED_PER_JOB = 2  # beyond one page of runs, so that a launch costs in proportion to its own size
+_OUTDATED = "Runs were added since this ranking. `gdsweep ui` renews it.\n\n"
+
+
+def renew_after_launch(store: Store, experiment: Experiment, runs: Sequence[StoredRun], jobs: int) -> list[StoredRun]:
+    """Gives the runs as they then are. A launch of a few `jobs` leaves a large experiment to `gdsweep ui`."""
+    if _is_current(experiment, runs):
+        return list(runs)
+    if len(runs) == 1 and RANKED_TAG not in experiment.tags:  # nothing to rank, so no need of pandas
+        store.tag_experiment(experiment, view_tags(runs))
+    elif len(runs) <= RUNS_CHARTED + RUNS_RANKED_PER_JOB * jobs:
+        # They are read again, since the user may have renamed some during the launch.
+        return renew(store, experiment, counted_runs(store, experiment, Observer()))
+    elif text := _our_description(store, experiment):
+        store.tag_experiment(experiment, {DESCRIPTION_TAG: _signed(_OUTDATED + text.removeprefix(_OUTDATED))})
+    return list(runs)
+
+
+def renew_if_outdated(store: Store, experiment: Experiment) -> None:
+    if (runs := counted_runs(store, experiment, Observer())) and not _is_current(experiment, runs):
+        renew(store, experiment, runs)
+
+
+def renew(store: Store, experiment: Experiment, runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """Write the ranks, names and colours that have changed, the saved views and the description."""
+    from pipeline.report.frames import runs_frame
+    from pipeline.report.ranking import rank
+    from pipeline.report.standing import description, differing_keys, standings
+
+    ranking = rank(runs_frame(runs))
+    wanted = standings(ranking)
+    edits = [Edit(run, _changed_tags(run, wanted[run.id]), _points(store, run, wanted[run.id])) for run in runs]
+    store.edit([edit for edit in edits if edit.tags or edit.points])
+    runs = [edit.applied() for edit in edits]
+    tags = view_tags(runs, differing_keys(ranking), ranking.measure)
+    if _our_description(store, experiment) is not None:
+        tags[DESCRIPTION_TAG] = _signed(description(ranking))
+    tags[RANKED_TAG] = _digest_of(runs)  # last, so that an interrupted renewal is made again
+    store.tag_experiment(experiment, {key: text for key, text in tags.items() if experiment.tags.get(key) != text})
+    return runs
+
+
+def _changed_tags(run: StoredRun, standing: "Standing") -> dict[str, str]:
+    """A name or colour that is not the one we gave is the user's, and stays."""
+    unknown = f"|{run.tags.get(COLOUR_TAG, '')}"  # record format 1 does not say, so its names all stay
+    name, _, colour = run.tags.get(GIVEN_TAG, unknown).rpartition("|")
+    tags = {RANK_TAG: standing.rank}
+    if run.name == name:
+        tags[NAME_TAG] = name = standing.name or name
+    if run.tags.get(COLOUR_TAG, colour) == colour:
+        tags[COLOUR_TAG] = colour = standing.colour
+    tags[GIVEN_TAG] = f"{name}|{colour}"
+    return {key: value for key, value in tags.items() if run.tags.get(key) != value}
+
+
+def _points(store: Store, run: StoredRun, standing: "Standing") -> Points:
+    points: dict[str, Mapping[int, float]] = {}
+    if standing.evals is not None and standing.evals != run.metrics.get(EVALS):
+        points[EVALS] = {0: standing.evals}
+    if "gap" in run.metrics and LOG_GAP not in run.metrics:  # its gap was added later, or by an earlier release
+        points |= log_gap(store.series(run, "gap"))
+    return points
+
+
+def _is_current(experiment: Experiment, runs: Sequence[StoredRun]) -> bool:
+    return experiment.tags.get(RANKED_TAG) == _digest_of(runs)
+
+
+def _digest_of(runs: Sequence[StoredRun]) -> str:
+    return _digest(" ".join(sorted(f"{run.id} {'gap' in run.metrics}" for run in runs)))
+
+
+def _our_description(store: Store, experiment: Experiment) -> str | None:
+    """As it is now, without its signature. None where the user has written or edited it."""
+    tags = next(one.tags for one in store.experiments() if one.id == experiment.id)
+    signed = tags.get(DESCRIPTION_TAG, "")
+    text = signed.rpartition("\n\n")[0]
+    return text if signed == _signed(text) or not signed.strip() else None
+
+
+def _signed(text: str) -> str:
+    return f"{text}\n\n<!-- gdsweep renews this description until you edit it. {_digest(text)} -->"
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,64 @@
+"""The text at the top of a run's page in MLflow."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pipeline.record.record import DataFacts, Record
+from pipeline.support import markdown
+from pipeline.support.words import counted
+from pipeline.tracking.keys import clipped
+
+MAX_THETA_ROWS, MAX_NAME, MAX_REASON, MAX_COMMAND = 20, 40, 600, 1500
+ID_DIGITS = 12
+
+
+@dataclass(frozen=True)
+class Commands:
+    """What the runs of one launch say of it. No secret is in them."""
+
+    arguments: str  # of `gdsweep run`, or of the `gdsweep rerun` that varied a run
+    store: str  # as a word of a command line; empty for the default one
+    stood_in: bool  # data.path stood for a stored table, or for data that was handed over in Python
+
+    @property
+    def run(self) -> str:
+        return f"gdsweep run tracking.uri={self.store}" if self.store else "gdsweep run"
+
+    def rerun(self, run_id: str) -> str:
+        return f"gdsweep rerun {run_id[:ID_DIGITS]}" + (f" --uri {self.store}" if self.store else "")
+
+
+def description_of(record: Record, commands: Commands) -> Callable[[str], str]:
+    """From the run's id, which only the store knows."""
+    result = record.result
+    parts = [f"**{result.status}**: {markdown.prose(clipped(result.reason, MAX_REASON))}"]
+    if record.data:
+        parts.append(f"Data: {markdown.prose(_shape(record.data))}")
+    if result.theta:
+        parts.append(_theta(result.theta, result.optimum))
+    made_by = f"{commands.rerun(record.parent) if record.parent else commands.run} {commands.arguments}"
+    in_python = commands.stood_in and not record.parent
+    parts.append("Made in Python, on data in memory, as if by:" if in_python else "Made by:")
+    parts.append(markdown.preformatted(clipped(made_by.strip(), MAX_COMMAND)))
+    text = clipped("\n\n".join(parts))  # escapes could take it past what a tag holds
+    if result.status == "failed":
+        return lambda run_id: f"{text}\n\nThe same command tries it again."
+
+    return lambda run_id: (
+        f"{text}\n\nTo compute it again and check it:\n\n{markdown.preformatted(commands.rerun(run_id))}"
+    )
+
+
+def _shape(data: DataFacts) -> str:
+    shape = f"{clipped(data.name, MAX_NAME)}, {counted(data.rows, 'row')} of {counted(len(data.features), 'feature')}"
+    classes = f", with {len(data.classes)} classes" if data.classes else ""
+    return f"{shape}. The target is {clipped(data.target, MAX_NAME)}{classes}."
+
+
+def _theta(theta: dict[str, float], optimum: Sequence[float] | None) -> str:
+    columns = {"theta": theta.values(), "optimum": optimum} if optimum else {"theta": theta.values()}
+    rows = [["", *columns]]
+    for _, name, *values in zip(range(MAX_THETA_ROWS), theta, *columns.values(), strict=False):
+        rows.append([clipped(name, MAX_NAME), *(f"{value: .10g}" for value in values)])
+    rest = len(theta) - MAX_THETA_ROWS
+    return markdown.table(rows) + (f"\n\n{rest:,} more are in result.json, among the artifacts." if rest > 0 else "")

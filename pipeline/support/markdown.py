@@ -1,0 +1,31 @@
+"""Text for MLflow's descriptions, which are Markdown. Users' text stays text."""
+
+import re
+from collections.abc import Sequence
+
+# Besides the marks themselves: what would begin a link, an emoji or an ellipsis. An underscore within a word is none.
+_MARKS = re.compile(r"[\\`*\[\]<>&|~@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|\.(?=\.)", re.IGNORECASE)
+_MARKS_IN_HTML = re.compile(r"[`~<>&]")
+
+
+def prose(text: str) -> str:
+    """On one line, which must not begin with it."""
+    return _MARKS.sub(_entity, _printable(" ".join(text.split())))
+
+
+def preformatted(*lines: str) -> str:
+    return "<pre>" + _MARKS_IN_HTML.sub(_entity, "\n".join(map(_printable, lines))) + "</pre>"
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """Aligned with spaces, since MLflow leaves none between the cells of a Markdown table."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return preformatted(*("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+
+
+def _entity(mark: re.Match[str]) -> str:
+    return f"&#{ord(mark[0])};"
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
