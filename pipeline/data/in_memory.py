@@ -34,7 +34,7 @@ def as_frame(x: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
     if isinstance(x, pd.DataFrame | pd.Series):
         return pd.DataFrame(x)
     try:
-        frame = pd.DataFrame(np.asarray(x, dtype=float))
+        frame = pd.DataFrame(np.ma.asarray(x, dtype=float))  # masked cells become NaN
     except (TypeError, ValueError) as error:
         raise GdsweepError(f"x must be numbers of shape (rows, features), or a DataFrame: {error}") from None
     if names is not None and len(names) != frame.shape[1]:
@@ -44,9 +44,10 @@ def as_frame(x: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
 
 def _joined(x: Any, y: Any) -> pd.DataFrame:
     frame = as_frame(x).reset_index(drop=True)
-    if np.size(y) != len(frame):
+    if np.shape(y) not in ((len(frame),), (len(frame), 1), (1, len(frame))):
         raise GdsweepError(f"x has {len(frame):,} rows, so y needs as many values; it has shape {np.shape(y)}.")
-    target = y.reset_index(drop=True) if isinstance(y, pd.Series) else pd.Series(np.ravel(y))
+    # Not through NumPy, which would forget a Categorical and turn a NaN among strings into "nan".
+    target = pd.Series(y if np.ndim(y) == 1 else np.ravel(y)).reset_index(drop=True)
     frame.insert(frame.shape[1], target.name or "y", target, allow_duplicates=True)
     return frame
 
@@ -59,9 +60,11 @@ def _write(frame: Any, file: Path) -> None:
     from pipeline.data.table.formats import FROM_PYTHON
 
     def array(column: "pd.Series[Any]") -> Any:
-        with suppress(pa.ArrowException):
+        with suppress(pa.ArrowException, OverflowError):
             if column.dtype != "category":
-                return pa.array(column)
+                return pa.array(
+                    np.array(column) if isinstance(column.dtype, pd.SparseDtype) else column, from_pandas=True
+                )
         return pa.array(column.astype("string"))
 
     if not isinstance(frame, pd.DataFrame):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from pipeline.data.dataset import Dataset
 from pipeline.data.table import Dialect, Sheet
 from pipeline.data.table.column import Column
-from pipeline.data.table.reading import read_every_row
+from pipeline.data.table.formats import read_every_row
 from pipeline.data.table.recipe import matrix
 from pipeline.record.record import DataFacts
 from pipeline.support.errors import GdsweepError

@@ -79,6 +79,10 @@ def test_small_whole_numbers_are_no_header(content, read):
     assert len(select(read(content), None, None).y) == 3
 
 
+def test_a_rare_category_in_the_first_row_is_no_header(read):
+    assert len(select(read("green,1\n" + "red,2\nblue,3\n" * 10), None, None).y) == 21
+
+
 def test_incomplete_rows_at_the_edges_are_data(read):
     sheet = read("1.5,,3\n2.5,1,4\n3.5,2,7\n4.5,,\n")
     assert (sheet.rows, sheet.grid.left_out) == (4, [])
@@ -91,7 +95,10 @@ def test_incomplete_rows_at_the_edges_are_data(read):
         ("id", [1, 2, "", 4, 5]),
         *((name, [71, 35, 36, 98, 12]) for name in ("customerid", "ID number", "Serial No.", "No.")),
         ("No", range(1, 6)),
-        ("Order Date", range(20240101, 20240106)),
+        *((name, range(20240101, 20240106)) for name in ("Order Date", "dt")),
+        ("date", range(202401, 202406)),
+        ("Date", range(45322, 45327)),
+        ("timestamp", [964982703, 964981247.5, 1445714835]),
         ("date", ["20141013T000000", "20141209T000000"] * 3),
     ],
 )
@@ -102,18 +109,18 @@ def test_identifiers_and_dates(heading, cells, read):
 
 def test_mostly_empty_columns(read):
     sheet = read("a,check,y,notes,more\n1,5,2,odd,\n2,7,4,late,\n" + "3,,5,,\n" * 4)
-    with pytest.raises(GdsweepError, match=r"check, most numbers are missing.*'data.features=\[a\]'"):
-        select(sheet, None, None)
-    data = select(sheet, None, ["a"])
+    data = select(sheet, None, None)
     assert (data.target, data.features, len(data.y)) == ("y", ("a",), 6)
+    assert "check (mostly empty)" in data.summary
     assert select(sheet, None, ["check"]).x.tolist() == [[5], [7]]
     assert select(sheet, "check", None).y.tolist() == [5, 7]
 
 
-def test_sparse_remarks_are_neither_target_nor_feature(read):
-    data = select(read("a,y,notes,more\n1,2,odd,\n2,4,late,\n" + "3,5,,\n" * 4), None, None)
+@pytest.mark.parametrize("name, second", [("misc", "late"), ("Comments", "odd")])
+def test_sparse_remarks_are_neither_target_nor_feature(name, second, read):
+    data = select(read(f"a,y,{name},more\n1,2,odd,\n2,4,{second},\n" + "3,5,,\n" * 4), None, None)
     assert (data.target, data.features, len(data.y)) == ("y", ("a",), 6)
-    assert "notes (free text); more (empty)" in data.summary
+    assert f"{name} (free text); more (empty)" in data.summary
 
 
 @pytest.mark.parametrize("gap, name", [("NA", "NA"), ("?", "?"), ("None", "None"), ("", "(missing)")])
@@ -122,6 +129,18 @@ def test_a_missing_category_is_a_category(gap, name, read):
     assert (len(data.y), data.source_rows) == (11, None)
     assert sorted(data.recipe["categories"]["fence"]) == sorted([name, "brick", "wire"])
     assert encode(read(f"fence,a\n{gap},1\n"), data.recipe).tolist() == data.x[:1].tolist()
+
+
+@pytest.mark.parametrize("gap, new, code", [("?", "", 0), ("", "NA", 1), ("n/a", "NA", 1), ("NA", "", np.nan)])
+def test_new_rows_may_spell_the_gap_otherwise(gap, new, code, read):
+    recipe = select(read("fence,a,y\n" + f"{gap},1,2\nBrick,2,3\n" * 2), None, None).recipe
+    assert np.array_equal(encode(read(f"fence,a\n{new},7\n"), recipe), [[code, 7]], equal_nan=True)
+
+
+def test_text_beside_row_numbers(read):
+    frame = pd.DataFrame({"sex": ["female", "male"] * 3, "lived": ["no", "yes", "yes"] * 2})
+    data = select(read(frame.to_csv()), None, None)
+    assert (data.features, data.target, data.y.tolist()) == (("sex=male",), "lived", [0, 1, 1] * 2)
 
 
 def test_north_america_is_not_an_empty_cell(read):
@@ -140,8 +159,8 @@ def test_a_missing_label_costs_its_row_but_sodium_does_not(read):
     [
         ("male male Male MALE other", "male other", "read Male as male, MALE as male"),
         ("AABB AaBb aabb", "AABB AaBb aabb", "different categories"),
-        ("McKay Mckay", "McKay Mckay", "'McKay' and 'Mckay'"),
-        ("Inc Inc.", "Inc Inc.", "'Inc' and 'Inc.'"),
+        ("McKay Mckay", "McKay Mckay", "categories: McKay, Mckay"),
+        ("Inc Inc.", "Inc Inc.", "categories: Inc, Inc."),
         ("caf\u00e9 caf\u00e9 cafe\u0301 bar", "bar caf\u00e9", "read cafe\u0301 as caf\u00e9"),
     ],
 )
@@ -160,6 +179,8 @@ def test_spellings(cells, levels, remark, read):
         ["4", "6", "8"] * 9 + ["rotary"],
         ["rotary", "4", "6", "8", "4", "6"],
         ["2", "4", "5more"] * 2,
+        ["0", "0", "a"] * 3 + ["b"],
+        ["1.5Fin", "1Story", "2Story"] * 2,
         ["<5%", "5-10%", ">10%"] * 2,
     ],
 )
@@ -178,7 +199,10 @@ def test_percentages(read):
     assert data.x.tolist() == [[0.05, 0.007], [-0.011, 0]]
 
 
-@pytest.mark.parametrize("heading, cells", [("population", range(20240101, 20240106)), ("date", [2013.25, 2012.5])])
+@pytest.mark.parametrize(
+    "heading, cells",
+    [("population", range(20240101, 20240106)), ("date", [2013.25, 2012.5]), ("sales per day", [45322, 31200])],
+)
 def test_numbers_are_dates_only_by_name_and_value(heading, cells, read):
     assert select(read(f"{heading},y\n" + "".join(f"{cell},0.5\n" for cell in cells)), None, None).features == (
         heading,

@@ -56,6 +56,10 @@ FORMS = {
     "bars": text("|"),
     "spaces": text(" "),
     "aligned": text(" ", "{:>12}".format, before="  "),
+    "tabs and spaces": "".join(
+        line.replace(" ", "\t" * (1 + n % 2), 1) for n, line in enumerate(text(" ").splitlines(True))
+    ),
+    "rule under the header": text(" ").replace("\n", "\n----- ----- -----\n", 1),
     "numpy": "# " + text(" ", "{:.18e}".format),
     "numpy with commas": "# " + CLEAN,
     "decimal commas": text(";", comma),
@@ -93,6 +97,7 @@ FORMS = {
     "total": CLEAN + "Total,{:.2f},{:.2f}\n".format(*TABLE.sum(axis=0)[1:]),
     "one remark for all": "".join(f"{line},{'ok' if n else 'remark'}\n" for n, line in enumerate(CLEAN.splitlines())),
     "units": CLEAN.replace("\n", "\nm2,-,EUR\n", 1),
+    "units of money": CLEAN.replace("\n", "\n-,-,$\n", 1),
     "t.arff": "% flats\n@relation flats\n"
     + "".join(f"@attribute {n} real\n" for n in NAMES)
     + "@data\n"
@@ -181,7 +186,7 @@ def test_keys_override_the_guesses(tmp_path):
 
 
 def test_arff_declares_its_categories(tmp_path):
-    attributes = "@attribute 'soil type' {1,2}\n@attribute water numeric\n@attribute grew {no,yes}\n"
+    attributes = "@attribute 'soil type' { 1 , 2 }\n@attribute water numeric\n@attribute grew {no,yes}\n"
     data = load(tmp_path / "t.arff", f"@relation r\n{attributes}@data\n1,2.5,no\n2,1,yes\n1,?,no\n2,3,?\n?,4,no\n")
     assert (data.features, data.classes) == (("soil type=2", "soil type=(missing)", "water"), ("no", "yes"))
     assert np.c_[data.x, data.y].tolist() == [[0, 0, 2.5, 0], [1, 0, 1, 1], [0, 1, 4, 0]]

@@ -10,6 +10,7 @@ import pytest
 from pipeline.data.files import Files
 from pipeline.data.in_memory import as_file
 from pipeline.data.sources import Table
+from pipeline.data.table import encode
 from pipeline.support import progress
 from pipeline.support.errors import GdsweepError
 
@@ -56,11 +57,34 @@ def test_every_column_of_numbers_is_a_feature():
     assert (data.features, data.recipe["left_out"]) == (("id", "date", "rare"), {"when": "date"})
 
 
-def test_text_that_never_recurs_is_asked_about():
+def test_text_that_never_recurs_is_left_out_by_name():
     frame = pd.DataFrame({"name": ["Ann", "Bo", "Cy"], "a": [1, 2, 4], "y": [2, 3, 7]})
-    with pytest.raises(GdsweepError, match=r"name.*Categorical"):
-        load(frame)
+    assert "name (free text)" in load(frame).summary
     assert load(frame.astype({"name": "category"})).features == ("name=Bo", "name=Cy", "a")
+    with pytest.raises(GdsweepError, match="'a' holds numbers as strings"):
+        load(frame.astype({"a": str}))
+
+
+def test_rarer_types():
+    columns = {"a": pd.arrays.SparseArray([0.0, 1, 0]), "month": pd.period_range("2024", periods=3), "y": [2, 3, 7]}
+    data = load(pd.DataFrame(columns))
+    assert (data.features, data.x.tolist(), data.recipe["left_out"]) == (("a",), [[0], [1], [0]], {"month": "date"})
+    assert load((np.ma.masked_equal([1, -999, 4], -999), [2, 3, 7])).y.tolist() == [2, 7]
+
+
+def test_y_keeps_its_type_and_its_gaps():
+    x = np.arange(4.0)
+    assert load((x, pd.Categorical([1, 2, 1, 2]))).classes == ("1", "2")
+    assert load((x, ["u", np.nan, "v", "u"])).classes == ("u", "v")
+    with pytest.raises(GdsweepError, match=r"shape \(2, 2\)"):
+        load((x, x.reshape(2, 2)))
+
+
+def test_a_frame_from_pandas_follows_the_run_on_its_file(tmp_path):
+    (path := tmp_path / "t.csv").write_text("fence,a,y\n" + "NA,1,2\nwire,2,3\n" * 2)
+    data = Table(path=str(path)).load(Files())
+    with as_file(pd.read_csv(path)) as files:
+        assert encode(Table(path=next(iter(files))).read(Files(files)), data.recipe).tolist() == data.x.tolist()
 
 
 def test_clean_data_has_the_digest_of_its_file(tmp_path):

@@ -108,6 +108,10 @@ class Column:
         """Each row's position among these categories, or NaN."""
         known = {label_key(level): code for code, level in enumerate(levels)}
         known |= {level: code for code, level in enumerate(levels)}
+        gaps = [code for code, level in enumerate(levels) if level in NO_LABEL or level == BLANK]
+        # One kind of gap stands for any other, as pandas reads NA as NaN. But in a file, NA may be North America.
+        if len(gaps) == 1 and (self.grid.from_python or levels[gaps[0]] != "NA"):
+            known = dict.fromkeys([BLANK] if self.declared else [BLANK, *NO_LABEL], gaps[0]) | known
         labels = self.label_of.items()
         return self._look_up({cell: known.get(label, known.get(label_key(label), np.nan)) for cell, label in labels})
 

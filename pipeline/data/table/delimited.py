@@ -1,6 +1,7 @@
 """Reading CSV and other separated text, with pyarrow."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -21,7 +22,7 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
 LARGE_BYTES = 300_000  # a smaller table is kept as text, so that its cells can be written back as they were typed
-CELLS_AT_ONCE = 2_000_000  # the parser takes several times the memory of what it is given
+CELLS_AT_ONCE = 500_000  # the parser takes several times the memory of what it is given
 _PLAIN = re.compile(r"(?a)(?!0\d|\d{16,}$)[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")  # padded and very long numbers are codes
 _FEW_ROWS = EDGE_ROWS // 4  # are looked at below a table, and above a wide one
 _WIDE = 500
@@ -61,17 +62,18 @@ class _Lines:
     """A text, by the numbers of its lines. Each line is one row."""
 
     def __init__(self, content: bytes, dialect: Dialect) -> None:
-        self.last_row, above, below = content.count(b"\n") + 1, dialect.skip_rows or 0, dialect.skip_footer or 0
+        self.last_row, above, below = content.count(b"\n", 0, -1) + 1, dialect.skip_rows or 0, dialect.skip_footer or 0
         check_limit(self.last_row, "rows")
         if above + below >= self.last_row:
             raise GdsweepError(f"data.skip_rows and data.skip_footer leave none of its {self.last_row:,} lines.")
-        content, *cut = content.split(b"\n", above)[-1].rsplit(b"\n", below)
+        content = content.split(b"\n", above)[-1]
+        content, *cut = content.removesuffix(b"\n").rsplit(b"\n", below) if below else [content]
         self.cut, self.comments = [Row(0, [line.decode()]) for line in cut if line.strip()], dict[int, Row]()
         self.separator = dialect.delimiter or sniff(content)
         if not self.separator.isascii():
             content, self.separator = content.replace(self.separator.encode(), ONE_COLUMN.encode()), ONE_COLUMN
         self.content = regular(b"\n" * above + content, self.separator)
-        self.breaks = np.r_[-1, np.flatnonzero(np.frombuffer(self.content, np.uint8) == ord("\n")), len(self.content)]
+        self.breaks = np.cumsum([-1, *map(len, io.BytesIO(self.content))])  # where each line ends
         self.numbers = range(above + 1, len(self.breaks))
 
     def rows(self, numbers: Iterable[int]) -> Iterator[Row]:

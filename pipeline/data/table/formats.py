@@ -1,7 +1,8 @@
-"""Workbooks, Parquet and ARFF, each through its library."""
+"""From a path to a sheet. Each format is read by its library."""
 
 import csv
 import io
+import re
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -15,15 +16,50 @@ from pipeline.data.dataset import check_size
 from pipeline.data.table.delimited import read_delimited
 from pipeline.data.table.grid import Dialect, Grid, check_limit
 from pipeline.data.table.numerals import Marks, is_ambiguous, spell
-from pipeline.data.table.text import LINE_BREAK
-from pipeline.data.table.wording import find
+from pipeline.data.table.sheet import Sheet
+from pipeline.data.table.summaries import without_summaries
+from pipeline.data.table.text import LINE_BREAK, read_text
+from pipeline.data.table.wording import clip, find, naming
 from pipeline.support.errors import GdsweepError
 
 FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: its types are the caller's own
 _NESTED = "nested or binary"
 
 
-def read_workbook(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
+def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
+    """`name` is the file's name as the user typed it, for messages."""
+    sheet = read_every_row(path, dialect, name)
+    with naming(name):
+        return without_summaries(sheet)
+
+
+def read_every_row(path: Path, dialect: Dialect, name: str) -> Sheet:
+    with naming(name):
+        if not path.is_file():
+            raise GdsweepError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
+        try:
+            sheet = Sheet.of(*_read_grid(path, dialect), name)
+        except (GdsweepError, ImportError):
+            raise
+        except Exception as error:  # every decompressor and format has errors of its own for a damaged file
+            raise GdsweepError(f"it cannot be read: {clip(str(error) or repr(error), 200)}") from error
+    pa.default_memory_pool().release_unused()
+    return sheet
+
+
+def _read_grid(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
+    if path.suffix.lower() in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
+        return _read_workbook(path, dialect)
+    if dialect.sheet is not None:
+        raise GdsweepError("data.sheet is set, but only a workbook has sheets.")
+    if path.suffix.lower() in (".parquet", ".pq"):
+        return _read_parquet(path, dialect)
+    content = read_text(path, dialect.encoding)
+    is_arff = re.match(rb"(?i)(\s|%.*)*+@relation\s", content)
+    return _read_arff(content, dialect) if is_arff else read_delimited(content, dialect)
+
+
+def _read_workbook(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     """A worksheet has titles and notes like any text file, so it is read as one."""
     from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
@@ -57,7 +93,7 @@ def _text(cell: object, mark: str | None) -> str:
     return text + "0" if is_ambiguous(text) and "e" not in text else text  # 1.2340 has no thousands separator
 
 
-def read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
+def _read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     from pyarrow import parquet
 
     with path.open("rb") as stream:
@@ -76,6 +112,7 @@ def read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
         for i, field in enumerate(schema):
             kind = declared.get(field.name) or _kind(field.type)
             cells = pa.chunked_array([pa.nulls(rows, pa.string())]) if kind == _NESTED else file.reader.read_column(i)
+            cells = cells.cast(getattr(cells.type, "storage_type", cells.type))
             if _kind(field.type) == "number" and kind != "category":
                 exact = cells.cast(pa.string()) if types.is_decimal(cells.type) else cells  # else not correctly rounded
                 cells = exact.cast(pa.float64(), safe=False)
@@ -88,22 +125,22 @@ def read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
 def _kind(kind: Any) -> str:
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
         return "number"
-    if types.is_temporal(kind):
+    if types.is_temporal(kind) or "pandas.period" in str(kind):
         return "date"
     nested = types.is_nested(getattr(kind, "storage_type", kind)) or "binary" in str(kind)
     return _NESTED if nested else "empty" if types.is_null(kind) else "text"
 
 
-def read_arff(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
+def _read_arff(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
     from scipy.io import arff
 
-    try:
-        rows, about = arff.loadarff(io.StringIO(content.decode()))
+    try:  # SciPy would take the padding in `{a , b}` for part of the category
+        rows, about = arff.loadarff(io.StringIO(re.sub(r"(?<! ) ++(?=[,}])", "", content.decode())))
     except (NotImplementedError, ValueError, IndexError, StopIteration, arff.ArffError) as error:
         raise GdsweepError(
             f"this ARFF cannot be read ({error!r}). Save it as CSV if it is sparse, or has strings or accents."
         ) from None
-    known = {"nominal": "category", "date": "date", "relational": _NESTED}
+    known = {"nominal": "category", "date": "date"}
     kinds = {i: known[kind] for i, kind in enumerate(about.types()) if kind in known}
     columns = [
         np.where(rows[name] == b"?", "", rows[name].astype(str)) if i in kinds else rows[name]

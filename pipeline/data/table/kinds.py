@@ -19,12 +19,18 @@ _DAY = (
 )
 _PACKED_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _DATE = re.compile(rf"({_DAY})([T ,]+{_TIME}.*)?|{_TIME}( ?[ap]m)?|{_PACKED_DAY}T\d\d.*", re.IGNORECASE)
-# 20240131, seconds since 1970, or a spreadsheet's days since 1900.
-_DATE_NUMBER = re.compile(rf"({_PACKED_DAY}(\d{{4}}|\d{{6}})?|1\d{{9}}(\d{{3}})?|[2-5]\d{{4}}(\.\d+)?)(\.0)?")
-_DATE_NAME = re.compile(r"(?i:(?<![a-z])(date(time)?|datum|timestamp|day|dob|born|birth(date|day))(?![a-z]))|[a-z]Date")
+_DATE_NAME = re.compile(
+    r"(?i:(?<![a-z])(date(time)?|dt|datum|timestamp|day|dob|born|birth(date|day))(?![a-z]))|[a-z]Date"
+)
+_DATE_NUMBER = rf"{_PACKED_DAY}(\d{{4}}|\d{{6}})?|1\d{{9}}(\d{{3}})?"  # 20240131, or seconds since 1970
 _QUANTITY = re.compile(r"[-+(<>~]?\d(?:[\d.,]*\d)?(\s?[^\d\s.,]{1,8}\d?)?")  # 12 kg, (3.5)
 _RANGE = re.compile(r"\d+ ?(\+|or more|- ?\d+)|[<>≤≥]=? ?\d+")
-_LABEL = re.compile(rf"{_RANGE.pattern}|[^\W\d]{{3}}\D*")  # unlike a mistyped number
+_WORD = re.compile(r"[^\W\d]{3}\D*")
+_SLIP = re.compile(  # a number that is mistyped, spelled out or not known
+    r"(?i)[\d.,ol]+|zero|one|two|three|four|five|six|seven|eight|nine|ten"
+    r"|unknown|missing|absent|none|nil|error|tbd|pending|n\.?[ad]\.?|\W.*"
+)
+_REMARKS = re.compile(r"(?i)\b(note|comment|remark)s?\b")
 # Only after these is a bare `id` or `no` an identifier's: humid and room number are not.
 _NUMBERED = (
     "account|case|client|customer|employee|invoice|item|member|movie|order|passenger|patient|person|product|record"
@@ -39,21 +45,26 @@ _IDENTIFIER = re.compile(
 def kind_of(column: Column, first: bool) -> str:
     if not column.filled and column.declared != "nested or binary":
         return "empty"
+    if column.declared == "text":
+        return "free text" if _is_free_text(len(column.tally.keys() - {""}), column.filled) else "category"
     if column.declared:
         return column.declared
     kind = _kind_of_text(column) if column.is_text else "number"
-    return _kind_of_numbers(column, column.heading, first) if kind == "number" and column.grid.header else kind
+    return _kind_of_numbers(column, first) if kind == "number" and column.grid.header else kind
 
 
-def is_free_text(levels: int, cells: int) -> bool:
+def _is_free_text(levels: int, cells: int) -> bool:
     """Whether there are too many different texts for categories."""
     return levels == cells > 2 or levels > MAX_CATEGORIES or (levels > _FEW and 2 * levels > cells)
 
 
-def _kind_of_numbers(column: Column, heading: str, first: bool) -> str:
+def _kind_of_numbers(column: Column, first: bool) -> str:
     """Numbers are something else only if their name and their values both say so."""
+    heading = column.heading
+    # Under such a name alone, 240131 or a spreadsheet's 45322 is a date too. Under `sales to date` it is not.
+    date = r"\d{5,}" if heading.lower() in ("date", "datetime", "timestamp") else _DATE_NUMBER
     first_cells = column.texts(np.flatnonzero(~column.missing)[:EDGE_ROWS]) if _DATE_NAME.search(heading) else []
-    if first_cells and all(map(_DATE_NUMBER.fullmatch, first_cells)):
+    if first_cells and all(re.fullmatch(date, cell.partition(".")[0]) for cell in first_cells):
         return "date number"
     unnamed = re.fullmatch(r"|Unnamed: 0(\.\d+)?", heading)
     counter = unnamed or heading.lower() in ("no", "nr")
@@ -78,23 +89,31 @@ def _kind_of_text(column: Column) -> str:
     if _are_quantities(tally):
         return "number"
     if 0 < len(words) < len(tally):
-        labels = all(_LABEL.fullmatch(word) or (tally[word] > 1 and word[0].isalnum()) for word in words)
-        if labels and len(tally) - len(words) <= _FEW and (rows > len(tally) or all(map(_RANGE.fullmatch, words))):
-            return "category"  # such as 4, 6, 8, rotary
-        if not any(map(str.isalnum, "".join(words))):
-            return "number"  # with placeholders such as -, to be refused
+        if _are_labels(tally, words):
+            return "category"
+        if all(map(_SLIP.fullmatch, words)):
+            return "number"  # to be refused
     if rows and (2 * wordy <= rows or 2 * len(words) < len(tally)):
         # A few words among numbers are slips, to be refused. Many different ones make a column of codes.
         return "free text" if len(words) > _FEW and 5 * wordy > rows else "number"
     levels = len(set(map(label_key, column.tally.keys() - NO_LABEL)))
-    remarks = levels == column.filled < len(column.cells) / 2  # few, and all different
-    if remarks or is_free_text(levels, column.filled):
+    remarks = 2 * column.filled < len(column.cells) and (levels == column.filled or _REMARKS.search(column.heading))
+    if remarks or _is_free_text(levels, column.filled):
         return "free text"
     return "category" if levels > 1 or column.missing.any() else "one category"
 
 
+def _are_labels(tally: Counter[str], words: list[str]) -> bool:
+    """Whether a few numbers and these words are categories, as 0, 1, 2, 3+ and 4, 6, 8, rotary are."""
+    numbers = tally.keys() - words
+    counts = all(map(str.isdecimal, numbers))  # a word that occurs once is believed only beside these
+    believed = (word for word in words if tally[word] > 1 or (counts and _WORD.fullmatch(word)))
+    named = tally.total() > len(tally) and not all(map(_SLIP.fullmatch, believed))
+    return len(numbers) <= _FEW and (named or all(map(_RANGE.fullmatch, words)))
+
+
 def _are_quantities(tally: Counter[str]) -> bool:
     """Numbers with a unit are refused as numbers, rather than dropped or taken for categories."""
-    if len(tally) <= _FEW and not any("." in cell for cell in tally):
+    if len(tally) <= _FEW and (tally.total() >= 2 * len(tally) or "." not in "".join(tally)):
         return False
     return all(map(_QUANTITY.fullmatch, tally)) and len({_QUANTITY.sub(r"\1", cell) for cell in tally}) <= 2

@@ -13,7 +13,7 @@ from pipeline.support.errors import GdsweepError
 
 _UNIT = re.compile(
     r"[kmcµ]?(g|m|s|l|V|A|W|N|J|Hz|Pa)[23²³]?|h|min|sec|K|deg ?[CF]?|EUR|USD|GBP|\w{1,3}/\w{1,3}"
-    r"|[(\[].*[)\]]|[-%]|°[CF]?"
+    r"|[(\[].*[)\]]|[%$€£]|°[CF]?"
 )
 _YEAR = re.compile(r"(19|20)\d\d")
 _LAST_CELLS = 25  # of a column's sample, which say whether it is numbers
@@ -58,6 +58,8 @@ class Shape:
         # What stands beyond an empty column and stops early is beside the table.
         gap = next((i for i in range(1, length) if columns[i - 1] and not columns[i]), length)
         used = sum(2 * len(columns[i]) >= len(sample) for i in range(length) if i < gap or sample[-1][i])
+        if numeric == [0] and not sample[0][0] and all(sample[0][1:]):  # text alone, beside unnamed row numbers
+            return cls(length, used - 1, [])
         return cls(length, used, numeric)
 
     def words(self, cells: list[str]) -> list[str]:
@@ -69,6 +71,10 @@ class Shape:
 
     def fits(self, cells: list[str]) -> bool:
         return len(cells) == self.length and not self.words(cells)
+
+    def are_units(self, cells: list[str]) -> bool:
+        dashes = set("".join(cells)) == {"-"}  # beside a label, dashes would be gaps in a row of data
+        return dashes or (not self.numbers(cells) and any(map(_UNIT.fullmatch, self.words(cells))))
 
 
 class Layout(NamedTuple):
@@ -92,7 +98,7 @@ def layout_of(rows: list[Row], dialect: Dialect, separator: str) -> Layout:
     has_header = _is_header(rows[top:], shape) if dialect.header is None else dialect.header
     header = _uncommented(rows[top].cells, shape) if has_header else None
     body = rows[top + 1 :] if header else rows[top:]
-    units = [row for row in body[:1] if header and _are_units(row.cells, shape)]
+    units = [row for row in body[:1] if header and shape.are_units(row.cells)]
     if not (body := body[len(units) :]):
         raise GdsweepError("it has a header but no rows of data. If that row is data, set data.header=false.")
     if header and len(header) == shape.length - 1 and _starts_with_row_names(body[: len(body) // 2 + 1], separator):
@@ -148,10 +154,6 @@ def _are_names(cells: list[str], shape: Shape) -> bool:
     return plain and len(set(names)) == len(names) and len(shape.words(cells)) > 1
 
 
-def _are_units(cells: list[str], shape: Shape) -> bool:
-    return not shape.numbers(cells) and any(map(_UNIT.fullmatch, shape.words(cells)))
-
-
 def _uncommented(cells: list[str], shape: Shape) -> list[str]:
     """NumPy writes `#` before its header and NIST `Data:`, but a column may be called `#` too, or `# of rooms`."""
     if (cells[0] == "#" or cells[0].endswith(":")) and len(cells) == shape.length + 1:
@@ -197,15 +199,7 @@ def _names_by_number(rows: list[Row], shape: Shape) -> bool | None:
         in_keeping = "0" in below[0] or min(_steps(below[0]), default=0) >= 0  # the 0 recurs, or the column rises
         return False if len(numbers) == 2 and in_keeping else None
     evenly_spaced = numbers == ["0"] or (len(numbers) > 2 and len(_steps(numbers) - {0}) == 1)
-    return None if (evenly_spaced and all(fractional)) or _heads_categories(cells, sample) else False
-
-
-def _heads_categories(cells: list[str], below: list[list[str]]) -> bool:
-    """Whether each word of a row occurs once, above a few that recur."""
-    tallies = {cell: Counter(row[i] for row in below) for i, cell in enumerate(cells) if is_word(cell)}
-    return bool(tallies) and all(
-        cell not in tally and 1 not in tally.values() and 5 * len(tally) < len(below) for cell, tally in tallies.items()
-    )
+    return None if evenly_spaced and all(fractional) else False
 
 
 def _steps(cells: list[str]) -> set[int]:

@@ -1,9 +1,8 @@
 """Choosing the target, the features and the complete rows of a sheet, and saying what was chosen."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import PurePath
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.table.column import Column
-from pipeline.data.table.kinds import is_free_text
 from pipeline.data.table.numerals import is_number, is_word
 from pipeline.data.table.recipe import feature_names, matrix, numeric_recipe
 from pipeline.data.table.sheet import Sheet
@@ -20,28 +18,30 @@ from pipeline.data.table.wording import clip, find, folded, listed, naming
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
-_USED_BY_DEFAULT = ("number", "category", "text")
+_USED_BY_DEFAULT = ("number", "category")
 _NO_DEFAULT_TARGET = ("index", "row numbers", "empty", "beside the table", "one category")
 _NEVER_USED = {"empty": "has no values", "date": "holds dates", "nested or binary": "holds nested or binary values"}
-_QUOTABLE = 60  # names, up to which a message spells out data.features
 
 
 def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> Dataset:
     columns = sheet.columns
     with naming(sheet.name):
         (goal,) = _named(sheet, [_default_target(sheet) if target is None else target], "data.target")
-        chosen = _default_features(sheet, goal) if features is None else _named(sheet, features, "data.features")
+        if features is None:
+            reasons = _default_roles(sheet, goal)
+            chosen = [name for name, kind in reasons.items() if kind in _USED_BY_DEFAULT and name != goal]
+        else:
+            reasons, chosen = dict.fromkeys(columns, "not in data.features"), _named(sheet, features, "data.features")
         if goal in chosen:
             raise GdsweepError(f"{goal!r} is the target and is in data.features too. Take it out, or set data.target.")
         numbers = {name: columns[name].numbers() for name in (*chosen, goal) if not _is_labels(sheet, name)}
-        ask_about_totals(sheet, list(numbers.values()))
+        ask_about_totals(sheet, [] if sheet.grid.from_python else list(numbers.values()))
         rows, lost = _complete_rows({goal: columns[goal].missing} | {n: np.isnan(v) for n, v in numbers.items()})
         levels = {name: columns[name].levels(rows) for name in (*chosen, goal) if name not in numbers}
         sources = numbers | {name: columns[name].codes(levels[name]) for name in levels}
         classes = levels.pop(goal, [])
 
-        left_out = dict(sheet.kinds) if features is None else dict.fromkeys(columns, "not in data.features")
-        left_out = {name: why for name, why in left_out.items() if name not in sources}
+        left_out = {name: why for name, why in reasons.items() if name not in sources}
         left_out |= {name: "one category" for name in levels if len(levels[name]) == 1}
         if not (chosen := [name for name in chosen if name not in left_out]):
             why = f" Left out: {'; '.join(_reasons(left_out))}." if left_out else ""
@@ -56,21 +56,21 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         }
         x, names = matrix([sources[name] for name in chosen], recipe, rows), tuple(feature_names(recipe))
     skipped = "; ".join([*lost, *_reasons(left_out), *sheet.grid.left_out])
-    remarks = list(remarks_on_summaries(sheet))
+    remarks, labelled = remarks_on_summaries(sheet), [columns[n] for n in (*chosen, goal) if n not in numbers]
     summary = [
         f"{sheet.name}: {counted(len(rows), 'row')}{'' if sheet.grid.header else ', no header'}; "
         f"target {clip(goal)}{f' ({len(classes)} classes)' if classes else ''}; "
         f"{counted(len(names), 'feature')}: {listed(names, 6)}.",
         *([f"Left out: {skipped}."] if skipped else []),
         *remarks,
-        *(line for name in (*chosen, goal) if name not in numbers for line in _remarks_on_labels(columns[name])),
+        *(line for column in labelled if not column.declared for line in _remarks_on_labels(column)),
     ]
     stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
-    source = (rows, sheet.rows) if lost else (None, 0)
+    kept, count = (rows, sheet.rows) if lost else (None, 0)
     quotes = [note[note.index(" (") :] for note in sheet.grid.left_out if " (" in note]
     quotes += [f"\n{remark}" for remark in remarks]
-    dataset = Dataset(stem, x, sources[goal][rows], names, goal, tuple(classes), "\n".join(summary), recipe, *source)
-    return replace(dataset, quotes=tuple(quotes))
+    y, text = sources[goal][rows], "\n".join(summary)
+    return Dataset(stem, x, y, names, goal, tuple(classes), text, recipe, kept, count, quotes=tuple(quotes))
 
 
 def _default_target(sheet: Sheet) -> str:
@@ -88,21 +88,16 @@ def _default_target(sheet: Sheet) -> str:
     return sheet.names[0]
 
 
-def _default_features(sheet: Sheet, goal: str) -> list[str]:
-    """Asks about a column that would cost most of the rows, or give nearly each row a feature of its own."""
-    kinds, rows = sheet.kinds, sheet.rows
-    usable = {n: column for n, column in sheet.columns.items() if n != goal and kinds[n] in _USED_BY_DEFAULT}
-    if sheet.grid.from_python:
-        doubtful = [n for n, column in usable.items() if kinds[n] == "text" and is_free_text(len(column.tally), rows)]
-        problem = "the texts are mostly different. Drop such a column, or make it a Categorical"
-    else:
-        doubtful = [n for n in usable if kinds[n] == "number" and 2 * usable[n].filled < sheet.columns[goal].filled]
-        others = [name if name.isidentifier() else f'"{name}"' for name in usable if name not in doubtful]
-        key = f"'data.features=[{','.join(others)}]'" if 0 < len(others) <= _QUOTABLE else "data.features"
-        problem = f"most numbers are missing, which would cost their rows. Name the features, with or without: {key}"
-    if doubtful:
-        raise GdsweepError(f"in {listed(doubtful)}, {problem}.")
-    return list(usable)
+def _default_roles(sheet: Sheet, goal: str) -> dict[str, str]:
+    """Each column's kind, unless it is numbers in a file whose gaps would cost most of the target's rows."""
+    kinds, columns = sheet.kinds, sheet.columns
+    if not sheet.grid.from_python:
+        sparse = (name for name in kinds if kinds[name] == "number" and 2 * columns[name].filled < columns[goal].filled)
+        return kinds | dict.fromkeys(sparse, "mostly empty")
+    for name in (name for name in kinds if kinds[name] == "free text" and name != goal):
+        if 2 * np.isfinite(columns[name].values).sum() > columns[name].filled:
+            raise GdsweepError(f"{name!r} holds numbers as strings. Use pd.to_numeric, or make it a Categorical.")
+    return kinds
 
 
 def _named(sheet: Sheet, wanted: Sequence[str], key: str) -> list[str]:
@@ -116,7 +111,7 @@ def _named(sheet: Sheet, wanted: Sequence[str], key: str) -> list[str]:
 def _is_labels(sheet: Sheet, name: str) -> bool:
     if sheet.kinds[name] in ("index", "beside the table"):
         return any(map(is_word, sheet.columns[name].tally))
-    return sheet.kinds[name] in ("category", "one category", "text", "free text")
+    return sheet.kinds[name] in ("category", "one category", "free text")
 
 
 def _complete_rows(missing: dict[str, NDArray[np.bool_]]) -> tuple[NDArray[np.intp], list[str]]:
@@ -137,15 +132,13 @@ def _reasons(left_out: dict[str, str]) -> list[str]:
 
 def _remarks_on_labels(column: Column) -> Iterator[str]:
     """Each merge of spellings, each near miss, and numbers that were taken for categories."""
-    if column.declared:
-        return
-    name, labels, alike = clip(column.name), column.label_of, defaultdict(list)
+    name, labels = clip(column.name), column.label_of
     spellings = Counter(labels.values())
     if merged := [cell for cell, label in labels.items() if spellings[label] > 1 and cell != label]:
         yield f"In {name}, read {', '.join(f'{cell} as {labels[cell]}' for cell in merged)}."
-    for label in spellings:
-        alike[folded(label).strip(".\"'")].append(repr(label))
-    if near := [" and ".join(group) for group in alike.values() if len(group) > 1]:
-        yield f"In {name}, these are different categories: {'; '.join(near[:6])}."
+    looks = {label: folded(label).strip(".\"'") for label in spellings}
+    alike = Counter(looks.values())
+    if near := [label for label in spellings if alike[looks[label]] > 1]:
+        yield f"In {name}, these are different categories: {listed(sorted(near), 6)}."
     if any(map(is_number, labels)) and (words := list(filter(is_word, labels))):
         yield f"In {name}, the numbers are categories too, since it holds {listed(words, 3)}."

@@ -61,12 +61,8 @@ class Sheet:
     def frame(self) -> pd.DataFrame:
         """The rows as read: text as it was typed, and numbers where they were stored or converted in bulk."""
         frame = pd.DataFrame({name: column.cells for name, column in self.columns.items()})
-        whole = (name for name, cells in frame.select_dtypes(float).items() if _are_whole(cells.dropna()))
-        return frame.astype(dict.fromkeys(whole, "Int64"))
-
-
-def _are_whole(numbers: "pd.Series[Any]") -> bool:
-    return bool(((numbers == numbers.round()) & (numbers.abs() < 2**63)).all())
+        known = ((name, cells.dropna()) for name, cells in frame.select_dtypes(float).items())
+        return frame.astype({name: "Int64" for name, n in known if ((n == n.round()) & (n.abs() < 2**63)).all()})
 
 
 def _cells(array: Any, exact: bool) -> NDArray[Any]:

@@ -1,7 +1,7 @@
 """Rows that sum up the others. A row is one only if its label and its arithmetic both say so."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -40,10 +40,9 @@ def without_summaries(sheet: Sheet) -> Sheet:
     return sheet.only(slice(start, end), note) if labels else sheet
 
 
-def remarks_on_summaries(sheet: Sheet) -> Iterator[str]:
-    if label := _label(sheet, -1)[0]:
-        below = sheet.grid.last_row - sheet.grid.row_numbers[-1]
-        yield f"The last row, {label}, is read as data; data.skip_footer={below + 1} would leave it out."
+def remarks_on_summaries(sheet: Sheet) -> list[str]:
+    label, lines = _label(sheet, -1)[0], sheet.grid.last_row - sheet.grid.row_numbers[-1] + 1
+    return [f"The last row, {label}, is read as data; data.skip_footer={lines} would leave it out."] if label else []
 
 
 def ask_about_totals(sheet: Sheet, columns: list[NDArray[np.float64]]) -> None:
@@ -52,16 +51,17 @@ def ask_about_totals(sheet: Sheet, columns: list[NDArray[np.float64]]) -> None:
     for row, others, key in (-1, slice(-1), grid.dialect.skip_footer), (0, slice(1, None), grid.dialect.skip_rows):
         with np.errstate(all="ignore"):
             telling = [values for values in columns if values[row] and np.count_nonzero(values) > _BY_CHANCE]
-            sums = sum(_rounds_to(values[row], np.nansum(values[others])) for values in telling)
-        if sums > max(1, len(columns) / 2) and key is None and not grid.from_python:
-            raise _question(grid, row, "is the sum of the other rows")
+            pairs = [(values[row], np.nansum(values[others])) for values in telling if key is None]
+            if sum(_rounds_to(value, total) for value, total in pairs) > max(1, len(columns) / 2):
+                raise _question(grid, row, "is the sum of the other rows")
+            if any(_rounds_to(value, total / 2) for value, total in pairs) and _label(sheet, row)[1] == _TOTAL:
+                raise _question(grid, row, "is a total of subtotals", "Delete the subtotals' rows")
 
 
 def _label(sheet: Sheet, row: int) -> tuple[str, str]:
     """A cell such as Total or Mean, and its key in _STATISTICS. One that recurs or is declared is a category."""
-    for column in (
-        column for column in sheet.columns.values() if column.is_text and column.declared in (None, "index")
-    ):
+    texts = (column for column in sheet.columns.values() if column.is_text and column.declared in (None, "index"))
+    for column in texts:
         for words in _STATISTICS:
             if re.fullmatch(rf"(?i)({words})\.?( ?\(.*\))?:?", cell := column.cells[row]) and column.tally[cell] == 1:
                 return cell, words
@@ -85,10 +85,10 @@ def _rounds_to(value: float, exact: Any, slack: float = 1e-6) -> bool:
     return bool(np.isclose(value, exact, rtol=slack, atol=0.5 * 0.1**decimals).any())
 
 
-def _question(grid: Grid, row: int, finding: str) -> GdsweepError:
+def _question(grid: Grid, row: int, finding: str, remedy: str = "") -> GdsweepError:
     number = grid.row_numbers[row]
     leave = f"If the table ends above it, set data.skip_footer={grid.last_row - number + 1}"
     keep = f"skip_footer={grid.last_row - grid.row_numbers[-1]}"
     if row == 0:
         leave, keep = "If it is a total, delete it or label it Total", f"skip_rows={grid.lines_above}"
-    return GdsweepError(f"row {number} {finding}. {leave}. If it is data, set data.{keep}.")
+    return GdsweepError(f"row {number} {finding}. {remedy or leave}. If it is data, set data.{keep}.")

@@ -38,7 +38,7 @@ def read_text(path: Path, encoding: str | None) -> bytes:
             raise GdsweepError(f"it is not {encoding} text. Unless it is a binary file, set data.encoding.") from None
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.rstrip(b"\n ")
+    return content if re.fullmatch(rb"\S\n", content[-2:]) else content.rstrip(b"\n ")  # which copies it
 
 
 def _foreign_words(content: bytes) -> Iterator[bytes]:
@@ -77,7 +77,7 @@ def sniff(content: bytes) -> str:
     if declared := re.match(r'"?sep=(.)"?\s*\n', top):  # how a file tells Excel its separator
         return declared[1]
     # Padding would pass for a separator, and what is quoted has no say.
-    top = re.sub(r" ?([,;\t|\n]) ?", r"\1", re.sub(" +", " ", re.sub(r'"[^"]*"', "a", top)))
+    top = re.sub(r" (?:(?=[,;\t|\n])|(?<=[,;\t|\n] ))", "", re.sub(" +", " ", re.sub(r'"[^"]*"', "a", top)))
     lines = [line for line in top.strip().split("\n") if line][:EDGE_ROWS]
     if 2 * sum(bool(re.match(r"[-+\d.e,]+(\s(qid|\d+):[-+\d.e]+)+(\s#|\s*$)", line)) for line in lines) > len(lines):
         raise GdsweepError(
@@ -90,6 +90,8 @@ def sniff(content: bytes) -> str:
     best, second, *_ = [*sorted(candidates, key=scores.__getitem__, reverse=True), ONE_COLUMN, ""]
     if second in scores and scores[second] == scores[best] and scores[best][0]:
         raise GdsweepError(f"it is numbers whether split at {best!r} or at {second!r}. Set data.separator.")
+    if best == "\t" and max(Counter(len(line.split()) for line in lines).values()) > scores[best][1]:
+        return " "  # the columns are lined up with tabs and spaces alike
     return best
 
 
