@@ -39,6 +39,8 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
         change = _standardizing(run) or (_more_l2(run, FIRST_L2) if problem.is_bounded_below else {})
         return change and change | dependable(run)
     if problem.optimum.loss is None:
+        if problem.obstacle(run.start, np.inf):
+            return from_another_start(run)
         return _standardizing(run) | _against_drift(run) | dependable(run, trace)
     flatness = run.curvature / problem.optimum.flattest
     same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}

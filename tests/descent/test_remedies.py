@@ -41,6 +41,7 @@ def test_remedies_on_varied_problems_work_and_repeat_nothing():
         ("data=conditioned optimizer.lr=1e-6 stop=loss_change stop.tol=1e-3", "rule was met", "stop=relative"),
         ("data=diabetes data.standardize=false stop.max_iter=100", "condition number", "data.standardize=true"),
         ("data=curve model=mlp init=zeros", "saddle", "init=normal"),
+        ("data=curve model=mlp init=zeros optimizer.lr=9", "the loss grew", "init=normal"),
     ],
 )
 def test_the_cause_is_named_and_its_remedy_works(overrides, cause, remedy):
