@@ -18,7 +18,8 @@ from pipeline.support.arrays import Array, length
 ROUGH, POLISHED, VANISHED, NOISE = 1e-6, 1e-5, 1e-7, 1e-13  # POLISHED is a share of the gradient before polishing
 # Steps, as shares of the whole way.
 SETTLED, WANDERING = 1e-4, 1e-2
-POLISHES, MAX_ITERATIONS = 4, 5000
+POLISHES, MAX_EVALUATIONS = 4, 5000
+PATIENCE = 500  # evaluations in which the gradient must halve
 UNREACHABLE = 1e10  # a loss that sends the line search back
 
 
@@ -70,6 +71,8 @@ def minimize(problem: Problem, start: Point, coordinates: Coordinates, least: fl
         drift = coordinates.move(step) if length(step) > WANDERING * far and drift is None else drift
         if min(length(left), length(slopes)) <= VANISHED * steep and length(step) <= SETTLED * far:
             return Solution(point, True, doubt, flattest, drift)
+        if not length(left) < length(slopes) / 2:
+            break
     return Solution(point, False, doubt, flattest, drift)
 
 
@@ -96,6 +99,7 @@ def _search(
 
     slopes = coordinates.slopes(start.gradient)
     steep, known = length(slopes), {np.zeros_like(slopes).tobytes(): start}
+    least = [steep]  # the shortest gradient so far, after each evaluation
 
     def at(position: Array) -> Point:
         if (key := position.tobytes()) not in known:
@@ -105,13 +109,17 @@ def _search(
 
     def evaluate(position: Array) -> tuple[float, Array]:
         there = at(position)
-        if not np.isfinite(there.loss + length(there.gradient)):
+        left = coordinates.slopes(there.gradient)
+        least.append(min(least[-1], length(left)))
+        if not np.isfinite(there.loss + length(left)):
             return UNREACHABLE, np.zeros_like(position)
-        risen = rise(there, there.theta - start.theta) / (steep * first_step)
-        return float(risen), coordinates.slopes(there.gradient) / steep
+        return float(rise(there, there.theta - start.theta) / (steep * first_step)), left / steep
 
+    def give_up_if_stuck(position: Array) -> None:
+        if len(least) > PATIENCE and not least[-1] < least[-PATIENCE] / 2:
+            raise StopIteration
+
+    options = {"m": 30, "factr": 0, "pgtol": shrink, "maxfun": MAX_EVALUATIONS, "maxls": 40}
     with one_blas_thread():
-        found, *_ = fmin_l_bfgs_b(
-            evaluate, np.zeros_like(slopes), m=30, factr=0, pgtol=shrink, maxiter=MAX_ITERATIONS, maxls=40
-        )
+        found, *_ = fmin_l_bfgs_b(evaluate, np.zeros_like(slopes), callback=give_up_if_stuck, **options)
     return at(found), first_step * found

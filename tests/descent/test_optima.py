@@ -10,7 +10,8 @@ import pytest
 from scipy import optimize, special
 from sklearn import linear_model
 
-from tests.helpers import dataset, problem_of, result, results, theta, with_ones, write_table
+from pipeline.problems.problem import Problem
+from tests.helpers import ROOT, dataset, problem_of, result, results, theta, with_ones, write_table
 
 IMPORTS = "import numpy as np\nfrom scipy.special import expit\nclass Thing:\n"
 SMOOTHED_LASSO = """
@@ -316,3 +317,12 @@ def test_no_penalty_is_advised_where_none_can_help():
     reason = result(kinked, "optimizer.lr=0.1", "stop.max_iter=50", config_dir="mine").reason
     assert "kinks" in reason and "try" not in reason
     assert "model.l2" not in result("model.l2=1e10", "data.n_features=3").reason
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_search_for_an_optimum_that_is_not_there_is_short(seed, monkeypatch):
+    calls, at = [], Problem.at
+    monkeypatch.setattr(Problem, "at", lambda *arguments: calls.append(1) or at(*arguments))
+    negative_counts = "data=curve", f"data.seed={seed}", "model=poisson", "stop.max_iter=200"
+    outcome = result(*negative_counts, config_dir=ROOT / "docs" / "plugins")
+    assert outcome.status in ("diverged", "stalled") and len(calls) < 3000, (len(calls), outcome.reason)
