@@ -49,7 +49,7 @@ def serve(address: Address, port: int, experiment_tags: ExperimentTags, on_ready
         settings = {SERVE_ARTIFACTS_ENV_VAR: "true", ARTIFACTS_DESTINATION_ENV_VAR: str(uploads)}
         settings["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
         uri = checked_uri(address)
-        with environment_defaults(**settings), silenced("mlflow", "uvicorn"):
+        with environment_defaults(**settings), silenced("mlflow", "uvicorn", "fastapi"):
             with reported(address, "serve"):
                 initialize_backend_stores(uri, uri, "mlflow-artifacts:/")
             os.environ.pop("MLFLOW_TRACKING_URI", None)  # MLflow has set it, and the browser would inherit its password
