@@ -59,5 +59,5 @@ def predict(
     run_id: str, rows: pd.DataFrame | ArrayLike | Path, *, uri: Uri = None, allow: Allowed = ()
 ) -> pd.DataFrame:
     """New rows, as a DataFrame, an array or a file, with a run's prediction beside each."""
-    with open_run(run_id, uri, allow) as opened, watching(aside=True) as observer:
+    with open_run(run_id, uri, allow, with_history=False) as opened, watching(aside=True) as observer:
         return predict_rows(opened, rows, observer)

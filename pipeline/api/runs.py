@@ -51,10 +51,12 @@ class OpenRun:
 
 
 @contextmanager
-def open_run(run_id: str, uri: Uri, allow: Allowed, config_dir: str | None = None) -> Iterator[OpenRun]:
+def open_run(
+    run_id: str, uri: Uri, allow: Allowed, config_dir: str | None = None, with_history: bool = True
+) -> Iterator[OpenRun]:
     address = Address.of(uri)
     with open_store(address) as store, plugin_faults_reported():
-        (record,) = read_records(store, [find_run(store, address, run_id)])
+        (record,) = read_records(store, [find_run(store, address, run_id)], with_history)
         yield OpenRun(record, Inputs(store, allow, config_dir))
 
 

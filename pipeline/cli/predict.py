@@ -17,7 +17,7 @@ def predict(options: Namespace) -> int:
     if Path(out).expanduser().resolve() == source.resolve():
         raise GdsweepError(f"--out would overwrite {options.file}. Choose another name.")
     with (
-        open_run(options.run_id, options.uri, options.allow, options.config_dir) as run,
+        open_run(options.run_id, options.uri, options.allow, options.config_dir, with_history=False) as run,
         watching(aside=True) as observer,
     ):
         table = predict_rows(run, options.file, observer, options.dialect)

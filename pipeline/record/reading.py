@@ -47,8 +47,8 @@ class DamagedRecordError(GdsweepError):
         return cls(run, f"has a damaged {name} ({words}). Launch its job again with force=true.")
 
 
-def read_records(store: Store, runs: Sequence[StoredRun]) -> Iterator[Record]:
-    return _all_sound(tried_records(store, runs))
+def read_records(store: Store, runs: Sequence[StoredRun], with_history: bool = True) -> Iterator[Record]:
+    return _all_sound(tried_records(store, runs, with_history))
 
 
 def read_histories(store: Store, runs: Sequence[StoredRun], names: Sequence[str] = ()) -> Iterator[Arrays]:

@@ -112,6 +112,15 @@ def test_a_damaged_file_costs_its_run_alone(cli, capsys, study, name):
     assert cli("rerun", "--experiment", "regression").text.endswith(" 6 identical")
 
 
+def test_predicting_needs_no_history(cli, study):
+    best = study.ranking()["run_id"][0]
+    before = pipeline.predict(best, [[2.0]])
+    (artifacts_of(best) / "history.npz").unlink()
+    assert pipeline.predict(best, [[2.0]]).equals(before)
+    Path("rows.csv").write_text("x1\n2\n")
+    assert "Wrote 1 prediction" in cli("predict", best, "rows.csv").text
+
+
 @settings(max_examples=40, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(name=st.sampled_from(FILES), place=st.floats(0, 1, exclude_max=True), byte=st.none() | st.integers(0, 255))
 def test_no_damage_stops_the_other_reruns(study, name, place, byte):
