@@ -13,6 +13,7 @@ from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.tracking.store import Store, StoredRun
+from pipeline.tracking.summary import STATUSES
 
 
 def with_todays_costs(store: Store, runs: Sequence[StoredRun], observer: Observer) -> list[StoredRun]:
@@ -39,7 +40,20 @@ def with_todays_costs(store: Store, runs: Sequence[StoredRun], observer: Observe
                 known = {"gap_scale": scale} if fit in scales else {}
                 renewed[run.id] = _reaching(run, costs_to_reach(history["gap"], history["evals"], scale), **known)
     sound([error for error in damaged if error.run.summary.is_checked], observer, "Its costs are those of its tags.")
+    if _verdicts_may_clash(runs):
+        observer.note(
+            "Runs of version 0.1 keep its verdicts, and today's rules may judge them otherwise: "
+            "`gdsweep rerun` says which. To judge all alike, launch them again with force=true."
+        )
     return [renewed.get(run.id, run) for run in runs]
+
+
+def _verdicts_may_clash(runs: Sequence[StoredRun]) -> bool:
+    """Whether an old and a newer run of one problem have other verdicts, which the rules alone might explain."""
+    judged = [run for run in runs if run.status not in ("diverged", "failed")]
+    old = {(run.summary.problem, run.status) for run in judged if run.summary.format == "1"}
+    new = {(run.summary.problem, run.status) for run in judged if run.summary.format != "1"}
+    return any((problem, other) in new for problem, status in old for other in STATUSES if other != status)
 
 
 def _fit(run: StoredRun) -> tuple[str, str | None]:

@@ -153,6 +153,13 @@ def test_old_and_new_runs_rank_together(cli):
     assert ranking["evals"][0.9] == np.flatnonzero(gap > 1e-10 * new.get("gap_scale", gap[0]))[-1] + 1
 
 
+def test_verdicts_by_two_sets_of_rules_are_pointed_out(cli):
+    note, launch = "keep its verdicts", ("run", "tracking.experiment=statuses", "optimizer.lr=0.5,0.89")
+    assert note not in cli("compare", "statuses").text
+    assert note not in cli(*launch, "model.l2=0.3").text  # another problem
+    assert note in cli(*launch).text and note in cli("compare", "statuses").text
+
+
 def test_old_and_new_held_out_scores_rank_together(cli):
     split = "data=diabetes", "data.test_fraction=0.25", "stop.max_iter=40", "tracking.experiment=diabetes"
     cli("run", *split, "data.degree=1,2", "model.l2=0.1")
