@@ -17,6 +17,7 @@ from pipeline.report.contests import HELD_OUT, with_rivals
 from pipeline.report.edges import edges
 from pipeline.report.frames import histories_frame, runs_frame
 from pipeline.report.latex import latex
+from pipeline.report.ordering import WITHIN_A_PROBLEM
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import NO_KEY, Ranking, rank
 from pipeline.report.sheets import Sheet, sheets
@@ -136,7 +137,10 @@ class Study:
     def scope(self) -> str:
         """How the runs were chosen and ordered, where that is not as usual."""
         notes = [f"Only the runs where {self.condition}."] if self.condition else []
-        return " ".join([*notes, f"Ordered by {self.ranked.by}."] if self.metric else notes)
+        if self.metric:
+            apart = self.ranked.problems > 1 and self.ranked.by in WITHIN_A_PROBLEM
+            notes.append(f"Ordered by {self.ranked.by}{' within each problem' if apart else ''}.")
+        return " ".join(notes)
 
     @property
     def winner(self) -> str:

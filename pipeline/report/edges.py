@@ -1,5 +1,6 @@
 """Best values that are the smallest or largest tried, so that a better one may lie beyond."""
 
+import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
@@ -22,10 +23,12 @@ def edges(ranking: Ranking) -> list[str]:
 
 def _edges_of(ranking: Ranking, key: str) -> list[str]:
     table, values = ranking.table, numbers_of(ranking.table[key])
+    if key == "optimizer.batch_size":
+        values = values.fillna(np.inf)  # all the rows, than which no batch is larger
     rivals = ["contest"] if is_of_problem(key) else ["problem", "optimizer"]
     grids = values.groupby([table[name] for name in {*rivals, ranking.per or "contest"}], dropna=False)
     low, high = grids.transform("min"), grids.transform("max")
-    on_edge = (low < high) & ((values == high) | ((values == low) & (low != _LOWEST.get(key, 0))))
+    on_edge = (low < high) & np.isfinite(values) & ((values == high) | ((values == low) & (low != _LOWEST.get(key, 0))))
     bests = ranking.leaders[~ranking.leaders["broken"]] if ranking.per else ranking.winners
     owners, texts, notes = _owners(ranking), setting_texts(table[key]), []
     for setting in bests.index[on_edge[bests.index]]:

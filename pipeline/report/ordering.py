@@ -8,6 +8,7 @@ from pipeline.report.contests import HELD_OUT
 from pipeline.report.settings import in_order
 
 COSTS = ("evals", "steps", "evals_to_converge", "gradient_evals", "loss_evals", "seconds")
+WITHIN_A_PROBLEM = ("loss", "gap")  # they say nothing of another problem
 
 # Two runs are at the same minimum if their losses differ by less than these shares of the loss and of its scale,
 SAME_LOSS, ROUNDING = 1e-5, 1e-10
@@ -39,7 +40,7 @@ def by_problem(table: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataF
     order = ["lost", "turn", "broken", "lack", "penalty"]
     if by in HELD_OUT:
         order = ["lost", "turn", "broken", "asked"]
-    elif by and by not in ("loss", "gap"):  # which say nothing of another problem
+    elif by and by not in WITHIN_A_PROBLEM:
         best = best.sort_values(["broken", *_asked_order(by)], kind="stable")
         best, order = best.assign(turn=pd.factorize(best["contest"])[0]), ["turn"]
     places = pd.Series(range(len(best)), best.sort_values(order, kind="stable")["problem"])

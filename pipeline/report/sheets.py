@@ -11,7 +11,7 @@ from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import setting_texts
 from pipeline.report.wording import tally
-from pipeline.support.words import short_names
+from pipeline.support.words import counted, short_names
 
 _FORMATS = {"gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".0f"}
 
@@ -83,7 +83,7 @@ def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, mos
         Column("run", "run"),
     ]
     rest = table.drop(shown.index)
-    omitted = f"{len(rest):,} more settings: {tally(list(rest['status']))}." if len(rest) else ""
+    omitted = f"{counted(len(rest), 'more setting')}: {tally(list(rest['status']))}." if len(rest) else ""
     return Sheet(title, columns, rows, _legend(ranking, "optimum's" in measures, brief), omitted)
 
 
@@ -108,7 +108,7 @@ def _overall(order: pd.DataFrame, most: int) -> Sheet:
         results = f"{row['solved']}/{row['problems']}", str(row["cheapest"]), _number(row["cost_ratio"], "cost_ratio")
         rows.append(Row([str(place) if row["solved"] else "-", row["setting"], *results], row["setting"]))
     legend = "cost ratio: evals as a multiple of the lowest on each problem; the geometric mean over those it solved."
-    omitted = f"{len(order) - most:,} more settings." if len(order) > most else ""
+    omitted = f"{counted(len(order) - most, 'more setting')}." if len(order) > most else ""
     return Sheet(f"Over {order['problems'].iloc[0]:,} problems", columns, rows, legend, omitted)
 
 

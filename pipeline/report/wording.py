@@ -7,9 +7,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
-from pipeline.report.ordering import SAME_LOSS, higher_is_better, lasting_score
+from pipeline.report.ordering import SAME_LOSS, WITHIN_A_PROBLEM, higher_is_better, lasting_score
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
+from pipeline.support.words import listed
 from pipeline.tracking.summary import STATUSES
 
 Row = Any  # of a ranking's table
@@ -28,10 +29,10 @@ def winner(ranking: Ranking) -> str:
     """Which setting is best, and what qualifies that."""
     if ranking.winners.empty:
         return f"No run got anywhere: {tally(list(ranking.runs['status']))}."
-    if ranking.table["contest"].nunique() > 1 or (ranking.problems > 1 and ranking.by in ("loss", "gap")):
+    if ranking.table["contest"].nunique() > 1 or (ranking.problems > 1 and ranking.by in WITHIN_A_PROBLEM):
         return _unranked(ranking)
     if ranking.by:
-        return _best_by(ranking.table.iloc[0], ranking.by)
+        return _best_by(ranking.table, ranking.by)
     if ranking.score:
         return " ".join([_best_scored(ranking), *_score_caveats(ranking)])
     return _fastest(ranking)
@@ -88,11 +89,18 @@ def _against_second(best: Row, second: Row, outcome: str) -> str:
     return f"{best['label']} is best: it {outcome}."
 
 
-def _best_by(best: Row, metric: str) -> str:
+def _best_by(table: pd.DataFrame, metric: str) -> str:
+    best, others = table.iloc[0], table.iloc[1:]
     if pd.isna(best[metric]):
         return f"No run that got anywhere has a value of {metric}."
     extreme = "highest" if higher_is_better(metric) else "lowest"
-    return f"{best['label']} is first by {extreme} {metric}, with {best[metric]:.6g}. {_status_note(best)}".rstrip()
+    sentence = f"{best['label']} is first by {extreme} {metric}, with {best[metric]:.6g}"
+    level = others[(others[metric] == best[metric]) & ~others["broken"]]
+    return f"{sentence}{_level_with(level)}. {_status_note(best)}".rstrip()
+
+
+def _level_with(rows: pd.DataFrame) -> str:
+    return f", level with {listed(list(rows['label']), 1)}" if len(rows) else ""
 
 
 def _best_scored(ranking: Ranking) -> str:
@@ -104,7 +112,7 @@ def _best_scored(ranking: Ranking) -> str:
     same_minimum = others["tier"].eq(best["tier"]) if ranking.problems == 1 else False
     level = others[same_minimum | (abs(others["score"] - best["score"]) < LEVEL_SCORES)]
     if len(level):
-        sentence += f", level with {level['label'].iloc[0]}" + (f" and {len(level) - 1} more" if len(level) > 1 else "")
+        sentence += _level_with(level)
         if ranking.problems == 1 and (best["evals"] < level["evals"].fillna(float("inf"))).all():
             sentence += f", and is the cheapest of them, at {passes(best['evals'])}"
     elif len(others) and best["runs"] > 1 and others["score_high"].iloc[0] >= best["score_low"]:
@@ -144,7 +152,8 @@ def _status_note(row: Row) -> str:
 
 
 def _unranked(ranking: Ranking) -> str:
-    table, winners = ranking.table, ranking.winners
+    table, within = ranking.table, "problem" if ranking.by in WITHIN_A_PROBLEM else "contest"
+    winners = table[~table["broken"]].drop_duplicates(within)
     notes = [f"These are {ranking.problems:,} different problems, so their losses are not ranked against each other."]
     scored = table[table["score"].notna()]
     if scored["contest"].nunique() > 1:
@@ -154,14 +163,12 @@ def _unranked(ranking: Ranking) -> str:
             notes.append("Nor are held-out scores that come from different rows.")
             if "data.features" in ranking.keys:
                 notes.append("A row that lacks a feature is left out: fill it in, or remove it from the table.")
-    if len(winners) <= MAX_NAMED and table["contest"].nunique() < len(table):
+    if len(winners) <= MAX_NAMED and table[within].nunique() < len(table):
         notes.append(f"The best of each: {'; '.join(winners['label'])}.")
     if len(order := overall_order(cost_ratios(ranking))):
         first = order.iloc[0]
-        notes.append(
-            f"Overall {first['setting']} comes first: it solved {first['solved']} of {first['problems']}, "
-            f"and was the cheapest on {first['cheapest']}."
-        )
+        solved = f"it solved {first['solved']} of {first['problems']}, and was the cheapest on {first['cheapest']}"
+        notes.insert(0, f"Overall {first['setting']} comes first: {solved}.")  # MLflow shows one line
     same_data = not any(key.startswith("data") for key in set(ranking.keys) - {"data.degree", "data.features"})
     if same_data and "data.test_fraction" in table and not table["data.test_fraction"].any():
         notes.append("Set data.test_fraction to compare them on held-out rows.")

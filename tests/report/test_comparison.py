@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 import pipeline
+from pipeline.report.edges import edges
 
 pytestmark = pytest.mark.usefixtures("store")
 
@@ -155,3 +157,18 @@ def test_a_crowded_table_keeps_its_run_ids(cli):
     models = "data=classification", "model=logistic,mlp,svm", "optimizer=adam,gd", "data.test_fraction=0.2"
     printed = cli("run", *models, "init=normal", "init.seed=range(3)", "stop.max_iter=800").out
     assert "…" not in printed and all(run[:8] in printed for run in pipeline.load().ranking()["run_id"])
+
+
+def test_no_batch_is_the_largest_where_all_the_rows_were_tried():
+    study = pipeline.run("optimizer.batch_size=10,50,null", "optimizer.lr=0.1", "stop.max_iter=5")
+    for size in ("50", "all"):
+        ranked = study.ranked
+        first = ranked.table.sort_values("label", key=lambda names, size=size: names != f"batch_size={size}")
+        assert not edges(replace(ranked, table=first))
+
+
+def test_another_order_tells_of_ties_and_keeps_problems_apart():
+    study = pipeline.run("model.l2=0,1", "optimizer.lr=0.01,0.1", "stop.max_iter=5", "data.test_fraction=0.2")
+    assert study.by("steps").winner.count("with 5, level with l2=0 lr=0.01 and 2 more.") == 1
+    assert "The best of each: l2=0 lr=0.1; l2=1 lr=0.1." in study.by("loss").winner
+    assert study.by("loss").scope == "Ordered by loss within each problem."
