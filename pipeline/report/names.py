@@ -2,12 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import pandas as pd
 
 from pipeline.jobs.keys import JOB_GROUPS
-from pipeline.report.settings import labels
+from pipeline.report.settings import labels, rounded
 from pipeline.support.words import short_names
 from pipeline.tracking.keys import MAX_NAME, clipped
 
@@ -19,7 +18,7 @@ ID_DIGITS = 6  # added to names that are alike
 
 def run_names(runs: pd.DataFrame, keys: list[str]) -> list[str]:
     """The values of these keys. Each name is cut only as far as it takes."""
-    settings, words = runs[keys].apply(_rounded), short_names(keys)
+    settings, words = runs[keys].apply(rounded), short_names(keys)
     names = labels(settings, keys)
     for of_a_key, of_an_option in _CUTS:
         if not (too_long := names.str.len() > LETTERS_IN_THE_LIST).any():
@@ -32,14 +31,6 @@ def run_names(runs: pd.DataFrame, keys: list[str]) -> list[str]:
         names = names.where(names != "", runs["optimizer"])
     names = names.map(lambda name: clipped(name, MAX_NAME - len(" ") - ID_DIGITS))
     return list(names.mask(names.duplicated(keep=False), names + " " + runs["run_id"].str[:ID_DIGITS]))
-
-
-def _rounded(values: "pd.Series[Any]") -> "pd.Series[Any]":
-    """The long numbers that a search draws get three digits, where that keeps them apart."""
-    if not any(isinstance(value, float) and float(f"{value:.5g}") != value for value in values.dropna().unique()):
-        return values
-    rounded = values.map(lambda value: float(f"{value:.3g}") if isinstance(value, float) else value)
-    return rounded if rounded.nunique() == values.nunique() else values
 
 
 def _cut(words: Iterable[str], letters: int) -> dict[str, str]:

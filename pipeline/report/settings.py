@@ -59,6 +59,14 @@ def setting_texts(values: "pd.Series[Any]") -> "pd.Series[str]":
     return pd.Series([texts[code] for code in codes], values.index, dtype=str)
 
 
+def rounded(values: "pd.Series[Any]") -> "pd.Series[Any]":
+    """The long numbers that a search draws get three digits, where that keeps them apart."""
+    if not any(isinstance(value, float) and float(f"{value:.5g}") != value for value in values.dropna().unique()):
+        return values
+    rounded = values.map(lambda value: float(f"{value:.3g}") if isinstance(value, float) else value)
+    return rounded if rounded.nunique() == values.nunique() else values
+
+
 def labels(settings: pd.DataFrame, keys: Sequence[str], names: Mapping[str, str] | None = None) -> "pd.Series[str]":
     """Each row's name, such as 'momentum lr=0.1'. `names` gives other words for the keys."""
     names = names or short_names(keys)

@@ -213,3 +213,20 @@ def test_the_curves_cross_the_deciding_line_at_their_cost():
         passes, gaps = line.get_data()
         assert passes[np.flatnonzero(gaps > height)[-1] + 1] == cost
     assert lines_of(figure, marker="*")[0].get_xydata().tolist() == [[ranking["evals"][0], height]]
+
+
+def test_a_small_search_is_mapped_on_true_axes_and_named_in_few_digits():
+    drawn = "optimizer.lr=tag(log,interval(1e-2,1))", "optimizer.momentum=interval(0,0.9)"
+    study = pipeline.run("search=random", "optimizer=momentum", *drawn, "stop.max_iter=100")
+    dots = np.vstack([dots.get_offsets() for dots in study.plot("map").axes[0].collections])
+    assert sorted(dots[:, 0]) == sorted(study.runs["optimizer.lr"])
+    curves = study.plot()
+    assert not re.search(r"[1-9]\d{3}", " ".join(legend_of(curves)))
+    assert_legible(curves)
+
+
+def test_a_second_key_gets_the_lines_patterns():
+    study = pipeline.run("optimizer.lr=0.01,0.1", "optimizer.batch_size=50,null", "stop.max_iter=20")
+    patterns = {name: line.get_linestyle() for name, line in legend_of(study.plot()).items() if "=" in name}
+    assert len(patterns) == 4
+    assert all(pattern == ("--" if name.endswith("all") else "-") for name, pattern in patterns.items())

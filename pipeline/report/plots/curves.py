@@ -13,6 +13,7 @@ from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
 from pipeline.report.style import Entries, log_tick, logarithmic, sampled_steps
+from pipeline.support.words import listed
 
 MAX_SEEDS, MAX_POINTS = 50, 400
 MARGIN, HEADROOM = 0.04, 0.15  # around the curves and above their start, as shares of their fall
@@ -26,6 +27,7 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     # The gaps of different problems have nothing in common, until each is divided by its own scale.
     relative = name == "gap" and ranking.problems > 1 and bool(shown["gap_scale"].notna().all())
     drawn = [_over_seeds(ranking, sources, setting, name, relative) for setting in shown.index]
+    shown = shown.assign(label=marks.legend_names(ranking, shown), pattern=marks.line_patterns(ranking, shown))
     entries: Entries = []
     for (_, row), curve, colour in zip(shown.iterrows(), drawn, setting_colours(shown, ranking.keys), strict=True):
         entries.append((_draw_curve(axes, row, curve, colour, depth=len(entries)), row["label"]))
@@ -34,7 +36,9 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     entries += marks.line_status_entries(shown["status"])
     entries += _mark_the_finish(axes, ranking, shown, relative, (drawn[0].cost[-1], np.median(drawn[0].values[:, -1])))
     title = "Gap to the optimum" if name == "gap" else "Loss"
-    marks.set_title(axes, title, problem, marks.which_settings(ranking, shown))
+    gapless = list(drawable["label"][~drawable["known"]]) if name == "gap" else []
+    left_out = f"no optimum is known for {listed(gapless, 1)}" if gapless else ""
+    marks.set_title(axes, title, problem, marks.which_settings(ranking, shown), left_out)
     quantity = "lowest loss so far" if name == "loss" else "gap, as a share of its scale" if relative else "gap"
     if (seeds := min(shown["runs"].max(), MAX_SEEDS)) > 1:
         quantity += f"\nmedian and range of {seeds} seeds"
@@ -57,7 +61,7 @@ def _over_seeds(ranking: Ranking, sources: Sources, setting: int, name: str, rel
 
 def _draw_curve(axes: Axes, row: "pd.Series[Any]", curve: Curve, colour: str, depth: int) -> Line2D:
     cost, middle, diverged = curve.cost, np.median(curve.values, axis=0), row["status"] == "diverged"
-    style: Any = {"linestyle": ":" if diverged else "-", "marker": "o" if len(cost) == 1 else "", "linewidth": 1.6}
+    style: Any = {"linestyle": row["pattern"], "marker": "o" if len(cost) == 1 else "", "linewidth": 1.6}
     (line,) = axes.plot(
         cost, middle, color=colour, zorder=marks.layer(depth), gid=marks.run_mark(row["run_id"]), **style
     )

@@ -11,7 +11,7 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba
 from matplotlib.patches import Patch
 
 from pipeline.report.ordering import higher_is_better
-from pipeline.report.palette import RED
+from pipeline.report.palette import GREY, RED
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import numbers_of, setting_texts
@@ -32,7 +32,7 @@ def setting_map(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     across, up = sorted(ranking.keys, key=lambda key: (key != "optimizer.lr", -table[key].nunique()))[:2]
     table = table.drop_duplicates([across, up])
     table = table.assign(best=table.index.isin(ranking.winners.index) & (len(ranking.winners) <= MAX_NUMBERED))
-    draw = _draw_dots if max(table[across].nunique(), table[up].nunique()) > MAX_CELLS_A_SIDE else _draw_cells
+    draw = _draw_cells if _is_grid(table[across], table[up]) else _draw_dots
     entries = draw(axes, ranking, table, across, up, _colours(axes, table, ranking.measure))
     if table["broken"].any():
         entries.append((Patch(color=DIVERGED), " or ".join(sorted(set(table["status"][table["broken"]])))))
@@ -42,12 +42,18 @@ def setting_map(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     return entries
 
 
+def _is_grid(across: "pd.Series[Any]", up: "pd.Series[Any]") -> bool:
+    """A search draws each value once, and would leave most cells empty."""
+    longest = max(across.nunique(), up.nunique())
+    return longest <= (marks.MAX_NAMES if longest == len(across) else MAX_CELLS_A_SIDE)
+
+
 def _draw_dots(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, up: str, colours: Array) -> Entries:
     x, y = marks.along(axes, "x", table[across]), marks.along(axes, "y", table[up])
     markers = table["status"].map(marks.MARKERS).mask(table["status"].isin(BROKEN)).fillna("o").to_numpy()
     for marker in sorted(set(markers)):
         chosen, size = markers == marker, 36 if len(table) < MANY_DOTS else 12
-        axes.scatter(x[chosen], y[chosen], size, colours[chosen], marker=marker, linewidths=0)
+        axes.scatter(x[chosen], y[chosen], size, colours[chosen], marker=marker, edgecolors=GREY, linewidths=0.4)
     marks.fit_scale(axes, "x", table[across])
     marks.fit_scale(axes, "y", table[up])
     entries = marks.status_entries(table["status"][~table["status"].isin(BROKEN)])
@@ -55,7 +61,8 @@ def _draw_dots(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, u
         entries.append(marks.mark_best(axes, x[table["best"]], y[table["best"]]))
     if len(ranking.keys) == 2 and x.equals(table["rate"]):
         limits = _limits(ranking, up, y)
-        entries += _draw_boundary(axes, limits.to_numpy(), limits.index.to_numpy())
+        boundary = limits.to_numpy(), limits.index.to_numpy()
+        entries += _draw_boundary(axes, *(boundary if marks.is_continuous(table[up]) else _row_by_row(*boundary)))
     return entries
 
 
@@ -103,7 +110,9 @@ def _colours(axes: Axes, table: pd.DataFrame, measure: str) -> Array:
         height = 1 if len(scales) == 1 else 0.46
         bar = axes.inset_axes((1.03, (1 - height) * (1 - place), 0.04, height))
         axes.figure.colorbar(painter, bar, label="passes" if name == "evals" else marks.measure_name(name))
-        if isinstance(painter.norm, LogNorm):
+        if values.nunique() == 1:
+            bar.set_yticks([values.min()], [short(values.min())])
+        elif isinstance(painter.norm, LogNorm):
             log_ticks(bar.yaxis, most=4 if len(scales) > 1 else 8)
     return colours
 
@@ -138,9 +147,11 @@ def _limits(ranking: Ranking, up: str, heights: "pd.Series[Any]") -> "pd.Series[
 def _among_cells(limits: "pd.Series[float]", rates: "pd.Series[float]", along_edges: bool) -> tuple[Array, Array]:
     """Each limit lies between the columns as it does between their rates, or else on the edge that parts them."""
     x, y = np.interp(np.log(limits), np.log(rates), rates.index, np.nan, np.nan), limits.index.to_numpy(float)
-    if along_edges:
-        return np.repeat(np.floor(x) + 0.5, 2), np.column_stack([y - 0.5, y + 0.5]).ravel()
-    return x, y
+    return _row_by_row(np.floor(x) + 0.5, y) if along_edges else (x, y)
+
+
+def _row_by_row(x: Array, y: Array) -> tuple[Array, Array]:
+    return np.repeat(x, 2), np.column_stack([y - 0.5, y + 0.5]).ravel()
 
 
 def _draw_boundary(axes: Axes, x: Array, y: Array) -> Entries:

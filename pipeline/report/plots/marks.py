@@ -14,10 +14,11 @@ from matplotlib.ticker import MaxNLocator
 from pipeline.report.contests import HELD_OUT
 from pipeline.report.palette import GREY
 from pipeline.report.ranking import Ranking
-from pipeline.report.settings import in_order, numbers_of, setting_texts
+from pipeline.report.settings import differing, in_order, labels, numbers_of, rounded, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain
 
 MARKERS = {"max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
+PATTERNS = ("-", "--", "-.")  # dots are for what diverged
 MAX_LINES = 8  # that can be told apart where they cross
 MAX_SETTINGS, MAX_SHADES = 14, 8  # in one legend, and of one colour
 TITLE_CHARACTERS, AXIS_CHARACTERS, MAX_NAMES = 48, 40, 14  # what fits above a panel, beneath it, and beside it
@@ -83,6 +84,22 @@ def some_settings(table: pd.DataFrame) -> pd.DataFrame:
     return table.iloc[[*range(best), *np.linspace(best, len(table) - 1, most - best).round().astype(int)]]
 
 
+def legend_names(ranking: Ranking, shown: pd.DataFrame) -> "pd.Series[str]":
+    names = labels(shown[ranking.keys].apply(rounded), ranking.keys)
+    return names.where(names != "", shown["label"])
+
+
+def line_patterns(ranking: Ranking, shown: pd.DataFrame) -> "pd.Series[str]":
+    """Shades follow the rate, and cannot show a second key too. A few values of one get a pattern each."""
+    others = [key for key in differing(shown, ranking.keys) if key != "optimizer.lr"]
+    patterns = pd.Series("-", shown.index)
+    if len(others) == 1 and others[0].startswith("optimizer.") and shown["rate"].nunique() > 1:
+        places, names = levels(shown[others[0]])
+        if len(names) <= len(PATTERNS):
+            patterns = places.map(dict(enumerate(PATTERNS)))
+    return patterns.mask(shown["status"] == "diverged", ":")
+
+
 def which_settings(ranking: Ranking, shown: pd.DataFrame) -> str:
     """A remark for the title, where not all are drawn."""
     some = f"{len(shown)} of {len(ranking.leaders):,} settings" if len(shown) < len(ranking.leaders) else ""
@@ -91,7 +108,7 @@ def which_settings(ranking: Ranking, shown: pd.DataFrame) -> str:
 
 def levels(values: "pd.Series[Any]") -> tuple["pd.Series[int]", list[str]]:
     """Each value's place among the distinct ones, numbers first and in order, and their names."""
-    texts = setting_texts(values)
+    texts = setting_texts(rounded(values))
     names = list(texts[in_order(values.to_frame(), [str(values.name)]).index].unique())
     return texts.map({name: place for place, name in enumerate(names)}), [name or "none" for name in names]
 
@@ -108,7 +125,7 @@ def name_ticks(axes: Axes, which: str, names: list[str]) -> None:
 
 def along(axes: Axes, which: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
     """Where a key's values lie on an axis. Call `fit_scale` once they are drawn."""
-    if _is_continuous(values):
+    if is_continuous(values):
         return numbers_of(values)
     places, names = levels(values)
     name_ticks(axes, which, names)
@@ -116,7 +133,8 @@ def along(axes: Axes, which: str, values: "pd.Series[Any]") -> "pd.Series[Any]":
 
 
 def fit_scale(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
-    if not _is_continuous(values):
+    if not is_continuous(values):
+        axes.set(**{f"{which}lim": (-0.5, levels(values)[0].max() + 0.5)})
         return
     numbers = numbers_of(values)
     if 0 < numbers.min() <= numbers.median() < numbers.max() / 5:
@@ -126,7 +144,7 @@ def fit_scale(axes: Axes, which: str, values: "pd.Series[Any]") -> None:
         (axes.xaxis if which == "x" else axes.yaxis).set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
 
 
-def _is_continuous(values: "pd.Series[Any]") -> bool:
+def is_continuous(values: "pd.Series[Any]") -> bool:
     """A few values stand evenly apart: those of l2 start at 0, which no log axis has, and pile up on a linear one."""
     return bool(numbers_of(values).notna().all() and values.nunique() > MAX_NAMES)
 

@@ -47,7 +47,7 @@ def paths(ranking: Ranking, sources: Sources, surface: Surface, problem: str, ax
             marks.mark_unconverged(axes, theta[-1:, 0], theta[-1:, 1], [run["status"]], colour)
         in_sight.append(theta[: DIVERGED_STEPS if shown["broken"].all() else 1] if diverged else theta)
     draw_contours(axes, surface, np.vstack(in_sight))
-    entries: Entries = [(lines[setting], name) for setting, name in shown["label"].items()]
+    entries: Entries = [(lines[setting], name) for setting, name in marks.legend_names(ranking, shown).items()]
     entries += marks.line_status_entries(runs["status"])
     starts = np.array([theta[0] for theta in thetas])
     entries.append((axes.plot(*starts.T, "o", color="black", markersize=4, zorder=5)[0], "start"))

@@ -37,7 +37,7 @@ def scores(ranking: Ranking, problem: str, axes: Axes) -> Entries:
         if name:
             entries.append((line, name))
     entries += marks.status_entries(rows["status"])
-    if rows["optimum_score"][rows["status"] != "converged"].notna().any():
+    if (rows["optimum_score"] - rows["score"])[rows["status"] != "converged"].abs().sum():
         entries.append((Line2D([], [], color=GREY, **_OPTIMUM), "its optimum"))
     best = rows[rows.index.isin(ranking.winners.index)]
     entries.append(marks.mark_best(axes, best["x"], best["score"].clip(lower=floor)))
