@@ -15,7 +15,7 @@ from pipeline.support.parts import AUTO, key
 
 HUBERS_CONSTANT = 1.345  # deviations; it keeps 95% of least squares' efficiency on normal noise
 DEVIATIONS_A_MEDIAN = 1.4826  # a normal's standard deviation over its median size
-SMALLEST_DELTA = 1e-3  # for delta=auto, as a share of the target's size
+SMALLEST_DELTA = 1e-3  # for delta=auto, as a share of the target's spread
 FAR = 1e3  # how many typical deviations from the middle a target must be for its loss to drown the others'
 SAMPLED_ROWS, MAX_REWEIGHTINGS = 5000, 50
 
@@ -46,7 +46,7 @@ class Adaline(LeastSquares):
 
 def _with_robust_delta(loss: "Huber", design: Design) -> "Huber":
     # Steps are at most delta long, so an exact fit must not shrink it to nothing.
-    least = SMALLEST_DELTA * _typical_size(design.y)
+    least = SMALLEST_DELTA * (_typical_size(design.y - _middle(design)) or _typical_size(design.y))
     return replace(loss, delta=max(HUBERS_CONSTANT * _robust_deviation(design, least), least) or 1.0)
 
 
@@ -92,8 +92,12 @@ def _typical_size(values: Array) -> float:
     )
 
 
+def _middle(design: Design) -> float:
+    return float(np.median(design.y)) if design.intercept else 0.0
+
+
 def _near_range(design: Design, delta: float) -> tuple[float, float]:
-    middle = float(np.median(design.y)) if design.intercept else 0.0
+    middle = _middle(design)
     reach = FAR * max(_typical_size(design.y - middle), delta)
     return middle - reach, middle + reach
 

@@ -39,14 +39,12 @@ def description_of(record: Record, commands: Commands) -> Callable[[str], str]:
     made_by = f"{commands.rerun(record.parent) if record.parent else commands.run} {commands.arguments}"
     in_python = commands.stood_in and not record.parent
     parts.append("Made in Python, on data in memory, as if by:" if in_python else "Made by:")
-    parts.append(markdown.preformatted(clipped(made_by.strip(), MAX_COMMAND)))
+    parts.append(markdown.command(clipped(made_by.strip(), MAX_COMMAND)))
     text = clipped("\n\n".join(parts))  # escapes could take it past what a tag holds
     if result.status == "failed":
         return lambda run_id: f"{text}\n\nThe same command tries it again."
 
-    return lambda run_id: (
-        f"{text}\n\nTo compute it again and check it:\n\n{markdown.preformatted(commands.rerun(run_id))}"
-    )
+    return lambda run_id: f"{text}\n\nTo compute it again and check it:\n\n{markdown.command(commands.rerun(run_id))}"
 
 
 def _shape(data: DataFacts) -> str:

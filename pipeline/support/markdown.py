@@ -5,6 +5,8 @@ from collections.abc import Sequence
 
 # Besides the marks themselves: what would begin a link, an emoji or an ellipsis. An underscore within a word is none.
 _MARKS = re.compile(r"[\\`*\[\]<>&|~@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|\.(?=\.)", re.IGNORECASE)
+_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+COMMAND_WIDTH = 76
 _MARKS_IN_HTML = re.compile(r"[`~<>&]")
 
 
@@ -15,6 +17,18 @@ def prose(text: str) -> str:
 
 def preformatted(*lines: str) -> str:
     return "<pre>" + _MARKS_IN_HTML.sub(_entity, "\n".join(map(_printable, lines))) + "</pre>"
+
+
+def command(line: str) -> str:
+    """Continued on several lines as a shell allows, since one long line would push MLflow's page off the screen."""
+    first, *words = _SHELL_WORD.findall(line)
+    lines = [first]
+    for word in words:
+        if len(lines[-1]) + len(word) < COMMAND_WIDTH:
+            lines[-1] += f" {word}"
+        else:
+            lines[-1:] = f"{lines[-1]} \\", f"  {word}"
+    return preformatted(*lines)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

@@ -326,3 +326,12 @@ def test_the_search_for_an_optimum_that_is_not_there_is_short(seed, monkeypatch)
     negative_counts = "data=curve", f"data.seed={seed}", "model=poisson", "stop.max_iter=200"
     outcome = result(*negative_counts, config_dir=ROOT / "docs" / "plugins")
     assert outcome.status in ("diverged", "stalled") and len(calls) < 3000, (len(calls), outcome.reason)
+
+
+def test_an_offset_in_y_leaves_hubers_automatic_delta_robust():
+    x, y = line(np.random.default_rng(8))
+    y[0] += 500
+    words = "model=huber", "optimizer=barzilai_borwein"
+    plain, shifted = (result(*write_table("t.csv", x, y + shift), *words) for shift in (0, 1e6))
+    assert shifted.status == "converged" and shifted.metrics["delta"] == pytest.approx(plain.metrics["delta"])
+    np.testing.assert_allclose(theta(shifted)[1:], [2.96, -1], atol=0.15)

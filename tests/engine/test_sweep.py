@@ -144,5 +144,5 @@ def test_a_read_only_store_can_be_read_but_not_written(cli, store):
         return subprocess.run([*prefix, *GDSWEEP, *arguments], capture_output=True, text=True)
 
     refused = run("run", "optimizer.lr=0.3")
-    assert refused.returncode == 2 and "Cannot write to the store" in refused.stderr
+    assert refused.returncode == 2 and "Cannot write the files of the store" in refused.stderr
     assert run("compare").returncode == run("rerun", "--experiment", "regression").returncode == 0

@@ -50,7 +50,8 @@ def description(client):
 
 
 def commands(run):
-    return [shlex.split(html.unescape(line))[1:] for line in re.findall("<pre>(gdsweep .*)</pre>", run.data.tags[NOTE])]
+    shown = re.findall("<pre>(gdsweep .*?)</pre>", run.data.tags[NOTE], re.S)
+    return [shlex.split(html.unescape(lines).replace("\\\n", ""))[1:] for lines in shown]
 
 
 @pytest.mark.parametrize("sweep", [*PRESETS, PENALTIES])
