@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -16,6 +17,10 @@ os.environ["COLUMNS"] = "80"
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each collection of garbage would go through all the libraries that the tests have imported
 
 
 class Printed(NamedTuple):

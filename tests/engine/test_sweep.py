@@ -81,7 +81,7 @@ def test_a_deleted_experiment_is_refused(cli, client):
 
 
 def test_tpe_finds_a_good_rate_and_resumes(store):
-    search = "search=tpe", "optimizer.lr=tag(log,interval(1e-4,100))", "stop.max_iter=500"
+    search = "search=tpe", "optimizer.lr=tag(log,interval(1e-4,100))", "stop.max_iter=500", "stop.tol=9e-13"
     first = pipeline.run(*search, "search.trials=16").runs
     longer = pipeline.run(*search, "search.trials=40").runs
     assert list(longer["run_id"][: len(first)]) == list(first["run_id"]) and len(active()) == len(longer)
