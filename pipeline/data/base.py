@@ -32,6 +32,11 @@ class Source(Part):
     is_random = False  # its numbers depend on the seed
     follows_from_keys = False  # its keys say all, so a job's id and record need nothing of its numbers
 
+    @property
+    def users_file(self) -> str | None:
+        """The file of a user's that it reads, whose numbers a record must then keep."""
+        return None
+
     def load(self, files: Files) -> Dataset:
         raise NotImplementedError
 

@@ -42,6 +42,10 @@ class Table(Source):
     skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below it")
 
     @property
+    def users_file(self) -> str:
+        return self.path
+
+    @property
     def title(self) -> str:
         return Path(self.path).name.lstrip(".").partition(".")[0]
 

@@ -21,6 +21,11 @@ class Start(Part):
     def check(self, parameters: int, intercept: bool) -> None:
         """Refuses a model that it does not suit."""
 
+    @property
+    def in_users_units(self) -> tuple[float, ...] | None:
+        """Its theta, where that is stated in the data's units."""
+        return None
+
 
 class Zeros(Start):
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
@@ -58,6 +63,10 @@ class Given(Start):
 
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return problem.from_user(np.array(self.theta))
+
+    @property
+    def in_users_units(self) -> tuple[float, ...]:
+        return self.theta
 
     def check(self, parameters: int, intercept: bool) -> None:
         if len(self.theta) != parameters:

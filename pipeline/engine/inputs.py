@@ -46,8 +46,7 @@ class Inputs:
         return self.preflight(record)
 
     def table(self, record: Record) -> Table | None:
-        source = self.part(record, "data") if record.file else None
-        return source if isinstance(source, Table) else None
+        return self.part(record, "data") if record.file and record.settings.get("data.path") else None
 
     def dataset(self, record: Record) -> Dataset:
         dataset = self.preflight(record).data(self.part(record, "data"))

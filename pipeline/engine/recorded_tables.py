@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -35,12 +36,12 @@ class RecordedTables:
         return bool(held.data and record.data and held.data.digest == record.data.digest)
 
     def load(self, source: Source, files: Files) -> Dataset:
-        if isinstance(source, Table):
-            if source in self._records:
-                return self._as_recorded(source, self._records[source])
-            for table, record in self._records.items():
-                if table.path == source.path:
-                    return self._varied(source, table, record)
+        same_file = [(table, record) for table, record in self._records.items() if table.path == source.users_file]
+        for table, record in same_file:
+            if table == source:
+                return self._as_recorded(table, record)
+        if same_file:
+            return self._varied(cast(Table, source), *same_file[0])
         return source.load(files)
 
     def _as_recorded(self, table: Table, record: Record) -> Dataset:

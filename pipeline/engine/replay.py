@@ -105,10 +105,10 @@ def _twins_of(job: Job, problem: Problem) -> list[Job]:
     rounding = np.finfo(float).eps * np.nan_to_num(np.abs(problem.origin.gradient * weights), posinf=0).max() / weights
     kind: Any = type(job.optimizer)
     optimizer = _nudging(kind, tuple(rounding))(**{one.name: getattr(job.optimizer, one.name) for one in fields(kind)})
-    if not isinstance(job.init, Given):
+    if (given := job.init.in_users_units) is None:
         return [replace(job, optimizer=optimizer)] * TWINS
     # A start in the data's units is rounded on its way to those of the descent.
-    starts = [Given(theta=tuple(theta)) for theta in _nudged_copies(np.array(job.init.theta))]
+    starts = [Given(theta=tuple(theta)) for theta in _nudged_copies(np.array(given))]
     return [replace(job, optimizer=optimizer, init=start) for start in starts]
 
 

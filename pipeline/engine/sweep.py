@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.library import Library
-from pipeline.data.sources import Table
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
@@ -163,13 +162,13 @@ class _Launch:
             if plugin.digest not in self._kept:
                 self._kept.add(plugin.digest)
                 kept.keep_source(self._store, self._experiment, plugin)
-        for table in {job.data.unprepared: None for job in jobs if isinstance(job.data, Table)}:
+        for table in {job.data.unprepared: None for job in jobs if job.data.users_file}:
             if (dataset := self._preflight.library.load(table)).digest not in self._kept:
                 self._kept.add(dataset.digest)
                 if not kept.keep_dataset(self._store, self._experiment, dataset):
                     size = f"over {kept.MAX_BYTES // 10**6} MB"
                     self._observer.note(
-                        f"The numbers of {table.path} take {size} and are not copied: keep it for reruns."
+                        f"The numbers of {table.users_file} take {size} and are not copied: keep it for reruns."
                     )
 
     def _plots(self, job: Job, record: Record) -> dict[str, bytes]:
