@@ -59,6 +59,16 @@ def logbook_bytes(max_iter: int, parameters: int, whole_path: bool) -> int:
     return 8 * (len(Curves._fields) * (max_iter + 1) + 2 * parameters * kept)
 
 
+class Page(NamedTuple):
+    """A stretch of one run's logbook. Theta and the gradient are those at `steps`."""
+
+    first: int
+    curves: Curves
+    steps: Array
+    theta: Array
+    gradient: Array
+
+
 class Logbook:
     """Room for a batch's longest run is reserved at once. The system only provides the pages that get written."""
 
@@ -87,8 +97,22 @@ class Logbook:
             np.concatenate([self.gradient[:count, run], gradient[None]]),
         )
 
-    def written(self, last: int) -> dict[str, Array]:
-        """Views of all that is written up to this step."""
-        count = int(np.searchsorted(self.steps, last, side="right"))
-        curves = {name: curve[: last + 1] for name, curve in self.curves._asdict().items()}
-        return curves | {"theta": self.theta[:count], "gradient": self.gradient[:count]}
+    def page(self, run: int, first: int, last: int) -> Page:
+        places = slice(*np.searchsorted(self.steps, [first, last + 1]))
+        curves = Curves(*(curve[first : last + 1, run] for curve in self.curves))
+        return Page(first, curves, self.steps[places], self.theta[places, run], self.gradient[places, run])
+
+    def restore(self, run: int, pages: Sequence[Page], last: int) -> None:
+        """From pages of any logbooks of that run, which may overlap. Raises ValueError if they leave a step out."""
+        has_curves, has_theta = np.zeros(last + 1, bool), self.steps > last
+        for page in pages:
+            stretch = slice(page.first, page.first + len(page.curves.loss))
+            for kept, saved in zip(self.curves, page.curves, strict=True):
+                kept[stretch, run] = saved
+            places = np.searchsorted(self.steps, page.steps)
+            wanted = self.steps[places] == page.steps
+            self.theta[places[wanted], run] = page.theta[wanted]
+            self.gradient[places[wanted], run] = page.gradient[wanted]
+            has_curves[stretch] = has_theta[places[wanted]] = True
+        if not (has_curves.all() and has_theta.all()):
+            raise ValueError("some of its steps are missing")

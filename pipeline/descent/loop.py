@@ -1,6 +1,6 @@
 """The one loop: all runs of a kind advance together, and each leaves when it stops."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,15 @@ class State(NamedTuple):
     optimizer: Any
 
 
+class Snapshot(NamedTuple):
+    """Besides its logbook, all that one run needs to go on from between two windows."""
+
+    step: int
+    state: list[dict[str, Array]]  # its row of each array of each member of the State
+    shuffler: "np.random.Generator | None"
+    early_loss: float
+
+
 class Descent:
     """Iterating over it gives, after each window, the traces of the runs that ended, by their positions."""
 
@@ -39,41 +48,42 @@ class Descent:
         if not np.isfinite(point.loss + norms(point.gradient) + norms(point.theta)).all():
             raise FloatingPointError("the loss or its gradient is not finite at the start")
         self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point))
-        self._watch, self._logbook = Watch(runs, point), Logbook(runs)
+        self._watch, self.logbook = Watch(runs, point), Logbook(runs)
 
     def __iter__(self) -> Iterator[dict[int, Trace]]:
-        if self._step < 0:
-            yield self._examine([self._state.point] * 2, [self._state.cost])
         while len(self._active):
-            yield self._examine(*self._advance())
+            window = self._advance() if self._step >= 0 else ([self._state.point] * 2, [self._state.cost])
+            traces = self._examine(*window)
+            yield traces
+            if traces:  # only now, so that a snapshot can be taken of a run that has just ended
+                self._keep(np.flatnonzero(~np.isin(self._active, list(traces))))
 
     @property
-    def share_done(self) -> float:
-        return 1 - float(np.sum(1 - self._step / self._watch.max_iter[self._active])) / len(self._runs)
+    def step(self) -> int:
+        return self._step
 
-    def saved(self) -> dict[str, Array]:
-        """All that it needs to go on from between two windows. They are plain numbers, but for a plug-in's state."""
-        return {"step": np.array(self._step), "active": self._active, **self._arrays()}
+    def snapshot(self, run: int) -> Snapshot:
+        """Of a run that goes on, or has just used up its steps. It changes as the descent goes on."""
+        row = int(np.searchsorted(self._active, run))
+        state = [rows_of(part, np.array([row]))._asdict() for part in self._state]
+        shuffler = self._shufflers[row] if self._shufflers else None
+        return Snapshot(self._step, state, shuffler, float(self._watch.early_loss[run]))
 
-    def resume(self, saved: Mapping[str, Array]) -> None:
-        """On a new descent of the same runs."""
-        self._step = int(saved["step"])
-        self._keep(saved["active"])
-        for name, array in self._arrays().items():
-            array[...] = saved[name]
-        for shuffler in self._shufflers:
-            for _ in range(self._step):
-                shuffler.permutation(self._runs[0].problem.rows)
-
-    def _arrays(self) -> dict[str, Array]:
-        parts = {name: part._asdict() for name, part in self._state._asdict().items()}
-        parts |= {"logbook": self._logbook.written(self._step), "watch": {"early_loss": self._watch.early_loss}}
-        return {f"{owner}.{name}": array for owner, arrays in parts.items() for name, array in arrays.items()}
+    def resume(self, snapshots: Sequence[Snapshot]) -> None:
+        """Before the first window, with one for each run. They were taken of one descent, at one step."""
+        self._step = snapshots[0].step
+        self._state = State._make(
+            type(part)(*(np.concatenate([one.state[at][name] for one in snapshots]) for name in part._fields))
+            for at, part in enumerate(self._state)
+        )
+        self._shufflers = [one.shuffler for one in snapshots if one.shuffler]
+        self._watch.early_loss[:] = [one.early_loss for one in snapshots]
 
     def _advance(self) -> tuple[list[Point], list[Cost]]:
         point, cost, state = self._state
         oracle, max_iter = Oracle(self._objective, self._shufflers, cost), self._watch.max_iter[self._active, None]
-        steps = self._step + np.arange(min(self._window_length(), max_iter.max() - self._step), dtype=float)
+        # No window passes a run's last step, so that more steps can go on from its state there.
+        steps = self._step + np.arange(min(self._window_length(), max_iter.min() - self._step), dtype=float)
         points, costs = [point], []
         for lr in self._optimizer.rates(steps[:, None, None], max_iter):
             point, state = self._optimizer.step(oracle, point, state, lr)
@@ -92,7 +102,7 @@ class Descent:
         """The first point is that of the step before the window."""
         window, steps = Point(*_by_run(points)), self._step + 1 + np.arange(len(costs))
         curves = Curves(window.loss[:, 1:], self._gaps(window), norms(window.gradient[:, 1:]), *_by_run(costs))
-        self._logbook.add(self._active, steps[0], curves, window)
+        self.logbook.add(self._active, steps[0], curves, window)
         endings = self._watch.endings(self._active, steps, window, curves.grad_norm)
         ended, traces = endings.any(axis=1), {}
         for row in np.flatnonzero(ended):
@@ -101,10 +111,8 @@ class Descent:
             if ending == Ending.OVERFLOW:  # the run ends at its last finite step
                 column -= 1
             theta, gradient = window.theta[row, column + 1], window.gradient[row, column + 1]
-            traces[run] = self._logbook.trace(run, ending, steps[0] + column, theta, gradient)
+            traces[run] = self.logbook.trace(run, ending, steps[0] + column, theta, gradient)
         self._step = int(steps[-1])
-        if traces:
-            self._keep(np.flatnonzero(~ended))
         return traces
 
     def _keep(self, rows: Array) -> None:

@@ -109,7 +109,7 @@ def _together(started: Sequence[_Started]) -> Iterator[Progress]:
             records = _concluded([(started[at], trace) for at, trace in traces.items()])
             for at in traces:
                 del left[at]
-            yield Progress(records, descent.share_done * len(started) - (len(started) - len(left)))
+            yield Progress(records, sum(descent.step / one.run.rule.max_iter for one in left.values()))
     except FAULTS as error:
         if len(started) == 1:
             job, data, _ = started[0]

@@ -1,6 +1,6 @@
 """The loop's state, and problems with no data."""
 
-import io
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -54,13 +54,15 @@ def test_a_saved_state_goes_on_with_the_same_bits(optimizer):
     sweep = "data=conditioned", *f"optimizer={optimizer}".split(), "init=normal", "init.seed=1,2", "stop.max_iter=9,70"
     problem = problem_of(*sweep)
     runs = [run_for(job, problem) for job in jobs(*sweep)]
-    first, ended = Descent(runs), {}
-    for traces in first:
-        if ended := traces:
-            break
-    np.savez(file := io.BytesIO(), allow_pickle=False, **first.saved())
-    second = Descent(runs)
-    second.resume(np.load(io.BytesIO(file.getvalue())))
-    rest = to_the_end(second)
-    assert len(ended) == len(rest) == 2
-    assert list(map(bits, concluded(runs, ended | rest))) == list(map(bits, concluded(runs, to_the_end(Descent(runs)))))
+    first = Descent(runs)
+    ended = next(filter(None, first))
+    assert set(ended) == {0, 2}
+    # A run that has used up its steps goes on as its longer twin, and in other company.
+    second = Descent([runs[3], runs[1]])
+    second.resume([copy.deepcopy(first.snapshot(at)) for at in (3, 0)])
+    for place, at in enumerate((3, 0)):
+        second.logbook.restore(place, [first.logbook.page(at, 4, 9), first.logbook.page(at, 0, 5)], 9)
+    resumed, unbroken = concluded([runs[3], runs[1]], to_the_end(second)), concluded(runs, to_the_end(Descent(runs)))
+    assert list(map(bits, resumed)) == [bits(unbroken[3]), bits(unbroken[1])]
+    with pytest.raises(ValueError, match="missing"):
+        Descent(runs).logbook.restore(1, [first.logbook.page(1, 0, 3), first.logbook.page(1, 5, 9)], 9)
