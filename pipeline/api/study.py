@@ -47,7 +47,8 @@ class Study:
     name: str
     address: Address
     stored: Sequence[StoredRun]
-    earlier: Sequence[StoredRun] = ()  # where these runs are one launch: the experiment's other runs
+    # Where these runs are one launch: the experiment's other runs, or none where they were too many to read.
+    earlier: Sequence[StoredRun] | None = ()
     condition: str = ""
     metric: str | None = None
     key: str | None = None
@@ -145,11 +146,16 @@ class Study:
     @property
     def winner(self) -> str:
         """Which setting is best."""
+        if self.earlier is None:
+            command = f"gdsweep compare {shlex.quote(self.name)}{self.address.as_option()}"
+            return f"Within this launch: {winner(self.ranked)} `{command}` ranks the experiment's many other runs too."
         return winner_within(self.ranked, self._whole) if self.earlier else winner(self.ranked)
 
     @property
     def edges(self) -> list[str]:
         """A sentence for each best value that is the smallest or largest tried."""
+        if self.earlier is None:
+            return [f"Within this launch: {edge}" for edge in edges(self.ranked)]
         return edges(self._whole if self.earlier else self.ranked)
 
     def sheets(self, most: int, brief: bool = False) -> list[Sheet]:
@@ -169,7 +175,7 @@ class Study:
 
     @cached_property
     def _whole(self) -> Ranking:
-        return rank(with_rivals(runs_frame([*self.stored, *self.earlier]), len(self.stored)))
+        return rank(with_rivals(runs_frame([*self.stored, *(self.earlier or ())]), len(self.stored)))
 
     @property
     def _lists_every_setting(self) -> bool:

@@ -2,16 +2,18 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
+from pipeline.jobs.job import Job
+from pipeline.record.display import params_of
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
 from pipeline.support.errors import GdsweepError, nearest
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.opening import open_store
-from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
+from pipeline.tracking.store import WRITTEN_TAG, Experiment, Params, Store, StoredRun
 
 
 def experiment_in_environment(address: Address) -> str | None:
@@ -63,6 +65,27 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
 def counted_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
     """One for each job, as it was recorded, and ready to be ranked."""
     return with_todays_costs(store, one_a_job(checked(store, store.runs(experiment), observer)), observer)
+
+
+def shared_params(jobs: Iterable[Job]) -> Params:
+    """What each run of these jobs has, whatever was done to its tags. A plug-in's name is no part of a job."""
+    shared: dict[str, set[str]] | None = None
+    for job in jobs:
+        renamable = {key for plugin in job.plugins for key in (plugin.group, f"{plugin.group}._target_")}
+        params = params_of({key: value for key, value in job.deciding_settings.items() if key not in renamable})
+        if shared is None:
+            shared = {key: set() for key in params}
+        shared = {key: values for key, values in shared.items() if key in params}
+        for key, values in shared.items():
+            values.add(params[key])
+    return shared or {}
+
+
+def runs_of(store: Store, experiment: Experiment, jobs: Sequence[Job]) -> list[StoredRun]:
+    """All that these jobs have, oldest first, at a cost that hardly grows with the experiment."""
+    ids = {job.id for job in jobs}
+    candidates = store.runs_with(experiment, shared_params(jobs)) if jobs else []
+    return [run for run in checked(store, candidates, Observer()) if run.job_id in ids]
 
 
 def experiment_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:

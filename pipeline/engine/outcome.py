@@ -26,7 +26,7 @@ class Outcome:
     sizes: Mapping[str, Size]  # by job id
     series: Sequence[str]
     dry_run: bool = False
-    earlier: Sequence[StoredRun] = ()  # the experiment's runs of other jobs
+    earlier: Sequence[StoredRun] | None = ()  # the experiment's runs of other jobs; none where too many to read
 
     def only_record(self) -> Record:
         with open_store(self.address) as store:

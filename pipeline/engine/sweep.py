@@ -11,11 +11,11 @@ from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
 from pipeline.engine.executors import executor_for
-from pipeline.engine.lookup import experiment_in_environment, writable_experiment
+from pipeline.engine.lookup import experiment_in_environment, runs_of, shared_params, writable_experiment
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.solve import Executor
-from pipeline.engine.view import renew_after_launch
+from pipeline.engine.view import mark_outdated, most_ranked_by_launch, renew_after_launch
 from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
 from pipeline.jobs.plan import Plan, Rounds
@@ -32,6 +32,8 @@ from pipeline.tracking.keys import MAX_NAME, clipped
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
+MOST_RIVALS = 1000  # earlier runs that a sweep's winner is held against, besides those that the launch would rank
+
 
 def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> Outcome:
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)
@@ -44,7 +46,7 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
         for summary in preflight.summaries:
             observer.note(summary)
         if plan.switches.dry_run:
-            runs, todo = _resumed(jobs, _runs_if_any(address, name, observer), plan.switches.force)
+            runs, todo = _resumed(jobs, _runs_if_any(address, name, jobs, observer), plan.switches.force)
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
@@ -56,8 +58,8 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
                     jobs = preflight.admit(rounds.send(launch.badness(jobs)))
                 except StopIteration:
                     break
-            launch.finish()
-    finished, earlier = list(launch.runs.values()), launch.other_runs()
+            earlier = launch.finish()
+    finished = list(launch.runs.values())
     return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier)
 
 
@@ -87,18 +89,19 @@ class _Launch:
         self.computed: list[Job] = []
         self._plan, self._observer, self._preflight, self._executor = plan, observer, preflight, executor
         self._store, self._experiment, self._series = store, experiment, plan.tracking.series
-        earlier = checked(store, store.runs(experiment), observer)
-        self._earlier = one_a_job(earlier)
+        self._jobs: list[Job] = []
         self._run_ids: dict[str, list[str]] = {}  # of the earlier runs, by job id
-        for run in earlier:
-            self._run_ids.setdefault(run.job_id, []).append(run.id)
         self._display, self._writer = display, Writer(store, experiment)
         self._kept: set[str] = set()  # by digest
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
 
     def complete(self, jobs: Sequence[Job]) -> None:
         new = {job.id: job for job in jobs if job.id not in self.runs}
-        stored, todo = _resumed([job for job in jobs if job.id in new], self._earlier, self._plan.switches.force)
+        self._jobs += new.values()
+        earlier = runs_of(self._store, self._experiment, list(new.values()))
+        for run in earlier:
+            self._run_ids.setdefault(run.job_id, []).append(run.id)
+        stored, todo = _resumed([job for job in jobs if job.id in new], earlier, self._plan.switches.force)
         todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series, self._observer)]
         if self._plan.tracking.keep_data:
             self._keep_inputs([job for job in todo if job.id not in stored])
@@ -113,22 +116,28 @@ class _Launch:
         self.runs |= {id: stored.get(id) or self._writer.stored[id] for id in new}
         self.computed += todo
 
-    def other_runs(self) -> list[StoredRun]:
-        return [run for run in self._earlier if run.job_id not in self.runs]
-
     def badness(self, jobs: Sequence[Job]) -> list[float]:
         return [self._plan.search.badness(self.runs[job.id].status, self.runs[job.id].metrics) for job in jobs]
 
-    def finish(self) -> None:
-        self.runs |= {run.job_id: run for run in self._store.tidy(self._experiment) if run.job_id in self.runs}
-        runs = {run.job_id: run for run in self._earlier} | self.runs
-        runs = {run.job_id: run for run in with_todays_costs(self._store, list(runs.values()), self._observer)}
-        self.runs, self._earlier = {id: runs[id] for id in self.runs}, list(runs.values())
+    def finish(self) -> list[StoredRun] | None:
+        """Gives the experiment's runs of other jobs, or none where they are too many for this launch to read."""
+        store, experiment, count = self._store, self._experiment, len(self.runs)
+        self._adopt(store.tidy(experiment, shared_params(self._jobs)))
+        whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
+        runs = one_a_job(checked(store, whole or list(self.runs.values()), self._observer))
+        runs = with_todays_costs(store, runs, self._observer)
         try:
-            renewed = renew_after_launch(self._store, self._experiment, self._earlier, len(self.runs))
-            self.runs |= {run.job_id: run for run in renewed if run.job_id in self.runs}
+            if whole is not None:
+                runs = renew_after_launch(store, experiment, runs, count)
+            elif self.computed:
+                mark_outdated(store, experiment)
         except GdsweepError as error:
             self._observer.note(f"The runs are stored, but MLflow's view of them is not renewed. {error}")
+        self._adopt(runs)
+        return None if whole is None else [run for run in runs if run.job_id not in self.runs]
+
+    def _adopt(self, runs: Sequence[StoredRun]) -> None:
+        self.runs |= {run.job_id: run for run in runs if run.job_id in self.runs}
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
         done, by_id = 0, {job.id: job for job in jobs}
@@ -193,9 +202,9 @@ def _experiment_name(plan: Plan, jobs: Sequence[Job], address: Address) -> str:
     return clipped(plan.preset or "+".join(sorted({job.data.title for job in jobs})), MAX_NAME)
 
 
-def _runs_if_any(address: Address, name: str, observer: Observer) -> list[StoredRun]:
+def _runs_if_any(address: Address, name: str, jobs: Sequence[Job], observer: Observer) -> list[StoredRun]:
     """Without making the store or the experiment."""
     with suppress(NoStoreError), open_store(address) as store:
-        runs = [run for experiment in store.experiments() if experiment.name == name for run in store.runs(experiment)]
+        runs = [run for one in store.experiments() if one.name == name for run in runs_of(store, one, jobs)]
         return checked(store, runs, observer)
     return []

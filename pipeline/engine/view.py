@@ -18,18 +18,27 @@ RUNS_RANKED_PER_JOB = 2  # beyond one page of runs, so that a launch costs in pr
 _OUTDATED = "Runs were added since this ranking. `gdsweep ui` renews it.\n\n"
 
 
+def most_ranked_by_launch(jobs: int) -> int:
+    """A launch of a few jobs leaves a larger experiment to `gdsweep ui`."""
+    return RUNS_CHARTED + RUNS_RANKED_PER_JOB * jobs
+
+
 def renew_after_launch(store: Store, experiment: Experiment, runs: Sequence[StoredRun], jobs: int) -> list[StoredRun]:
-    """Gives the runs as they then are. A launch of a few `jobs` leaves a large experiment to `gdsweep ui`."""
+    """Takes all the experiment's runs, and gives them as they then are."""
     if _is_current(experiment, runs):
         return list(runs)
     if len(runs) == 1 and RANKED_TAG not in experiment.tags:  # nothing to rank, so no need of pandas
         store.tag_experiment(experiment, view_tags(runs))
-    elif len(runs) <= RUNS_CHARTED + RUNS_RANKED_PER_JOB * jobs:
-        # They are read again, since the user may have renamed some during the launch.
-        return renew(store, experiment, counted_runs(store, experiment, Observer()))
-    elif text := _our_description(store, experiment):
-        store.tag_experiment(experiment, {DESCRIPTION_TAG: _signed(_OUTDATED + text.removeprefix(_OUTDATED))})
+    elif len(runs) <= most_ranked_by_launch(jobs):
+        return renew(store, experiment, runs)
+    else:
+        mark_outdated(store, experiment)
     return list(runs)
+
+
+def mark_outdated(store: Store, experiment: Experiment) -> None:
+    if text := _our_description(store, experiment):
+        store.tag_experiment(experiment, {DESCRIPTION_TAG: _signed(_OUTDATED + text.removeprefix(_OUTDATED))})
 
 
 def renew_if_outdated(store: Store, experiment: Experiment) -> None:

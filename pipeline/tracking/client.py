@@ -1,6 +1,7 @@
 """Any store, through MLflow's public client."""
 
 import hashlib
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
@@ -29,6 +30,7 @@ from pipeline.tracking.store import (
     Edit,
     Experiment,
     NewRun,
+    Params,
     Points,
     Series,
     StoredRun,
@@ -41,8 +43,9 @@ POINTS_IN_HAND = 50_000
 RUNS_A_PAGE = 200  # with 100 features, about 4 MB and a second of the server's time
 MAX_ARTIFACTS_URI = 148  # MLflow's column holds 200 characters, and /EXPERIMENT/RUN_ID/artifacts is added
 _OURS = " AND ".join(f"params.`{key}` LIKE '%'" for key in MARKS)
-_TAGGED = f"tags.`{FORMAT_TAG}` LIKE '%'"  # a run that is not whole may have no params yet
 _WHOLE = ("FAILED", "FINISHED")  # the better one last
+# Such a run may have no params yet.
+_UNFINISHED = " AND ".join([f"tags.`{FORMAT_TAG}` LIKE '%'", *(f"attributes.status != '{state}'" for state in _WHOLE)])
 
 
 def _reporting(action: str) -> Callable[[F], F]:
@@ -114,7 +117,16 @@ class ClientStore:
 
     @_reporting("read")
     def runs(self, experiment: Experiment) -> list[StoredRun]:
-        return [_stored(run) for run in self._all(experiment, _OURS) if _is_whole(run)]
+        return self._whole(experiment, _OURS)
+
+    @_reporting("read")
+    def runs_with(self, experiment: Experiment, params: Params) -> list[StoredRun]:
+        return self._whole(experiment, _ours_with(params))
+
+    @_reporting("read")
+    def runs_if_few(self, experiment: Experiment, most: int) -> list[StoredRun] | None:
+        found = self._all(experiment, _OURS, most + 1)
+        return None if len(found) > most else [_stored(run) for run in found if _is_whole(run)]
 
     @_reporting("read")
     def find(self, prefix: str, most: int) -> list[StoredRun]:
@@ -133,9 +145,10 @@ class ClientStore:
             return [future.result() for future in futures if future.done() and not future.cancelled()]
 
     @_reporting("write to")
-    def tidy(self, experiment: Experiment) -> list[StoredRun]:
+    def tidy(self, experiment: Experiment, params: Params) -> list[StoredRun]:
         jobs: dict[str, list[Run]] = {}
-        for run in self._all(experiment, _TAGGED):
+        found = [*self._all(experiment, _UNFINISHED), *self._all(experiment, _ours_with(params))]
+        for run in {run.info.run_id: run for run in found}.values():
             summary = _stored(run).summary
             if summary.is_checked or not _is_whole(run):  # an edited job_id must not cost a run
                 jobs.setdefault(summary.job_id, []).append(run)
@@ -203,9 +216,17 @@ class ClientStore:
         order = ["attributes.start_time ASC"]
         return _pages(partial(self._client.search_runs, experiment_ids, condition, view, RUNS_A_PAGE, order))
 
-    def _all(self, experiment: Experiment, condition: str) -> list[Run]:
+    def _all(self, experiment: Experiment, condition: str, most: int | None = None) -> list[Run]:
         """Each once, though pages may overlap."""
-        return list({run.info.run_id: run for run in self._search([experiment.id], condition)}.values())
+        runs: dict[str, Run] = {}
+        for run in self._search([experiment.id], condition):
+            runs[run.info.run_id] = run
+            if len(runs) == most:
+                break
+        return list(runs.values())
+
+    def _whole(self, experiment: Experiment, condition: str) -> list[StoredRun]:
+        return [_stored(run) for run in self._all(experiment, condition) if _is_whole(run)]
 
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
         # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
@@ -263,6 +284,15 @@ class ClientStore:
                     self._client.log_batch(run.id, points, synchronous=True)
                     points = []
         self._client.log_batch(run.id, points, **params_and_tags, synchronous=True)  # it is cut to MLflow's limits
+
+
+def _ours_with(params: Params) -> str:
+    """MLflow's filters have neither OR nor escapes, so only a key with one plain value narrows them."""
+    tests = dict.fromkeys(MARKS, "LIKE '%'")
+    for key, (value, *others) in params.items():
+        if not others and re.fullmatch(r"[\w.+-]+", value):
+            tests[key] = f"= '{value}'"
+    return " AND ".join(f"params.`{key}` {test}" for key, test in tests.items())
 
 
 def _metrics(points: Points, timestamp: int) -> list[Metric]:

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -27,12 +28,14 @@ from pipeline.tracking.store import (
     Edit,
     Experiment,
     NewRun,
+    Params,
     Points,
     Series,
     StoredRun,
 )
 
 POINTS_PER_STATEMENT = (256, 32, 4, 1)
+RUNS_SAMPLED = 100  # to find which params rule out the most runs
 
 _OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_stage = 'deleted',
     (SELECT json_group_object(key, value) FROM params WHERE run_uuid = runs.run_uuid),
@@ -40,6 +43,8 @@ _OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_
     FROM runs WHERE status IN ('FINISHED', 'FAILED')
     AND (SELECT count(*) FROM params WHERE key IN {MARKS} AND run_uuid = runs.run_uuid) = {len(MARKS)}"""
 _AMONG = "IN (SELECT value FROM json_each(?))"
+_ACTIVE = "experiment_id = ? AND lifecycle_stage = 'active'"
+_HAS_PARAM = f"(SELECT value FROM params WHERE key = ? AND run_uuid = runs.run_uuid) {_AMONG}"
 
 
 class SqliteStore:
@@ -93,7 +98,22 @@ class SqliteStore:
             db.executemany("INSERT OR REPLACE INTO experiment_tags (key, value, experiment_id) VALUES (?, ?, ?)", rows)
 
     def runs(self, experiment: Experiment) -> list[StoredRun]:
-        return self._runs("experiment_id = ? AND lifecycle_stage = 'active' ORDER BY start_time", experiment.id)
+        return self.runs_with(experiment, {})
+
+    def runs_with(self, experiment: Experiment, params: Params) -> list[StoredRun]:
+        """No index holds the values, so the key that most runs fail is tried first."""
+        sample = f"SELECT run_uuid FROM runs WHERE {_ACTIVE} ORDER BY run_uuid LIMIT {RUNS_SAMPLED}"  # ids are random
+        passing = f"SELECT count(*) FROM ({sample}) AS runs WHERE {_HAS_PARAM}"
+        tests = [(key, json.dumps(list(values))) for key, values in params.items()]
+        tests.sort(key=lambda test: self._read(passing, experiment.id, *test))
+        chosen = " AND ".join([_ACTIVE, *[_HAS_PARAM] * len(tests)])
+        return self._runs(
+            f"rowid IN (SELECT rowid FROM runs WHERE {chosen}) ORDER BY start_time", experiment.id, *chain(*tests)
+        )
+
+    def runs_if_few(self, experiment: Experiment, most: int) -> list[StoredRun] | None:
+        beyond = self._read(f"SELECT 1 FROM runs WHERE {_ACTIVE} LIMIT 1 OFFSET ?", experiment.id, most)
+        return None if beyond else self.runs(experiment)
 
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         return self._runs("run_uuid >= ?1 AND run_uuid < ?1 || 'g' LIMIT ?2", prefix, most)
@@ -102,8 +122,7 @@ class SqliteStore:
         with self._writing(hurry) as db:
             rivals: dict[str, list[StoredRun]] = {}
             for run in self._runs(
-                f"""experiment_id = ? AND lifecycle_stage = 'active'
-                AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {_AMONG})""",
+                f"{_ACTIVE} AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {_AMONG})",
                 experiment.id,
                 json.dumps([new.tags["job_id"] for new in new_runs]),
             ):
@@ -129,7 +148,7 @@ class SqliteStore:
                 db.execute("COMMIT")
         return stored
 
-    def tidy(self, experiment: Experiment) -> list[StoredRun]:
+    def tidy(self, experiment: Experiment, params: Params) -> list[StoredRun]:
         return []  # writes are atomic here, and leave nothing to choose
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:

@@ -1,6 +1,6 @@
 """What the rest of gdsweep asks of a store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,7 @@ SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
 Points = Mapping[str, Mapping[int, float]]  # by metric key, with a value for some steps
+Params = Mapping[str, Collection[str]]  # by param key, the values that a run may have
 
 
 @dataclass(frozen=True)
@@ -122,6 +123,12 @@ class Store(Protocol):
     def runs(self, experiment: Experiment) -> list[StoredRun]:
         """Ours that are whole and not deleted, oldest first. See record/listing before trusting their summaries."""
 
+    def runs_with(self, experiment: Experiment, params: Params) -> list[StoredRun]:
+        """Those of `runs` that have such params, and maybe others, without reading them all."""
+
+    def runs_if_few(self, experiment: Experiment, most: int) -> list[StoredRun] | None:
+        """`runs`, or none where the experiment has more than `most`, which then costs no more to find out."""
+
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         """Our whole runs whose id starts so, deleted ones too."""
 
@@ -131,10 +138,10 @@ class Store(Protocol):
         In a hurry, it stores only what it can in a few seconds.
         """
 
-    def tidy(self, experiment: Experiment) -> list[StoredRun]:
-        """Leave each finished job one run, whatever killed or rival processes left. Gives the runs it chose.
+    def tidy(self, experiment: Experiment, params: Params) -> list[StoredRun]:
+        """Leave each finished job with such params one run, whatever killed or rival processes left.
 
-        Where the user may not delete runs, the others stay.
+        Gives the runs it chose. Where the user may not delete runs, the others stay.
         """
 
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:

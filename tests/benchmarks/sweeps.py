@@ -118,7 +118,14 @@ def reading():
         cost = median(lambda: ours(*launch))
         assert "1,000 already stored" in " ".join(cost.output.split())
         beside_one_run("relaunching it in an experiment of 20,000 runs", cost, "1.5")
-        beside_one_run("one new run in that experiment", ours("run", "optimizer.lr=0.3"), "")
+        large, empty = [], []
+        for rate in (0.3, 0.31, 0.32, 0.33, 0.34):
+            large.append(ours("run", f"optimizer.lr={rate}"))
+            with fresh_stores():
+                empty.append(ours("run", f"optimizer.lr={rate}"))
+        cost, alone = sorted(large)[2], sorted(empty)[2]
+        work = "one new run in that experiment, beside one in an empty store"
+        report(work, cost, alone, f"{cost.seconds / alone.seconds:.2f} times", "1.5, 1.1")
         beside_one_run("`compare`, 20,000 runs", ours("compare"), "")
 
 

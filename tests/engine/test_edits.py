@@ -10,6 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import pipeline
+from pipeline.engine import sweep
+from pipeline.record import listing
+from pipeline.record.reading import tried_records
 from pipeline.report.frames import runs_frame
 from pipeline.tracking import opening
 from tests.helpers import artifacts_of, comparison, spoil_tags, sql, write_table
@@ -69,6 +72,22 @@ def test_a_borrowed_job_id_neither_stands_in_for_that_job_nor_costs_a_run(cli, s
     sql("UPDATE tags SET value = ? WHERE key = 'job_id' AND run_uuid = ?", job_id, study.runs["run_id"][0])
     assert "already stored" not in cli("run", "optimizer.lr=0.8,0.9").text
     assert sorted(pipeline.load("regression").runs["optimizer.lr"]) == [0.5, 0.5, 0.7, 0.7, 0.8, 0.9, 3, 3]
+
+
+@pytest.mark.parametrize("how", ["deleted", "swapped"])
+def test_a_launch_into_a_large_experiment_reads_little_and_says_so(cli, study, writer, monkeypatch, how):
+    monkeypatch.setattr(sweep, "most_ranked_by_launch", lambda jobs: jobs)
+    monkeypatch.setattr(sweep, "MOST_RIVALS", 1)
+    spoil_tags(how)
+    ids, read = active(), []
+    monkeypatch.setattr(
+        listing, "tried_records", lambda store, runs, **_: read.extend(runs) or tried_records(store, runs)
+    )
+    printed = cli("run", *SWEEP[1:], "optimizer.lr=0.5").text
+    assert "2 already stored" in printed and "Within this launch" in printed and "gdsweep compare regression" in printed
+    assert active() == ids and {run.params["optimizer.lr"] for run in read} == {"0.5"}
+    printed = cli("run", "optimizer.lr=0.1,0.2").text
+    assert "Within this launch: The best optimizer.lr, 0.2, is on the edge" in printed and len(active() - ids) == 2
 
 
 def test_a_restored_run_counts_once(cli, client, study):
