@@ -21,12 +21,13 @@ model:
   l2: 0
 
 optimizer:
-  lr: auto
+  lr: auto # or a number, or one such as 1.9/L
   batch_size: null # all rows
   seed: 0 # shuffles the mini-batches
   schedule: auto # constant; but under lr=auto, step for rmsprop, adam and mini-batches
   decay: 0.5
   decay_steps: auto
+  warmup: null
 
 stop:
   max_iter: 20000

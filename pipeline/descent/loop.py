@@ -9,8 +9,8 @@ from pipeline.descent.history import Curves, Logbook, Trace
 from pipeline.descent.run import Run
 from pipeline.descent.stacking import of_runs, rows_of, stacked
 from pipeline.descent.stopping import Ending, Watch
-from pipeline.optimizers.oracle import Cost, Oracle
-from pipeline.problems.problem import Point, Problem
+from pipeline.optimizers.oracle import Cost, Oracle, gaps_of
+from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, norms
 
 # Cheap steps are taken a window at a time and looked at together. Those past a run's end are thrown away,
@@ -42,6 +42,7 @@ class Descent:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs, self._active, self._step = runs, np.arange(len(runs)), -1
         self._objective = runs[0].problem.together([run.problem for run in runs])
+        self._outsets = [run.outset for run in runs]
         self._optimizer = stacked([run.optimizer for run in runs])
         self._shufflers = [np.random.default_rng(run.optimizer.seed) for run in runs if run.optimizer.batch_size]
         point = self._objective.at(np.array([run.start for run in runs], dtype=float))
@@ -81,7 +82,8 @@ class Descent:
 
     def _advance(self) -> tuple[list[Point], list[Cost]]:
         point, cost, state = self._state
-        oracle, max_iter = Oracle(self._objective, self._shufflers, cost), self._watch.max_iter[self._active, None]
+        oracle = Oracle(self._objective, self._outsets, self._shufflers, cost)
+        max_iter = self._watch.max_iter[self._active, None]
         # No window passes a run's last step, so that more steps can go on from its state there.
         steps = self._step + np.arange(min(self._window_length(), max_iter.min() - self._step), dtype=float)
         points, costs = [point], []
@@ -101,7 +103,8 @@ class Descent:
     def _examine(self, points: list[Point], costs: list[Cost]) -> dict[int, Trace]:
         """The first point is that of the step before the window."""
         window, steps = Point(*_by_run(points)), self._step + 1 + np.arange(len(costs))
-        curves = Curves(window.loss[:, 1:], self._gaps(window), norms(window.gradient[:, 1:]), *_by_run(costs))
+        gaps = gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
+        curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs))
         self.logbook.add(self._active, steps[0], curves, window)
         endings = self._watch.endings(self._active, steps, window, curves.grad_norm)
         ended, traces = endings.any(axis=1), {}
@@ -117,18 +120,9 @@ class Descent:
 
     def _keep(self, rows: Array) -> None:
         self._active, self._objective = self._active[rows], self._objective.take(rows)
-        self._optimizer = of_runs(self._optimizer, rows)
+        self._optimizer, self._outsets = of_runs(self._optimizer, rows), [self._outsets[row] for row in rows]
         self._state = State._make(rows_of(part, rows) for part in self._state)
         self._shufflers = [self._shufflers[row] for row in rows] if self._shufflers else []
-
-    def _gaps(self, window: Point) -> Array:
-        rows_by_problem: dict[Problem, list[int]] = {}
-        for row, run in enumerate(self._active.tolist()):
-            rows_by_problem.setdefault(self._runs[run].problem, []).append(row)
-        gaps = np.empty_like(window.loss[:, 1:])
-        for problem, rows in rows_by_problem.items():
-            gaps[rows] = problem.gaps(window.theta[rows, 1:], window.loss[rows, 1:])
-        return gaps
 
 
 def _by_run(steps: Sequence[tuple[Array, ...]]) -> list[Array]:

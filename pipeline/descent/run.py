@@ -8,7 +8,8 @@ import numpy as np
 
 from pipeline.descent.rules import Modes, StopRule
 from pipeline.descent.stacking import common_keys
-from pipeline.optimizers.base import Optimizer, Outset
+from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.oracle import Outset
 from pipeline.problems.problem import Problem
 from pipeline.support.arrays import Array, dots, norms
 
@@ -44,6 +45,10 @@ class Run:
         return self.problem.kind, common_keys(self.optimizer), type(self.rule), self.whole_path
 
     @property
+    def outset(self) -> Outset:
+        return Outset(self.problem, self.start, self.rule.max_iter)
+
+    @property
     def has_automatic_rule(self) -> bool:
         return self.rule.is_relative and self.rule.can_be_met and self.rule.tol == self.asked.automatic_tol
 
@@ -54,7 +59,7 @@ class Run:
     @cached_property
     def safe_rate(self) -> float:
         """What lr=auto would be."""
-        return self.optimizer.at_safe_rate(Outset(self.problem, self.start, self.rule.max_iter)).lr
+        return self.optimizer.at_safe_rate(self.outset).lr
 
     @cached_property
     def theory(self) -> Theory | None:
@@ -71,5 +76,5 @@ class Run:
             directions = hessian.directions(error)
             parts = np.abs(hessian.values * dots(directions, error))
             modes = Modes(hessian.values, shrinking, norms(directions * self.problem.gradient_weights), parts)
-            steps = modes.steps_until(self.rule.enough(self.problem, modes))
+            steps = modes.steps_until(self.rule.enough(self.problem, modes)) + (optimizer.warmup or 0)
         return Theory(limit, recurrence.best_rate(hessian), int(np.ceil(steps)) if np.isfinite(steps) else None)

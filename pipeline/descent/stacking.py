@@ -17,20 +17,19 @@ def common_keys(optimizer: Optimizer) -> tuple[Any, ...]:
     return (
         type(optimizer),
         optimizer.plugin,
-        *(getattr(optimizer, key) for key in optimizer.declared_keys() if key not in columns),
+        *((key, getattr(optimizer, key)) for key in optimizer.declared_keys() if key not in columns),
     )
 
 
 def stacked(optimizers: Sequence[Optimizer]) -> Optimizer:
-    names = [name for name in _columns(optimizers[0]) if getattr(optimizers[0], name) is not None]
+    names = _columns(optimizers[0])
     columns: dict[str, Any] = {name: np.array([[getattr(one, name)] for one in optimizers], float) for name in names}
     return replace(optimizers[0], **columns)
 
 
 def of_runs(optimizer: Optimizer, runs: Array) -> Optimizer:
     """A stacked optimizer for some of its runs."""
-    columns = {name: getattr(optimizer, name) for name in _columns(optimizer)}
-    return replace(optimizer, **{name: column[runs] for name, column in columns.items() if column is not None})
+    return replace(optimizer, **{name: getattr(optimizer, name)[runs] for name in _columns(optimizer)})
 
 
 def rows_of(arrays: Any, runs: Array) -> Any:
@@ -42,5 +41,5 @@ def _columns(optimizer: Optimizer) -> list[str]:
     return [
         name
         for name, key in optimizer.declared_keys().items()
-        if isinstance(key.bare_kind, Number) and not key.same_in_batch
+        if isinstance(key.bare_kind, Number) and not key.same_in_batch and getattr(optimizer, name) is not None
     ]

@@ -23,7 +23,7 @@ from pipeline.record.checking import Rerun
 from pipeline.record.record import Record
 from pipeline.record.tolerance import TOLERANCE, Measure, Measures
 from pipeline.support.arrays import Array, norms
-from pipeline.support.parts import AUTO, Part
+from pipeline.support.parts import Part
 
 TWINS = 3
 NUDGE = 1e-14  # of each parameter: somewhat more than a step's rounding moves it
@@ -93,7 +93,7 @@ def _replay_of(job: Job, rerun: Rerun) -> Job:
 def _pinned(part: Part, recorded: Record) -> Any:
     """With the numbers that auto came to. One auto may set other keys too, as that of lr does eps."""
     keys = part.declared_keys()
-    if not any(getattr(part, name) == AUTO for name in keys):
+    if not any(key.is_open(getattr(part, name)) for name, key in keys.items()):
         return part
     numbers: dict[str, Any] = recorded.numbers
     return replace(part, **{name: numbers[part.full_name(name)] for name in keys if part.full_name(name) in numbers})

@@ -8,7 +8,8 @@ from pipeline.data.dataset import Dataset
 from pipeline.descent.rules import StopRule
 from pipeline.descent.run import Asked, Run
 from pipeline.jobs.job import Job
-from pipeline.optimizers.base import Optimizer, Outset
+from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.oracle import Outset
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import Problem
 from pipeline.problems.sample import Sample
@@ -51,6 +52,6 @@ def _tolerance(job: Job) -> float:
 
 def _resolved(part: P, facts: Any) -> P:
     for name, key in part.declared_keys().items():
-        if key.automatic and getattr(part, name) == AUTO:
+        if key.automatic and key.is_open(getattr(part, name)):
             part = key.automatic(part, facts)
     return part

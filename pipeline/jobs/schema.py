@@ -49,10 +49,10 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
             raise unknown_key(key)
     values = {**values, "optimizer.schedule": schedule_for(_class_of("optimizer", values), values)}
     job = Job(*(part_of(group, values, find_plugin) for group in JOB_GROUPS))
-    if job.optimizer.finds_its_rate and job.optimizer.batch_size:
-        others = ", ".join(name for name, other in OPTIMIZERS.items() if not other.finds_its_rate)
+    if job.optimizer.batch_size and not job.optimizer.takes_mini_batches:
+        others = ", ".join(name for name, other in OPTIMIZERS.items() if other.takes_mini_batches)
         raise GdsweepError(
-            f"optimizer={job.optimizer.name} tests each step on all rows, so it takes no optimizer.batch_size. "
+            f"optimizer={job.optimizer.name} needs all rows for each step, so it takes no optimizer.batch_size. "
             f"These do: {others}."
         )
     return replace(job, stop=rule_for(job), automatic=tuple(key for key in automatic if key in job.settings))

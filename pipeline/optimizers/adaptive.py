@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from pipeline.optimizers.base import Optimizer, Outset
+from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.oracle import Outset
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FRACTION, POSITIVE

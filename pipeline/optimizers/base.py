@@ -3,22 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from pipeline.optimizers.oracle import Oracle
+import numpy as np
+
+from pipeline.optimizers.oracle import Oracle, Outset
+from pipeline.optimizers.rates import RATE, multiple_of
 from pipeline.optimizers.schedules import SCHEDULES, Pace, decay_period
 from pipeline.optimizers.theory import Recurrence
-from pipeline.problems.problem import Point, Problem
+from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array
-from pipeline.support.kinds import MAX_STEPS, POSITIVE, SEED, Choice, Kind, Number, Or, whole
+from pipeline.support.kinds import MAX_STEPS, SEED, Choice, Kind, Number, Or, whole
 from pipeline.support.parts import AUTO, Part, key
 from pipeline.support.words import either
-
-
-class Outset(NamedTuple):
-    """What automatic keys are worked out from."""
-
-    problem: Problem
-    start: Array
-    max_iter: int
 
 
 class NoState(NamedTuple):
@@ -29,6 +24,12 @@ def _schedule_key(name: str, kind: Kind, meaning: str, **facts: Any) -> Any:
     readers = [option for option, schedule in SCHEDULES.items() if name in schedule.keys]
     needs = f"optimizer.schedule={either(readers)}"
     return key(kind, meaning, applies=lambda optimizer: optimizer.schedule in readers, needs=needs, **facts)
+
+
+def _with_rate(optimizer: "Optimizer", outset: Outset) -> "Optimizer":
+    if multiple := multiple_of(optimizer.lr):
+        return replace(optimizer, lr=float(multiple / outset.problem.curvature(outset.start)))
+    return optimizer.at_safe_rate(outset)
 
 
 def _with_decay_period(optimizer: "Optimizer", outset: Outset) -> "Optimizer":
@@ -45,9 +46,7 @@ class Optimizer(Part):
 
     group = "optimizer"
 
-    lr: float = key(
-        Or(POSITIVE, AUTO), "The learning rate", automatic=lambda optimizer, outset: optimizer.at_safe_rate(outset)
-    )
+    lr: float = key(Or(RATE, AUTO), "The learning rate", automatic=_with_rate)
     batch_size: int | None = key(
         Or(whole(1, 100_000_000), None), "The rows of a mini-batch; null is all rows", same_in_batch=True
     )
@@ -64,8 +63,10 @@ class Optimizer(Part):
     decay_steps: int = _schedule_key(
         "decay_steps", Or(whole(1, MAX_STEPS), AUTO), "The steps between decays", automatic=_with_decay_period
     )
+    warmup: int | None = key(Or(whole(0, MAX_STEPS), None), "The steps over which the rate rises to lr at first")
 
-    finds_its_rate = False  # by trying lengths on all rows, so it takes no mini-batches
+    takes_mini_batches = True
+    finds_its_rate = False  # so lr hardly matters
     normalizes = False  # its steps are about lr long, whatever the gradient's size
     jitters = False  # at a constant rate it never comes to rest, even on all rows
     is_foreign = False  # its code may raise
@@ -92,8 +93,12 @@ class Optimizer(Part):
         """Refuses an optimizer that is wrongly written."""
 
     def rates(self, steps: Array, max_iter: Array) -> Array:
-        """For the update from each of these steps."""
-        return self.lr * SCHEDULES[self.schedule].share(steps, Pace(self.decay, self.decay_steps, max_iter))
+        """For the update from each of these steps. The schedule begins where the warm-up ends."""
+        lr: Any = self.lr
+        if self.warmup is not None:
+            lr = lr * np.minimum((steps + 1) / np.maximum(self.warmup, 1), 1)
+            steps, max_iter = np.maximum(steps - self.warmup, 0), np.maximum(max_iter - self.warmup, 1)
+        return lr * SCHEDULES[self.schedule].share(steps, Pace(self.decay, self.decay_steps, max_iter))
 
     def at_safe_rate(self, outset: Outset) -> Self:
         """For lr=auto: one over the largest curvature."""
@@ -114,3 +119,13 @@ class Optimizer(Part):
         """The numbers that its automatic keys came to."""
         values = {name: getattr(self, name) for name, spec in self.declared_keys().items() if spec.automatic}
         return {name: value for name, value in values.items() if value is not None}
+
+
+@dataclass(frozen=True)
+class SelfPaced(Optimizer):
+    """It works out the length of each step from the loss on all rows."""
+
+    schedule: str = "constant"  # and so no key
+    warmup: None = None
+
+    takes_mini_batches, finds_its_rate = False, True

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.base import SelfPaced
 from pipeline.optimizers.oracle import Oracle
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, dots
@@ -24,12 +24,10 @@ class Search(NamedTuple):
 
 
 @dataclass(frozen=True)
-class LineSearch(Optimizer):
+class LineSearch(SelfPaced):
     armijo: float = key(INNER_FRACTION, "The share of the promised fall in the loss that a step must achieve")
     shrink: float = key(Number("a number from 0.01 to 0.9", 0.01, 0.9), "What a failed trial leaves of the length")
-    schedule: str = "constant"  # and so no key
 
-    finds_its_rate = True
     memory = 1
 
     def next_length(self, length: Array, point: Point, found: Point) -> Array:

@@ -5,8 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.problems.problem import Objective, Point
+from pipeline.problems.problem import Objective, Point, Problem
 from pipeline.support.arrays import Array
+
+
+class Outset(NamedTuple):
+    """What a run begins with. Its automatic keys are worked out from this."""
+
+    problem: Problem
+    start: Array
+    max_iter: int
 
 
 class Cost(NamedTuple):
@@ -17,8 +25,10 @@ class Cost(NamedTuple):
 
 
 class Oracle:
-    def __init__(self, objective: Objective, shufflers: Sequence["np.random.Generator"], cost: Cost) -> None:
-        self._objective, self._shufflers = objective, shufflers
+    def __init__(
+        self, objective: Objective, outsets: Sequence[Outset], shufflers: Sequence["np.random.Generator"], cost: Cost
+    ) -> None:
+        self._objective, self.outsets, self._shufflers = objective, outsets, shufflers
         self._gradient_evals, self._loss_evals = cost
 
     @property
@@ -41,6 +51,22 @@ class Oracle:
         self._gradient_evals = self._gradient_evals + 1
         return self._objective.epoch(self._shufflers, batch_size)
 
+    def charge(self, cost: Cost) -> None:
+        """For what each run asked of its problem alone."""
+        self._gradient_evals = self._gradient_evals + cost.gradient_evals
+        self._loss_evals = self._loss_evals + cost.loss_evals
+
     def for_the_log(self, theta: Array) -> Point:
         """Free of charge, so the optimizer may not steer by it."""
         return self._objective.at(theta)
+
+
+def gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
+    """Each run's gaps on its own problem, for some of its steps."""
+    rows_by_problem: dict[Problem, list[int]] = {}
+    for row, outset in enumerate(outsets):
+        rows_by_problem.setdefault(outset.problem, []).append(row)
+    gaps = np.empty_like(loss)
+    for problem, rows in rows_by_problem.items():
+        gaps[rows] = problem.gaps(theta[rows], loss[rows])
+    return gaps

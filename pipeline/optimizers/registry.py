@@ -2,6 +2,7 @@
 
 from pipeline.optimizers.adaptive import Adagrad, Adam, RmsProp
 from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.lbfgs import Lbfgs
 from pipeline.optimizers.line_search import Backtracking, BarzilaiBorwein
 from pipeline.optimizers.momentum import GradientDescent, Momentum, Nesterov
 
@@ -14,5 +15,6 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "adam": Adam,
     "backtracking": Backtracking,
     "barzilai_borwein": BarzilaiBorwein,
+    "lbfgs": Lbfgs,
 }
 DEPENDABLE = "barzilai_borwein"  # what remedies fall back on

@@ -30,6 +30,10 @@ class Key:
     def bare_kind(self) -> Kind:
         return self.kind.kind if isinstance(self.kind, Or) else self.kind
 
+    def is_open(self, value: Any) -> bool:
+        """Whether the value is one such as auto or 1.9/L, which only its problem turns into a number."""
+        return self.automatic is not None and isinstance(value, str)
+
     def checked(self, name: str, value: Any) -> Any:
         """The value in canonical form."""
         try:

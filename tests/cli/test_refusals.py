@@ -16,7 +16,7 @@ CASES = {
     "experiment=rates": "learning_rates",
     "experiment=restarts,optimizers": "one value a launch",
     "experiment=restarts experiment=optimizers": "preset",
-    "optimizer.lr=-0.1": "optimizer.lr must be a number above 0, or auto",
+    "optimizer.lr=-0.1": "optimizer.lr must be a number above 0, a multiple such as 1.9/L, or auto",
     "optimizer.lr=0.1,fast": "got 'fast'",
     "optimizer.lr=nan": "optimizer.lr must be",
     "optimizer.lr=true": "optimizer.lr must be",

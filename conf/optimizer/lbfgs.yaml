@@ -1,0 +1,3 @@
+name: lbfgs
+history_size: 10
+wolfe: 0.9
