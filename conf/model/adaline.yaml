@@ -1,1 +1,4 @@
 name: adaline
+l1: null
+lower: null
+upper: null

@@ -1,1 +1,4 @@
 name: linear
+l1: null
+lower: null
+upper: null

@@ -1,1 +1,4 @@
 name: logistic
+l1: null
+lower: null
+upper: null

@@ -1,1 +1,4 @@
 name: softmax
+l1: null
+lower: null
+upper: null

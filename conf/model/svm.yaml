@@ -1,1 +1,4 @@
 name: svm
+l1: null
+lower: null
+upper: null

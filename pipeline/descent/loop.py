@@ -102,7 +102,7 @@ class Descent:
 
     def _examine(self, points: list[Point], costs: list[Cost]) -> dict[int, Trace]:
         """The first point is that of the step before the window."""
-        window, steps = Point(*_by_run(points)), self._step + 1 + np.arange(len(costs))
+        window, steps = self._objective.with_slopes(Point(*_by_run(points))), self._step + 1 + np.arange(len(costs))
         gaps = gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs))
         self.logbook.add(self._active, steps[0], curves, window)

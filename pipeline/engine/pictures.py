@@ -9,8 +9,7 @@ from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
 from pipeline.engine.inputs import Inputs
-from pipeline.jobs.automatic import sample_for
-from pipeline.problems.fit import Fit
+from pipeline.jobs.automatic import fit_for, sample_for
 from pipeline.problems.loss import Loss
 from pipeline.problems.predictor import Predictor
 from pipeline.problems.sample import held_out_rows
@@ -52,7 +51,7 @@ def surface_of(record: Record, inputs: Inputs) -> Surface:
 def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
     classes = classes_for(model, dataset)
     rows = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:MAX_POINTS])
-    fit = cache(lambda: Fit(sample_for(model, source, dataset), model.penalty))
+    fit = cache(lambda: fit_for(sample_for(model, source, dataset), model.penalty))
 
     def loss(theta: Array) -> Array:
         with np.errstate(all="ignore"):

@@ -14,7 +14,7 @@ from pipeline.descent.loop import Descent
 from pipeline.descent.result import Result, conclude
 from pipeline.descent.run import Run
 from pipeline.engine.batches import Batch
-from pipeline.jobs.automatic import run_for, sample_for
+from pipeline.jobs.automatic import fit_for, run_for, sample_for
 from pipeline.jobs.job import Job
 from pipeline.problems.fit import Fit
 from pipeline.problems.problem import Problem
@@ -70,7 +70,7 @@ class Solver:
     def fit(self, job: Job, dataset: Dataset) -> Fit:
         key = dataset.digest, job.data, job.model.unpenalized
         sample = self._shared(key, lambda: sample_for(job.model, job.data, dataset))
-        return self._shared((*key, job.model.penalty), lambda: Fit(sample, job.model.penalty))
+        return self._shared((*key, job.model.penalty), lambda: fit_for(sample, job.model.penalty))
 
     def _shared(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._current:

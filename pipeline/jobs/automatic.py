@@ -10,7 +10,10 @@ from pipeline.descent.run import Asked, Run
 from pipeline.jobs.job import Job
 from pipeline.optimizers.base import Optimizer
 from pipeline.optimizers.oracle import Outset
+from pipeline.problems.composite import CompositeFit
+from pipeline.problems.fit import Fit
 from pipeline.problems.loss import Loss
+from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Problem
 from pipeline.problems.sample import Sample
 from pipeline.support.errors import GdsweepError
@@ -38,6 +41,10 @@ def rule_for(job: Job) -> StopRule:
 def sample_for(model: Loss, source: Source, dataset: Dataset) -> Sample:
     sample = Sample.of(model, source, dataset)
     return replace(sample, loss=_resolved(sample.loss, sample.design).adapted_to(sample.design))
+
+
+def fit_for(sample: Sample, penalty: Penalty) -> Fit:
+    return (Fit if penalty.is_smooth else CompositeFit)(sample, penalty)
 
 
 def run_for(job: Job, problem: Problem, whole_path: bool = False) -> Run:

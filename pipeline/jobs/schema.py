@@ -55,7 +55,20 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
             f"optimizer={job.optimizer.name} needs all rows for each step, so it takes no optimizer.batch_size. "
             f"These do: {others}."
         )
+    _check_penalty(job)
     return replace(job, stop=rule_for(job), automatic=tuple(key for key in automatic if key in job.settings))
+
+
+def _check_penalty(job: Job) -> None:
+    penalty = job.model.penalty
+    if penalty.lower > penalty.upper:
+        raise GdsweepError(f"The bounds cross: model.lower={penalty.lower} is above model.upper={penalty.upper}.")
+    if not (penalty.is_smooth or job.optimizer.is_proximal):
+        others = ", ".join(name for name, other in OPTIMIZERS.items() if other.is_proximal)
+        asked = "model.l1" if penalty.l1 else "model.lower or model.upper"
+        raise GdsweepError(
+            f"optimizer={job.optimizer.name} takes no proximal steps, so it takes no {asked}. These do: {others}."
+        )
 
 
 def part_of(group: str, values: Settings, find_plugin: FindPlugin) -> Any:

@@ -67,6 +67,7 @@ class Optimizer(Part):
 
     takes_mini_batches = True
     finds_its_rate = False  # so lr hardly matters
+    is_proximal = False  # a proximal step after each update leads it to the optimum, so it takes l1 and bounds
     normalizes = False  # its steps are about lr long, whatever the gradient's size
     jitters = False  # at a constant rate it never comes to rest, even on all rows
     is_foreign = False  # its code may raise
@@ -83,10 +84,11 @@ class Optimizer(Part):
         """The next point and state: after one update, or an epoch of them."""
         if self.batch_size is None:
             theta, state = self.update(point.theta, point.gradient, state, lr)
-            return oracle.at(theta), state
+            return oracle.at(oracle.proximal(theta, lr)), state
         theta = point.theta
-        for gradient_at in oracle.epoch(self.batch_size):
+        for gradient_at, share in zip(oracle.epoch(self.batch_size), oracle.batch_shares(self.batch_size), strict=True):
             theta, state = self.update(theta, gradient_at(theta), state, lr)
+            theta = oracle.proximal(theta, lr if share == 1 else share * lr)
         return oracle.for_the_log(theta), state
 
     def check(self, parameters: int) -> None:

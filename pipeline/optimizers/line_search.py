@@ -28,6 +28,7 @@ class LineSearch(SelfPaced):
     armijo: float = key(INNER_FRACTION, "The share of the promised fall in the loss that a step must achieve")
     shrink: float = key(Number("a number from 0.01 to 0.9", 0.01, 0.9), "What a failed trial leaves of the length")
 
+    is_proximal = True
     memory = 1
 
     def next_length(self, length: Array, point: Point, found: Point) -> Array:
@@ -38,18 +39,24 @@ class LineSearch(SelfPaced):
         return Search(np.ravel(self.lr), np.abs(point.loss), np.repeat(point.loss[:, None], self.memory, axis=1))
 
     def step(self, oracle: Oracle, point: Point, state: Search, lr: Array) -> tuple[Point, Search]:
-        """Shrink the length t until loss(theta - t g) <= ceiling - armijo t |g|^2."""
-        lengths, slope = state.length.copy(), dots(point.gradient, point.gradient)
+        """Shrink the length t until loss(theta - t g) <= ceiling - armijo t |g|^2.
+
+        With l1 or bounds, g is the slope of the proximal step of that length (SpaRSA).
+        """
+        lengths = state.length.copy()
         armijo, shrink, ceiling = np.ravel(self.armijo), np.ravel(self.shrink), state.recent.max(axis=1)
         noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
         found, runs = Point(*(values.copy() for values in point)), np.arange(len(lengths))
         for _ in range(MAX_TRIALS):
-            trial = oracle.trial(point.theta[runs] - lengths[runs, None] * point.gradient[runs], runs)
+            rates = lengths[:, None]
+            trial = oracle.trial(oracle.proximal(point.theta - rates * point.gradient, rates)[runs], runs)
+            direction = oracle.slope(point, rates)
+            slope, held = dots(direction, direction), (direction - point.gradient)[runs]
             # Where the loss is too flat to tell, the slope can: the same test, for a quadratic (Hager and Zhang).
             flat = np.abs(trial.loss - ceiling[runs]) <= noise[runs]
             accepted = np.where(
                 flat,
-                dots(trial.gradient, point.gradient[runs]) >= (2 * armijo[runs] - 1) * slope[runs],
+                dots(trial.gradient + held, direction[runs]) >= (2 * armijo[runs] - 1) * slope[runs],
                 trial.loss <= (ceiling - armijo * lengths * slope)[runs],
             )
             for values, tried in zip(found, trial, strict=True):

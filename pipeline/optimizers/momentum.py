@@ -14,7 +14,9 @@ from pipeline.support.parts import key
 
 
 class GradientDescent(Optimizer):
-    """theta -= lr g"""
+    """theta -= lr g, and then any proximal step (ISTA, or projected descent)"""
+
+    is_proximal = True
 
     def update(self, theta: Array, gradient: Array, state: NoState, lr: Array) -> tuple[Array, NoState]:
         return theta - lr * gradient, state

@@ -56,6 +56,23 @@ class Oracle:
         self._gradient_evals = self._gradient_evals + cost.gradient_evals
         self._loss_evals = self._loss_evals + cost.loss_evals
 
+    def batch_shares(self, batch_size: int) -> Array:
+        """What each mini-batch's gradient is weighted by, and so its proximal step too."""
+        return self._objective.batch_shares(batch_size)
+
+    def proximal(self, theta: Array, lr: Array) -> Array:
+        """The step of l1 and the bounds that follows a gradient step at this rate. Without them, theta itself.
+
+        It reads no rows, and so costs nothing.
+        """
+        nonsmooth = self._objective.nonsmooth
+        return nonsmooth.proximal(theta, lr) if nonsmooth else theta
+
+    def slope(self, point: Point, lr: Array) -> Array:
+        """(theta - proximal(theta - lr gradient)) / lr. Without l1 and bounds, the gradient itself."""
+        nonsmooth = self._objective.nonsmooth
+        return nonsmooth.slope(point.theta, point.gradient, lr) if nonsmooth else point.gradient
+
     def for_the_log(self, theta: Array) -> Point:
         """Free of charge, so the optimizer may not steer by it."""
         return self._objective.at(theta)

@@ -13,10 +13,11 @@ from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import TIGHT, Obstacle, Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
-from pipeline.support.kinds import FLAG, NOT_NEGATIVE
+from pipeline.support.kinds import FLAG, NOT_NEGATIVE, Number, Or
 from pipeline.support.parts import Part, key
 
 NO_CLASSES, TWO_CLASSES, MANY_CLASSES = range(0), range(2, 3), range(2, 101)
+BOUND = Or(Number("a number from -1e100 to 1e100", -1e100, 1e100), None)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Loss(Part):
 
     intercept: bool = key(FLAG, "Whether the model has a constant term")
     l2: float = key(NOT_NEGATIVE, "Adds l2 / 2 times the squared weights to the loss, never an intercept")
+    l1: float | None = key(Or(NOT_NEGATIVE, None), "Adds l1 times the weights' sizes to the loss, never an intercept")
+    lower: float | None = key(BOUND, "The least that a weight may be, in the data's units; never an intercept")
+    upper: float | None = key(BOUND, "The most that a weight may be, in the data's units; never an intercept")
     classes: int = 0  # how many the data has, once it is known; none for regression
 
     # The targets that it takes.
@@ -49,11 +53,12 @@ class Loss(Part):
 
     @property
     def penalty(self) -> Penalty:
-        return Penalty(self.l2)
+        keys = {"l1": self.l1, "lower": self.lower, "upper": self.upper}
+        return Penalty(self.l2, **{name: value for name, value in keys.items() if value is not None})
 
     @cached_property
     def unpenalized(self) -> Self:
-        return replace(self, l2=0.0)
+        return replace(self, l2=0.0, l1=None, lower=None, upper=None)
 
     @property
     def assumed_curvature(self) -> float:

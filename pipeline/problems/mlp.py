@@ -24,6 +24,9 @@ class Mlp(Loss):
 
     hidden: int = key(whole(1, 4096), "How many tanh units")
     task: str = key(Choice(("auto", "regression", "classification")), "Whether the target is values or classes")
+    l1: None = None  # and so no keys
+    lower: None = None
+    upper: None = None
 
     convex = False
     tolerance = 1e-6

@@ -9,6 +9,7 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
+from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.penalty import Penalties, Penalty
 from pipeline.problems.problem import Objective, Point
 from pipeline.problems.rows import Rows, total
@@ -37,6 +38,13 @@ class MeanLoss(Objective):
 
     def at(self, theta: Array) -> Point:
         return self._mean(theta, total(self.loss.evaluate, theta, self.blocks), self.n)
+
+    @property
+    def nonsmooth(self) -> Nonsmooth | None:
+        return self.penalties.nonsmooth
+
+    def batch_shares(self, size: int) -> Array:
+        return np.minimum(np.arange(self.n, 0, -size) / min(size, self.n), 1)
 
     def take(self, runs: Array) -> Self:
         blocks = [rows.take(runs) for rows in self.blocks]

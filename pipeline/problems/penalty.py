@@ -4,18 +4,31 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, dots
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """l2 / 2 times the sum of the squared weights. Intercepts are free."""
+    """l2 / 2 times the sum of the squared weights, l1 times that of their sizes, and bounds. Intercepts are free."""
 
     l2: float = 0.0
+    l1: float = 0.0
+    lower: float = -np.inf  # in the data's units
+    upper: float = np.inf
 
     def __bool__(self) -> bool:
+        """Whether it has a smooth part. `curvature`, `spectrum` and `of` are of that part alone."""
         return bool(self.l2)
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.lower > -np.inf or self.upper < np.inf
+
+    @property
+    def is_smooth(self) -> bool:
+        return not (self.l1 or self.is_bounded)
 
     @property
     def curvature(self) -> float:
@@ -34,6 +47,7 @@ class Penalties:
     """Those of several runs."""
 
     ridge: Array | None  # (runs, parameters); None where no run has a penalty
+    nonsmooth: Nonsmooth | None = None  # it adds to the loss, and not to the gradient
 
     @classmethod
     def of(cls, penalties: list[Penalty], is_weight: Array) -> "Penalties":
@@ -45,6 +59,8 @@ class Penalties:
             pull = self.ridge * theta
             loss += 0.5 * dots(pull, theta)
             gradient += pull
+        if self.nonsmooth:
+            loss += self.nonsmooth.value(theta)
 
     def take(self, runs: Array) -> "Penalties":
-        return self if self.ridge is None else Penalties(self.ridge[runs])
+        return Penalties(None if self.ridge is None else self.ridge[runs], self.nonsmooth and self.nonsmooth.take(runs))

@@ -1,6 +1,7 @@
 """A user's loss, written for one theta, as a loss of the batched loop."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,8 +20,13 @@ LEVEL = 1e-8  # a rise that counts as none, as a share of the fall so far
 ONWARDS = 16  # times as far again as the solver drifted
 
 
+@dataclass(frozen=True)
 class PluginLoss(Loss):
     """`loss(theta, x, y)` is the mean over the rows, and `gradient(theta, x, y)` its gradient."""
+
+    l1: None = None  # and so no keys: a plug-in may have its own of these names
+    lower: None = None
+    upper: None = None
 
     takes_labels_as_values = is_foreign = True
 

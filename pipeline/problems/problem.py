@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, length
 
@@ -20,7 +21,7 @@ POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
 
 
 class Point(NamedTuple):
-    """Of one run, or of several with the runs first."""
+    """Of one run, or of several with the runs first. The loss includes any l1, and the gradient leaves it out."""
 
     theta: Array
     loss: Array
@@ -52,12 +53,28 @@ class Objective(ABC):
     @abstractmethod
     def at(self, theta: Array) -> Point: ...
 
+    @property
+    def nonsmooth(self) -> Nonsmooth | None:
+        """The runs' l1 and bounds, where they have any."""
+        return None
+
+    def with_slopes(self, window: Point) -> Point:
+        """Points of (runs, steps), with the gradient that is logged and stopped by, which is 0 at the optimum."""
+        if not self.nonsmooth:
+            return window
+        by_step = Nonsmooth(*(values[:, None] for values in self.nonsmooth))
+        return window._replace(gradient=by_step.slope(window.theta, window.gradient))
+
     def take(self, runs: Array) -> Self:
         """That of some of the runs."""
         return self
 
     def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
         """For each mini-batch in turn, the function that gives each run's gradient on it."""
+        raise NotImplementedError
+
+    def batch_shares(self, size: int) -> Array:
+        """What each mini-batch of an epoch counts for: 1, but for a short last one."""
         raise NotImplementedError
 
     def steps_within(self, work: int, batch_size: int | None) -> int:
@@ -92,6 +109,10 @@ class Problem(ABC):
     @cached_property
     def objective(self) -> Objective:
         return self.together([self])
+
+    def within_bounds(self, theta: Array) -> Array:
+        """The nearest point that its bounds allow."""
+        return theta
 
     # Its scales, by which no threshold depends on units.
 
