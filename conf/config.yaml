@@ -1,7 +1,7 @@
 # The keys that all options of a group share. Each option's file adds its own.
 defaults:
   - _self_
-  - init: zeros
+  - init: auto
   - data: regression
   - model: linear
   - optimizer: gd

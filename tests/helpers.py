@@ -17,7 +17,7 @@ from pipeline.engine.batches import batches
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.solve import Solver
 from pipeline.jobs.app import launch
-from pipeline.jobs.automatic import fit_for, sample_for
+from pipeline.jobs.automatic import problem_for
 
 ROOT = Path(__file__).parents[1]
 GDSWEEP = [str(Path(sys.executable).with_name("gdsweep"))]
@@ -55,7 +55,7 @@ def dataset(*overrides, config_dir=None):
 
 def problem_of(*overrides, config_dir=None):
     job = jobs(*overrides, config_dir=config_dir)[0]
-    return fit_for(sample_for(job.model, job.data, Library().load(job.data)), job.model.penalty)
+    return problem_for(job.model, job.data, Library().load(job.data))
 
 
 def theta(outcome):

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+import numpy as np
+
 from pipeline.data.dataset import Dataset
 from pipeline.data.files import Files
 from pipeline.support.kinds import FLAG, FRACTION, SEED, whole
@@ -59,3 +61,21 @@ class Source(Part):
     def unprepared(self) -> Self:
         """Without the keys that only say how its numbers are used, and so equal where those numbers are."""
         return replace(self, standardize=False, degree=1, test_fraction=0.0, seed=self.seed if self.is_random else 0)
+
+
+@dataclass(frozen=True)
+class NoData(Source):
+    """What a job has in place of a source where its model is a function of theta alone."""
+
+    standardize: bool = False  # and so no keys
+    degree: int = 1
+    test_fraction: float = 0.0
+    seed: int = 0
+
+    follows_from_keys = True
+
+    def load(self, files: Files) -> Dataset:
+        return Dataset(self.name, np.empty((0, 0)), np.empty(0), (), "")
+
+
+NO_DATA = NoData("none")

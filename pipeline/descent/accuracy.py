@@ -11,6 +11,7 @@ from pipeline.support.words import rounded_up, short
 NEAR_PREDICTIONS, NEAR_THETA, NEAR_GAP = 0.01, 0.05, 0.01
 FLAT_BOTTOM = 1e-12  # a gap that is as good as none, as a share of what the features explain
 COARSEST_FLOOR = 1e-8  # and the most that rounding may raise that to
+STATED_BOTTOM = 1e-6  # where only the least loss is stated. A local minimum may come close to it.
 TELLING = 0.1  # past this, one parameter's error says little: its optimum may be zero
 
 
@@ -23,18 +24,22 @@ class Accuracy:
     predictions: float = np.inf  # against their spread
     weights: float = np.inf  # in the directions that the data determine, each by its column's size
     printed: float = np.inf  # of the worst parameter, in the user's units
+    outputs: str = ""  # what `predictions` is about
 
     @classmethod
     def of(cls, run: Run, trace: Trace) -> "Accuracy":
-        problem, optimum, theta = run.problem, run.problem.optimum, trace.theta[-1]
+        problem, theta = run.problem, trace.theta[-1]
+        optimum = problem.optimum_near(theta)
         gap = float(trace.curves.gap[-1]) / problem.gap_scale
         bottom = np.clip(2 * problem.gap_floor / problem.gap_scale, FLAT_BOTTOM, COARSEST_FLOOR)
         if optimum.theta is None:
-            return cls(gap, at_bottom=gap <= NEAR_PREDICTIONS**2)
+            return cls(gap, at_bottom=gap <= (STATED_BOTTOM if optimum.is_stated else NEAR_PREDICTIONS**2))
         best = problem.to_user(optimum.theta)
         off = np.abs(problem.to_user(theta) - best) + np.abs(problem.to_user(np.zeros(problem.size) + optimum.doubt))
         printed = float(np.max(off / np.abs(best), where=off > 0, initial=np.finfo(float).eps))
-        return cls(gap, not problem.hessian and gap <= bottom, *problem.errors(theta, run.start), printed)
+        return cls(
+            gap, not problem.hessian and gap <= bottom, *problem.errors(theta, run.start), printed, problem.outputs
+        )
 
     def within(self, error: float) -> bool:
         return max(self.predictions, self.weights) <= error and self.gap <= NEAR_GAP
@@ -50,7 +55,7 @@ class Accuracy:
             return f"{_off_by(max(self.printed, self.predictions))} the optimum"
         if self.predictions > 10:
             return "far from the optimum"
-        words = f"predictions {_off_by(max(self.predictions, 1e-15))} the optimum's"
+        words = f"{self.outputs} {_off_by(max(self.predictions, 1e-15))} the optimum's"
         if self.weights > NEAR_THETA >= self.predictions:
             words += f", but theta {_off_by(self.weights).removesuffix(' of')}"
         return words

@@ -5,6 +5,7 @@ another optimizer. `python -m tests.remedies` follows them, and the margins here
 """
 
 import zlib
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from pipeline.descent.causes import extrapolated_steps
 from pipeline.descent.history import Trace
 from pipeline.descent.rules import Modes, Relative, StopRule
 from pipeline.descent.run import Run
+from pipeline.descent.starts import Normal
 from pipeline.descent.stopping import Ending
 from pipeline.optimizers.registry import DEPENDABLE
 from pipeline.problems.problem import TIGHT
@@ -29,6 +31,7 @@ THEORY_MARGIN, ESTIMATE_MARGIN = 1.2, 2
 EASY_FOR_ADAPTIVE, EASY_FOR_MINI_BATCHES, EASY_FOR_DEPENDABLE = 500, 30, 1e9
 TRANSIENT_STEPS, LONGER = 10, 5
 NEAR_ENOUGH, FAR_START = 1e-5, 1e3  # gaps, as shares of what the features explain
+SEEDS, TRIED_SEEDS = 100, 10  # of the random starts that may be advised
 FIRST_L2, GENTLE_L2 = 0.01, 1e-3
 
 
@@ -42,6 +45,8 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
         if problem.obstacle(run.start, np.inf):
             return from_another_start(run)
         return _standardizing(run) | _against_drift(run) | dependable(run, trace)
+    if not problem.leads_to_optimum(run.start):
+        return from_another_start(run)
     flatness = run.curvature / problem.optimum.flattest
     same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}
     if same := same or _automatic(run, trace, flatness):
@@ -54,8 +59,24 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
 
 
 def from_another_start(run: Run) -> Overrides:
-    seed = zlib.crc32(run.start.tobytes()) % 100 + 1  # so that a start that met a saddle is not advised again
-    return {"init": "normal", "init.seed": str(seed)} | _against_drift(run) | dependable(run)
+    seed = zlib.crc32(run.start.tobytes()) % SEEDS + 1  # so that a start that met a saddle is not advised again
+    start = {"init": "normal", "init.seed": str(seed)} if run.problem.optimum.loss is None else _promising_start(run)
+    return start and start | _against_drift(run) | dependable(run)
+
+
+def _promising_start(run: Run) -> Overrides:
+    """One that leads to the known optimum: the model's own, or a random one with a low loss."""
+    problem = run.problem
+    if not np.array_equal(run.start, problem.own_start) and problem.leads_to_optimum(problem.own_start):
+        return {"init": AUTO}
+    draws = {seed: Normal(seed=seed).theta_for(problem, None) for seed in range(1, SEEDS + 1)}
+    with suppress(Exception):  # a user's loss may raise where no run went
+        for seed in sorted(draws, key=lambda seed: np.nan_to_num(problem.at(draws[seed]).loss, nan=np.inf))[
+            :TRIED_SEEDS
+        ]:
+            if not np.array_equal(run.start, draws[seed]) and problem.leads_to_optimum(draws[seed]):
+                return {"init": "normal", "init.seed": str(seed)}
+    return {}
 
 
 def for_a_finite_optimum(run: Run) -> Overrides:
@@ -90,7 +111,7 @@ def _modes(run: Run, lr: float) -> Modes:
     problem, recurrence = run.problem, run.optimizer.recurrence
     assert recurrence is not None
     curvatures = np.array([problem.optimum.flattest, min(run.curvature, 1 / lr)])
-    way = length(run.start - problem.optimum.theta) if problem.optimum.theta is not None else np.inf
+    way = length(run.start - problem.optimum_near(run.start).theta) if problem.optimum.theta is not None else np.inf
     weights = np.full(2, problem.gradient_weights.max())
     return Modes(curvatures, recurrence.shrinking(lr, curvatures), weights, curvatures * way)
 
@@ -179,4 +200,4 @@ def _gentle_l2(run: Run) -> float:
 
 
 def _more_l2(run: Run, least: float) -> Overrides:
-    return {"model.l2": short(max(least, 10 * run.problem.l2), 1)}
+    return {"model.l2": short(max(least, 10 * run.problem.l2), 1)} if run.problem.rows else {}

@@ -49,7 +49,7 @@ class Result:
 
 
 def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
-    problem, optimum, curves = run.problem, run.problem.optimum, trace.curves
+    problem, optimum, curves = run.problem, run.problem.optimum_near(trace.theta[-1]), trace.curves
     status, reason = judge(run, trace, scores)
     path, steps = problem.to_user(trace.theta), path_steps(trace.iterations, problem.size)
     kept, loss = np.searchsorted(trace.steps, steps), curves.loss + problem.offset

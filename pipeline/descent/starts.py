@@ -8,7 +8,7 @@ from pipeline.problems.problem import Problem
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import SEED, ListOf, Number
-from pipeline.support.parts import Part, key
+from pipeline.support.parts import AUTO, Part, key
 
 
 class Start(Part):
@@ -18,13 +18,31 @@ class Start(Part):
         """In the coordinates of the descent. The stream of `taken_seed` has made the data."""
         raise NotImplementedError
 
-    def check(self, parameters: int, intercept: bool) -> None:
-        """Refuses a model that it does not suit."""
+    def check(self, parameters: int, order: str) -> None:
+        """Refuses a model that it does not suit. `order` says in words what its parameters are."""
+
+    def check_within(self, problem: Problem) -> None:
+        """Refuses bounds that it lies outside of."""
+        theta = self.theta_for(problem, None)
+        for at in np.flatnonzero(theta != problem.within_bounds(theta))[:1]:
+            value, bound = (problem.to_user(one)[at] for one in (theta, problem.within_bounds(theta)))
+            side = "below model.lower" if theta[at] < problem.within_bounds(theta)[at] else "above model.upper"
+            raise GdsweepError(
+                f"init={self.name} starts {problem.names[at]} at {value:.12g}, which is {side}={bound:.12g}. "
+                "Choose a start within the bounds: init=auto is the one nearest to zero."
+            )
 
     @property
     def in_users_units(self) -> tuple[float, ...] | None:
         """Its theta, where that is stated in the data's units."""
         return None
+
+
+class Own(Start):
+    """The model's own. Where that is zero, a job has Zeros in its place."""
+
+    def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
+        return problem.own_start
 
 
 class Zeros(Start):
@@ -43,7 +61,7 @@ class Uniform(Start):
 
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         stream = np.random.default_rng(self.seed)
-        return self.draw(stream.spawn(1)[0] if self.seed == taken_seed else stream, problem.size)
+        return problem.within_bounds(self.draw(stream.spawn(1)[0] if self.seed == taken_seed else stream, problem.size))
 
     def draw(self, stream: "np.random.Generator", size: int) -> Array:
         return stream.random(size)
@@ -68,10 +86,16 @@ class Given(Start):
     def in_users_units(self) -> tuple[float, ...]:
         return self.theta
 
-    def check(self, parameters: int, intercept: bool) -> None:
+    def check(self, parameters: int, order: str) -> None:
         if len(self.theta) != parameters:
-            order = "the intercept, then one a feature" if intercept else "one a feature"
             raise GdsweepError(f"init.theta has {len(self.theta)} values, but this model takes {parameters}: {order}.")
 
 
-STARTS: dict[str, type[Start]] = {"zeros": Zeros, "ones": Ones, "uniform": Uniform, "normal": Normal, "given": Given}
+STARTS: dict[str, type[Start]] = {
+    AUTO: Own,
+    "zeros": Zeros,
+    "ones": Ones,
+    "uniform": Uniform,
+    "normal": Normal,
+    "given": Given,
+}

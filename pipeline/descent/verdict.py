@@ -16,6 +16,7 @@ from pipeline.support.words import counted, short
 # Where no optimum is known: the share of its scale that the gradient must be under to count as flat,
 FLAT_BY_RULE = 1e-3  # when a stop rule agrees
 FLAT_ALONE = 1e-6
+TRAPPED = 1e-8  # and where one is known, but lies elsewhere
 DISPROOF = 1e4  # how many times its rounding a loss must be below the optimum's
 OVERFIT, GOOD_FIT = 0.2, 0.8  # how far the held-out score must be below the training rows', and how high that must be
 CLEARLY_OFF = 1e-3
@@ -29,6 +30,8 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     if trace.ending >= Ending.BLEW_UP or (trace.ending == Ending.BUDGET and _is_growing(run, trace)):
         return "diverged", _reason(causes.of_divergence(run, trace), remedies.to_converge(run, trace, went_wrong=True))
     if disproves_optimum(run, trace):
+        if problem.optimum.is_stated:
+            return "stalled", f"the loss went below the minimum that the plug-in states, {problem.optimum.loss:.6g}"
         below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
         return "stalled", f"{below}, so it is not convex; take convex = True out of the plug-in"
     if obstacle := problem.obstacle(trace.theta[-1], trace.curves.loss[-1]):
@@ -41,7 +44,19 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     kept_promise = run.has_automatic_rule and (accuracy.within(run.rule.tol**0.5) or _rests_at_bottom(run, accuracy))
     if accuracy.is_near and (trace.ending == Ending.RULE or not run.rule.can_be_met or kept_promise):
         return "converged", _how_converged(run, accuracy, steps)
+    is_flat = problem.steepness(trace.gradient[-1]) <= problem.small_gradient(TRAPPED)
+    if is_flat and not (problem.convex or accuracy.is_near):
+        return "stalled", _reason(
+            f"the gradient vanished in {steps}, {_trap(run, trace)}", remedies.from_another_start(run)
+        )
     return _unconverged(run, trace, str(accuracy), steps)
+
+
+def _trap(run: Run, trace: Trace) -> str:
+    problem = run.problem
+    if is_saddle(problem, trace.end, problem.gap_scale):
+        return "but at a saddle"
+    return f"but at a local minimum or on a plateau, {short(trace.curves.gap[-1])} above the optimum's loss"
 
 
 def disproves_optimum(run: Run, trace: Trace) -> bool:
@@ -110,6 +125,8 @@ def _rests_at_bottom(run: Run, accuracy: Accuracy) -> bool:
 
 
 def _how_converged(run: Run, accuracy: Accuracy, steps: str) -> str:
+    if run.problem.optimum.theta is None and run.problem.optimum.is_stated:
+        return f"at the stated minimum after {steps}"
     if run.problem.optimum.theta is None:
         return f"no loss left after {steps}; the classes are separable, so only model.l2 makes theta unique"
     if accuracy.at_bottom and not accuracy.within(CLEARLY_OFF):

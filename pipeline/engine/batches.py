@@ -32,7 +32,7 @@ def batches(jobs: Sequence[Job], preflight: Preflight, parts: int = 1) -> Iterat
         is_small = size.rows * size.columns <= SMALL  # small datasets of one shape can be stacked
         alike.setdefault((size if is_small else job.data, job.model.unpenalized), []).append(job)
     for key in sorted(alike, key=repr):  # those on one dataset follow each other
-        ordered = sorted(alike[key], key=lambda job: (job.optimizer.name, job.stop.max_iter, job.model.l2))
+        ordered = sorted(alike[key], key=lambda job: (job.optimizer.name, job.stop.max_iter, job.model.penalty.l2))
         for chunk in _chunks(ordered, preflight, min(MAX_RUNS, -(-len(jobs) // parts))):
             yield Batch(chunk, [preflight.data(job.data) for job in chunk], preflight.whole_path)
 
@@ -60,4 +60,6 @@ def _bytes(max_iter: int, size: Size, whole_path: bool) -> int:
 
 def _work(job: Job, size: Size) -> float:
     rows = min(size.rows, size.columns) if job.model.quadratic and not job.optimizer.batch_size else size.rows
-    return float(job.stop.max_iter * (rows * (size.parameters + WORK_OF_A_ROW) + WORK_OF_A_PLUGIN * len(job.plugins)))
+    return float(
+        job.stop.max_iter * (max(rows, 1) * (size.parameters + WORK_OF_A_ROW) + WORK_OF_A_PLUGIN * len(job.plugins))
+    )

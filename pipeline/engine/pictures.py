@@ -9,14 +9,15 @@ from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.descent.result import Result
 from pipeline.engine.inputs import Inputs
-from pipeline.jobs.automatic import fit_for, sample_for
+from pipeline.jobs.automatic import problem_for
+from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.problems.predictor import Predictor
 from pipeline.problems.sample import held_out_rows
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.record.record import Record
 from pipeline.report.contours import Surface
-from pipeline.report.run_plots import Path, Scene, draw_run
+from pipeline.report.run_plots import Fitted, Path, Scene, draw_run
 from pipeline.report.style import Picture
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
@@ -44,20 +45,27 @@ def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
 
 def surface_of(record: Record, inputs: Inputs) -> Surface:
     """The true loss of a run's problem, for the contours beneath many runs."""
-    scene = _recorded_scene(record, inputs)
-    return Surface(list(record.result.theta), _optimum(record.result), scene.loss, scene.costly)
+    return _recorded_scene(record, inputs).surface(list(record.result.theta), _optimum(record.result))
 
 
-def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
-    classes = classes_for(model, dataset)
-    rows = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:MAX_POINTS])
-    fit = cache(lambda: fit_for(sample_for(model, source, dataset), model.penalty))
+def scene_of(model: Loss | Function, source: Source, dataset: Dataset) -> Scene:
+    problem = cache(lambda: problem_for(model, source, dataset))
 
     def loss(theta: Array) -> Array:
+        theta = problem().from_user(theta)
         with np.errstate(all="ignore"):
-            return fit().objective.take(np.zeros(len(theta), int)).at(fit().from_user(theta)).loss + fit().offset
+            values = problem().objective.take(np.zeros(len(theta), int)).at(theta).loss + problem().offset
+        return np.where((theta == problem().within_bounds(theta)).all(axis=1), values, np.nan)
 
-    return Scene(
+    minima = model.statement.argmin if model.statement and not model.penalty else ()
+    costly = len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign
+    return Scene(loss, costly, minima, _fitted(model, source, dataset) if model.takes_data else None)
+
+
+def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:
+    classes = classes_for(model, dataset)
+    rows = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:MAX_POINTS])
+    return Fitted(
         x=dataset.x[rows],
         y=class_numbers(dataset, classes)[rows],
         held_out=held_out_rows(source, dataset, classes)[rows],
@@ -65,8 +73,6 @@ def scene_of(model: Loss, source: Source, dataset: Dataset) -> Scene:
         target=dataset.target,
         classes=classes,
         predict=Predictor(replace(model, classes=len(classes)), source.degree).values,
-        loss=loss,
-        costly=len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign,
     )
 
 

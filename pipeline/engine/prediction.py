@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pipeline.data.base import NO_DATA
 from pipeline.data.table import Sheet, encode, gaps, numeric_recipe
 from pipeline.engine.inputs import Inputs
 from pipeline.problems.predictor import Predictor
@@ -60,6 +61,8 @@ def predictions(
 
 
 def _recipe(record: Record) -> dict[str, Any]:
+    if record.settings["data"] == NO_DATA.name:
+        raise GdsweepError(f"Run {record.label} minimized a function with no data, so it predicts nothing.")
     if not record.data:
         raise GdsweepError(f"Run {record.label} failed before it had any data. Choose another run.")
     return record.data.recipe or numeric_recipe(record.data.features, record.data.target)

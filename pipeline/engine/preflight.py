@@ -11,15 +11,17 @@ from pipeline.data.base import Outline, Source
 from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import expanded_count
 from pipeline.data.library import Library
+from pipeline.jobs.automatic import problem_for
 from pipeline.jobs.job import Job
+from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
+from pipeline.problems.problem import MAX_PARAMETERS, Problem
 from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample, held_out_rows
 from pipeline.problems.targets import classes_for
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import FAULTS, Plugin, describe
 
-MAX_PARAMETERS = 200_000
 MAX_PATH_VALUES = 50_000_000
 LARGEST_EXPONENT = 100
 TRIAL_ROWS = 200  # on which a user's loss is checked
@@ -38,8 +40,9 @@ class Preflight:
         self.library, self.whole_path = library, whole_path
         self.summaries: dict[str, None] = {}  # what was read
         self.sizes: dict[str, Size] = {}  # by job id
-        self._sizes: dict[tuple[Source, Loss], Size] = {}
+        self._sizes: dict[tuple[Source, Loss | Function], Size] = {}
         self._outlined: dict[tuple[Outline, int, Loss], Size] = {}
+        self._problem: dict[tuple[Source, Loss | Function], Problem] = {}
         self._failures: dict[Source, str] = {}
         self._optimizers: set[Plugin | None] = set()
 
@@ -64,7 +67,7 @@ class Preflight:
 
     def _check_outline(self, job: Job) -> None:
         """Refuse what is too large before any data of the launch is made."""
-        if outline := job.data.outline:
+        if (outline := job.data.outline) and job.model.takes_data:
             key = outline, job.data.degree, job.model.unpenalized
             if key not in self._outlined:
                 check_size(outline.rows, outline.features, "data.n_samples with data.n_features")
@@ -89,7 +92,10 @@ class Preflight:
         if key not in self._sizes:
             self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
         size = self.sizes[job.id] = self._sizes[key]
-        job.init.check(size.parameters, job.model.intercept)
+        job.init.check(size.parameters, job.model.parameter_order)
+        if job.model.statement or job.model.penalty.is_bounded:
+            with _only_refusals():
+                job.init.check_within(self._checked_problem(job))
         self._check_path(job, size)
         if job.optimizer.plugin not in self._optimizers:
             self._optimizers.add(job.optimizer.plugin)
@@ -97,7 +103,18 @@ class Preflight:
                 job.optimizer.check(size.parameters)
         return job
 
-    def _checked_size(self, source: Source, loss: Loss) -> Size:
+    def _checked_problem(self, job: Job) -> Problem:
+        """Only the last is kept, as it holds a copy of its data."""
+        if (key := (job.data, job.model)) not in self._problem:
+            self._problem = {key: problem_for(job.model, job.data, self.library.load(job.data))}
+            self._problem[key].check()
+        return self._problem[key]
+
+    def _checked_size(self, source: Source, loss: Loss | Function) -> Size:
+        if not loss.takes_data:
+            with _only_refusals():
+                loss.check()
+            return Size(parameters=len(loss.statement.names))
         dataset = self.library.load(source)
         if dataset.summary:
             self.summaries[dataset.summary] = None

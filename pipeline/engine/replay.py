@@ -69,7 +69,7 @@ def _twinned(cases: Sequence[Case], preflight: Preflight) -> Iterator[Rerun]:
         replay, dataset = _replay_of(job, rerun), preflight.data(job.data)
         assert isinstance(dataset, Dataset)
         with one_blas_thread(), np.errstate(all="ignore"):
-            problem = solver.fit(replay, dataset)
+            problem = solver.problem(replay, dataset)
             twins, measures = _twins_of(replay, problem), _at_recorded_thetas(problem, rerun.recorded.result)
         # Today's stop rule says nothing about a run of another numerics version.
         free = [] if rerun.recorded.has_other_numerics else [replace(twin, stop=job.stop) for twin in twins]

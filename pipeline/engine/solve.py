@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import Trace
 from pipeline.descent.loop import Descent
@@ -16,9 +17,10 @@ from pipeline.descent.run import Run
 from pipeline.engine.batches import Batch
 from pipeline.jobs.automatic import fit_for, run_for, sample_for
 from pipeline.jobs.job import Job
-from pipeline.problems.fit import Fit
+from pipeline.problems.loss import Loss
 from pipeline.problems.problem import Problem
 from pipeline.problems.rows import one_blas_thread
+from pipeline.problems.sample import Sample
 from pipeline.record.record import DataFacts, Record, Timing, held_out_digest
 from pipeline.support.plugin import FAULTS, describe
 
@@ -30,7 +32,7 @@ class Progress(NamedTuple):
 
 class _Started(NamedTuple):
     job: Job
-    data: DataFacts
+    data: DataFacts | None
     run: Run
 
 
@@ -52,13 +54,11 @@ class Solver:
                     yield Progress([failed(job, dataset)])
                     continue
                 try:
-                    fit = self.fit(job, dataset)
-                    run = run_for(job, fit, batch.whole_path)
-                    held_out = self._shared((dataset.digest, job.data), partial(held_out_digest, job.data, dataset))
-                    data = DataFacts.of(dataset, fit.sample.classes, held_out)
-                    kinds.setdefault(run.kind, []).append(_Started(job, data, run))
+                    run = run_for(job, self.problem(job, dataset), batch.whole_path)
+                    kinds.setdefault(run.kind, []).append(_Started(job, self._facts(job, dataset), run))
                 except FAULTS as error:
-                    yield Progress([failed(job, describe(error, job.plugins), DataFacts.of(dataset))])
+                    data = DataFacts.of(dataset) if job.model.takes_data else None
+                    yield Progress([failed(job, describe(error, job.plugins), data)])
             preparing = (time.perf_counter() - began) / len(batch.jobs)
             for started in kinds.values():
                 yield from _timed(_together(started), len(started), preparing)
@@ -67,10 +67,21 @@ class Solver:
         for batch in batches:
             yield from self.solve(batch)
 
-    def fit(self, job: Job, dataset: Dataset) -> Fit:
-        key = dataset.digest, job.data, job.model.unpenalized
-        sample = self._shared(key, lambda: sample_for(job.model, job.data, dataset))
-        return self._shared((*key, job.model.penalty), lambda: fit_for(sample, job.model.penalty))
+    def problem(self, job: Job, dataset: Dataset) -> Problem:
+        model, key = job.model, (dataset.digest, job.data, job.model, Problem)
+        if not model.takes_data:
+            return self._shared(key, model.problem)
+        sample = self._sample(model, job.data, dataset)
+        return self._shared(key, lambda: fit_for(sample, model.penalty))
+
+    def _sample(self, model: Loss, source: Source, dataset: Dataset) -> Sample:
+        return self._shared((dataset.digest, source, model.unpenalized), lambda: sample_for(model, source, dataset))
+
+    def _facts(self, job: Job, dataset: Dataset) -> DataFacts | None:
+        if not job.model.takes_data:
+            return None
+        held_out = self._shared((dataset.digest, job.data), partial(held_out_digest, job.data, dataset))
+        return DataFacts.of(dataset, self._sample(job.model, job.data, dataset).classes, held_out)
 
     def _shared(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._current:

@@ -199,7 +199,7 @@ def _experiment_name(plan: Plan, jobs: Sequence[Job], address: Address) -> str:
         if not name.strip() or clipped(name, MAX_NAME) != name:
             raise GdsweepError(f"tracking.experiment must be text of 1 to {MAX_NAME} characters.")
         return name
-    return clipped(plan.preset or "+".join(sorted({job.data.title for job in jobs})), MAX_NAME)
+    return clipped(plan.preset or "+".join(sorted({job.title for job in jobs})), MAX_NAME)
 
 
 def _runs_if_any(address: Address, name: str, jobs: Sequence[Job], observer: Observer) -> list[StoredRun]:

@@ -12,10 +12,13 @@ from pipeline.optimizers.base import Optimizer
 from pipeline.optimizers.oracle import Outset
 from pipeline.problems.composite import CompositeFit
 from pipeline.problems.fit import Fit
+from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
+from pipeline.problems.model import Model
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Problem
 from pipeline.problems.sample import Sample
+from pipeline.problems.stated_fit import StatedFit
 from pipeline.support.errors import GdsweepError
 from pipeline.support.parts import AUTO, Part, Settings
 
@@ -28,6 +31,10 @@ def schedule_for(optimizer: type[Optimizer], values: Settings) -> Any:
         return values.get("optimizer.schedule")
     jitters = optimizer.jitters or values.get("optimizer.batch_size") is not None
     return "step" if jitters and values.get("optimizer.lr") == AUTO else "constant"
+
+
+def start_for(model: Model, values: Settings) -> Any:
+    return "zeros" if values.get("init") == AUTO and model.starts_at_zero else values.get("init")
 
 
 def rule_for(job: Job) -> StopRule:
@@ -43,8 +50,14 @@ def sample_for(model: Loss, source: Source, dataset: Dataset) -> Sample:
     return replace(sample, loss=_resolved(sample.loss, sample.design).adapted_to(sample.design))
 
 
-def fit_for(sample: Sample, penalty: Penalty) -> Fit:
+def fit_for(sample: Sample, penalty: Penalty) -> Problem:
+    if sample.loss.statement:
+        return StatedFit(sample, penalty)
     return (Fit if penalty.is_smooth else CompositeFit)(sample, penalty)
+
+
+def problem_for(model: Loss | Function, source: Source, dataset: Dataset) -> Problem:
+    return fit_for(sample_for(model, source, dataset), model.penalty) if model.takes_data else model.problem()
 
 
 def run_for(job: Job, problem: Problem, whole_path: bool = False) -> Run:

@@ -10,6 +10,7 @@ from pipeline.data.base import Source
 from pipeline.descent.rules import StopRule
 from pipeline.descent.starts import Start
 from pipeline.optimizers.base import Optimizer
+from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.support.parts import Part, Settings
 from pipeline.support.plugin import Plugin
@@ -20,7 +21,7 @@ ID_VERSION = 1  # of how a job is hashed. Stored runs are found by their ids, so
 @dataclass(frozen=True)
 class Job:
     data: Source
-    model: Loss
+    model: Loss | Function
     optimizer: Optimizer
     init: Start
     stop: StopRule
@@ -36,6 +37,11 @@ class Job:
     @property
     def plugins(self) -> list[Plugin]:
         return [part.plugin for part in self.parts if part.plugin]
+
+    @property
+    def title(self) -> str:
+        """The default name of its experiment."""
+        return self.data.title if self.model.takes_data else self.model.name
 
     @cached_property
     def settings(self) -> Settings:

@@ -70,7 +70,7 @@ class Loader(ConfigLoaderImpl):
             )
         self._refuse_shadowed(config)
         start = packaged_start(str(OmegaConf.select(config, "model.name", default=choices["model"])))
-        if start and choices["init"] == "zeros" and "init" not in self._choices(config_name, lines).override_choices:
+        if start and choices["init"] == "auto" and "init" not in self._choices(config_name, lines).override_choices:
             # A user's file for one of our models starts as ours does, without having to say so.
             config = self._by_hydra(config_name, [*lines, f"init={start}"])
             choices = config.hydra.runtime.choices

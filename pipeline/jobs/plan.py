@@ -23,6 +23,7 @@ from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
 from pipeline.jobs.schema import KEYS, OPTIONS, is_shared, job_of, part_of, unknown_key, unused_key
 from pipeline.jobs.search import Search, Trial
 from pipeline.jobs.sweeps import axis_of
+from pipeline.problems.model import Model
 from pipeline.support.errors import GdsweepError
 from pipeline.support.parts import Settings
 from pipeline.support.plugin import FindPlugin, Plugin
@@ -58,6 +59,7 @@ class Plan:
         self._bases: dict[tuple[str, ...], tuple[dict[str, Any], bool]] = {}
         self._used: set[str] = set()
         self._from_files: set[str] = set()
+        self._models: dict[str, Model] = {}  # one of each name
         for axis in self._axes:
             if axis.key == "search" or (axis.key in KEYS and group_of(axis.key) not in JOB_GROUPS):
                 raise GdsweepError(
@@ -107,11 +109,13 @@ class Plan:
         job = job_of(values, self.find_plugin)
         self.search.check(job)
         settings = job.settings
-        self._used.update(settings, (key for key, value in values.items() if value is None))
+        overruled = {key for key, value in job.model.imposed.items() if values.get(key) != value}
+        self._used.update(settings.keys() - overruled, (key for key, value in values.items() if value is None))
+        self._models[job.model.name] = job.model
         named = [
             (label, value if axis.prefix else settings.get(axis.key))
             for label, axis, value in zip(self._labels, self._axes, trial, strict=True)
-            if axis.prefix or axis.key in settings
+            if (axis.prefix or axis.key in settings) and axis.key not in overruled
         ]
         if not self._axes:
             named = [(key.rpartition(".")[2], settings[key]) for key in self._typed if key in settings]
@@ -162,7 +166,9 @@ class Plan:
 
     def _refuse_unused(self) -> None:
         plain = {*self._plain, *(axis.key for axis in self._axes if not axis.prefix)}
-        for key in sorted(((plain & self._asked) | self._from_files) - self._used):
+        for key in sorted((((plain | {"data"}) & self._asked) | self._from_files) - self._used):
+            if all(reasons := [model.why_not(key) for model in self._models.values()]):
+                raise GdsweepError(f"{key} applies to no job here: {reasons[0]}.")
             declared = {name: None for base, _ in self._bases.values() for name in base if "_target_" not in name}
             if key in KEYS:
                 raise unused_key(key)

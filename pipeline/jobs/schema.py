@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from pipeline.data.base import NO_DATA
 from pipeline.data.sources import SOURCES, PluginSource
 from pipeline.descent.rules import RULES
 from pipeline.descent.starts import STARTS
-from pipeline.jobs.automatic import rule_for, schedule_for
+from pipeline.jobs.automatic import rule_for, schedule_for, start_for
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import GROUPS, JOB_GROUPS, group_of
 from pipeline.jobs.options import LAUNCH_PARTS
@@ -47,8 +48,12 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
         group = group_of(key)
         if group in JOB_GROUPS and key != group and key not in KEYS and f"{group}._target_" not in values:
             raise unknown_key(key)
-    values = {**values, "optimizer.schedule": schedule_for(_class_of("optimizer", values), values)}
-    job = Job(*(part_of(group, values, find_plugin) for group in JOB_GROUPS))
+    model = part_of("model", values, find_plugin)
+    if model.takes_data and values.get("data") == NO_DATA.name:
+        raise GdsweepError(f"model={model.name} is fitted to data. Choose some, as in data=diabetes.")
+    values = {**values, **model.imposed, "init": start_for(model, values)}
+    values["optimizer.schedule"] = schedule_for(_class_of("optimizer", values), values)
+    job = Job(*(model if group == "model" else part_of(group, values, find_plugin) for group in JOB_GROUPS))
     if job.optimizer.batch_size and not job.optimizer.takes_mini_batches:
         others = ", ".join(name for name, other in OPTIMIZERS.items() if other.takes_mini_batches)
         raise GdsweepError(
@@ -72,6 +77,8 @@ def _check_penalty(job: Job) -> None:
 
 
 def part_of(group: str, values: Settings, find_plugin: FindPlugin) -> Any:
+    if group == "data" and values.get(group) == NO_DATA.name:
+        return NO_DATA
     part, name = _class_of(group, values), str(values.get(group))
     if f"{group}._target_" not in values:
         return part.of(name, values)

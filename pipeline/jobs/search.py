@@ -109,7 +109,8 @@ class Tpe(Random):
     def check(self, job: Job) -> None:
         if self.metric.startswith("test_") and not job.data.test_fraction:
             raise GdsweepError(f"search.metric={self.metric} needs held-out rows. Set data.test_fraction, such as 0.2.")
-        logged = {"accuracy": job.model.class_counts, "r2": job.model.takes_values, "final_gap": job.model.convex}
+        has_optimum = job.model.convex or job.model.statement
+        logged = {"accuracy": job.model.class_counts, "r2": job.model.takes_values, "final_gap": has_optimum}
         if not logged.get(self.metric.removeprefix("test_"), True):
             raise GdsweepError(f"search.metric={self.metric} is no metric of model={job.model.name}. Choose another.")
 

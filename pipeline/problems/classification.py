@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.problems.design import Design
-from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
+from pipeline.problems.loss import Loss
 from pipeline.problems.minimizing import Solution
+from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.problems.separation import SURE_MARGIN, margins, separating_direction

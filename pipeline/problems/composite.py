@@ -12,7 +12,7 @@ from pipeline.problems.minimizing import Coordinates, Solution, minimize
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.objective import MeanLoss
 from pipeline.problems.orthants import Face, minimize_nonsmooth
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Point, Problem
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Point
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, length
 
@@ -33,19 +33,18 @@ class CompositeFit(Fit):
     def nonsmooth(self) -> Nonsmooth:
         is_weight = self.loss.is_weight(self.design.p)
         curvatures = self.loss.curvature / self.gradient_weights**2 + self.l2 * is_weight
-        return Nonsmooth(self.penalty.l1 * is_weight, *(self._user_bounds * self._scale), 1 / curvatures)
+        return Nonsmooth(self.penalty.l1 * is_weight, self._bounds[0], self._bounds[1], 1 / curvatures)
 
     def within_bounds(self, theta: Array) -> Array:
-        return np.clip(theta, self.nonsmooth.lower, self.nonsmooth.upper)
+        return np.clip(theta, *self._bounds)
 
     @cached_property
     def baseline(self) -> Point:
         """With the weights as near zero as their bounds allow."""
-        nearest = self.within_bounds(np.zeros(self.size))
-        if not nearest.any():
+        if not self.own_start.any():
             return super().baseline
         is_weight = self.loss.is_weight(self.design.p) > 0
-        guess = self.at(np.where(is_weight, nearest, super().baseline.theta))
+        guess = self.at(np.where(is_weight, self.own_start, super().baseline.theta))
         if is_weight.all():
             return guess
         intercepts = Face(self, self.nonsmooth, guess.theta, np.flatnonzero(~is_weight), np.zeros(self.size))
@@ -67,13 +66,13 @@ class CompositeFit(Fit):
 
     @cached_property
     def gap_floor(self) -> float:
-        return Problem.gap_floor.func(self)  # no gap is exact here, not even that of least squares
+        return super(Fit, self).gap_floor  # no gap is exact here, not even that of least squares
 
     def to_user(self, theta: Array) -> Array:
         """Dividing by a column's scale must not round a weight off its bound."""
         (lower, upper), result = self._user_bounds, super().to_user(theta)
         result = np.where(theta == self.within_bounds(theta), np.clip(result, lower, upper), result)
-        return np.where(theta == self.nonsmooth.lower, lower, np.where(theta == self.nonsmooth.upper, upper, result))
+        return np.where(theta == self._bounds[0], lower, np.where(theta == self._bounds[1], upper, result))
 
     @cached_property
     def _user_bounds(self) -> Array:
@@ -81,9 +80,10 @@ class CompositeFit(Fit):
         bounds = [[self.penalty.lower], [self.penalty.upper]]
         return np.where(self.loss.is_weight(self.design.p), bounds, [[-np.inf], [np.inf]])
 
-    @property
-    def _scale(self) -> Array:
-        return np.tile(np.append(np.ones(int(self.design.intercept)), self.design.scaling.scale), self.loss.units)
+    @cached_property
+    def _bounds(self) -> Array:
+        scale = np.append(np.ones(int(self.design.intercept)), self.design.scaling.scale)
+        return self._user_bounds * np.tile(scale, self.loss.units)
 
     def _polish(self, face: Face, start: Point) -> Solution:
         from scipy.linalg import block_diag

@@ -9,18 +9,28 @@ import numpy as np
 from pipeline.problems.objective import MeanLoss, blocks_for
 from pipeline.problems.optima import Optima
 from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Obstacle, Optimum, Point, Problem
+from pipeline.problems.problem import (
+    EXACT_GAP_FLOOR,
+    NO_SPREAD,
+    NOTHING_EXPLAINED,
+    ROUNDING,
+    Obstacle,
+    Optimum,
+    Point,
+    Problem,
+)
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.sample import Sample
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, dots, length
 
-EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
 
 
 class Fit(Problem):
+    outputs = "predictions"
+
     def __init__(self, sample: Sample, penalty: Penalty) -> None:
         self.sample, self.penalty, self.loss, self.design = sample, penalty, sample.loss, sample.design
         self.names, self.rows, self.convex = sample.names, sample.design.n, sample.loss.convex

@@ -3,31 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.minimizing import Solution
+from pipeline.problems.model import Model
 from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import TIGHT, Obstacle, Optimum, Problem
+from pipeline.problems.problem import Obstacle, Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FLAG, NOT_NEGATIVE, Number, Or
-from pipeline.support.parts import Part, key
+from pipeline.support.parts import key
 
-NO_CLASSES, TWO_CLASSES, MANY_CLASSES = range(0), range(2, 3), range(2, 101)
 BOUND = Or(Number("a number from -1e100 to 1e100", -1e100, 1e100), None)
 
 
 @dataclass(frozen=True)
-class Loss(Part):
+class Loss(Model):
     """Theta begins with `units` rows of weights on the data's columns, each with its intercept first.
 
     A convex loss of one score a row need only give `evaluate` and its `curvature`.
     """
-
-    group = "model"
 
     intercept: bool = key(FLAG, "Whether the model has a constant term")
     l2: float = key(NOT_NEGATIVE, "Adds l2 / 2 times the squared weights to the loss, never an intercept")
@@ -36,16 +34,13 @@ class Loss(Part):
     upper: float | None = key(BOUND, "The most that a weight may be, in the data's units; never an intercept")
     classes: int = 0  # how many the data has, once it is known; none for regression
 
-    # The targets that it takes.
-    takes_values = True
+    takes_values = convex = True
     takes_labels_as_values = False
-    class_counts = NO_CLASSES
-
-    convex = True
-    quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
     curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
-    is_foreign = False  # so it may raise, fall without bound, or depend on theta other than through its scores
-    tolerance = TIGHT  # for stop.tol=auto
+
+    @property
+    def takes_data(self) -> Literal[True]:
+        return True
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """The loss and its gradient for each run, summed over the rows."""
@@ -78,6 +73,10 @@ class Loss(Part):
 
     def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
         return list(columns)
+
+    @property
+    def parameter_order(self) -> str:
+        return super().parameter_order or ("the intercept, then one a feature" if self.intercept else "one a feature")
 
     def encode(self, y: Array) -> Array:
         """The target as the loss wants it, from values or from class numbers."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from pipeline.problems.classification import SEPARABLE, cross_entropy, log_shares, softmax
 from pipeline.problems.design import Design
-from pipeline.problems.loss import MANY_CLASSES, NO_CLASSES, Loss
+from pipeline.problems.loss import Loss
+from pipeline.problems.model import MANY_CLASSES, NO_CLASSES
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Obstacle
 from pipeline.problems.regression import squared_error

@@ -17,6 +17,8 @@ ROUNDING = 64 * np.finfo(float).eps  # what a sum of many terms can be trusted t
 NOTHING_EXPLAINED = 1e-6  # of the loss without features: the least that gaps are measured against
 NO_SPREAD = 1e-9  # of a target's size: the least that its errors are measured against
 AVERAGED = 1 / 16  # what is left of the rounding of each row's score in their mean loss
+EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
+MAX_PARAMETERS = 200_000
 POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
 
 
@@ -38,6 +40,7 @@ class Optimum:
     is_unbounded: bool = False  # a convex loss falls below any number
     doubt: Array | float = 0.0  # how far theta may be from the true optimum
     flattest: float = np.nan  # an estimate of the smallest curvature there
+    is_stated: bool = False  # by the model, whose word is taken for it
 
 
 class Obstacle(NamedTuple):
@@ -86,6 +89,7 @@ class Problem(ABC):
     names: Sequence[str]  # of the parameters
 
     rows = 0  # of data
+    outputs = "theta"  # what the first of its `errors` is about
     convex = False
     is_bounded_below = False
     offset = 0.0  # a part of the loss that no theta changes. It is left out until the end, as it would drown the rest.
@@ -109,6 +113,13 @@ class Problem(ABC):
     @cached_property
     def objective(self) -> Objective:
         return self.together([self])
+
+    def check(self) -> None:  # noqa: B027
+        """Refuses a model that says something untrue of itself."""
+
+    @property
+    def own_start(self) -> Array:
+        return self.within_bounds(np.zeros(self.size))
 
     def within_bounds(self, theta: Array) -> Array:
         """The nearest point that its bounds allow."""
@@ -191,6 +202,18 @@ class Problem(ABC):
         return Optimum()
 
     @cached_property
+    def minima(self) -> list[Optimum]:
+        """Each theta that is known to have the optimum's loss."""
+        return [] if self.optimum.theta is None else [self.optimum]
+
+    def optimum_near(self, theta: Array) -> Optimum:
+        return min(self.minima, key=lambda one: length(theta - one.theta)) if self.minima else self.optimum
+
+    def leads_to_optimum(self, theta: Array) -> bool:
+        """Whether a good descent from here is expected to end at its optimum, and at no other minimum."""
+        return True
+
+    @cached_property
     def gap_scale(self) -> float:
         """What the features have to explain: the baseline's gap. Accuracies are shares of it."""
         explained = float(self.gaps(self.baseline.theta[None], self.baseline.loss[None])[0])
@@ -210,10 +233,13 @@ class Problem(ABC):
         return np.maximum(loss - self.optimum.loss, self.gap_floor)
 
     def errors(self, theta: Array, start: Array) -> tuple[float, float]:
-        """How far off the predictions and theta are, each as a share of the optimum's."""
-        assert self.optimum.theta is not None
-        yardstick = np.linalg.norm(self.optimum.theta) or np.linalg.norm(start) or 1.0
-        return 0.0, float(np.linalg.norm(theta - self.optimum.theta) / yardstick)
+        """How far off the predictions and theta are, each as a share of the optimum's. Here, the worst parameter."""
+        best = self.optimum_near(theta).theta
+        assert best is not None
+        sizes = (float(np.abs(values).max()) for values in (best, self.own_start, start))
+        # A minimum at zero is known only to rounding, which is no yardstick.
+        yardstick = next((size for size in sizes if size > NOTHING_EXPLAINED * length(self.own_start - best)), 1.0)
+        return (error := float(np.abs(theta - best).max() / yardstick)), error
 
     def obstacle(self, theta: Array, loss: float) -> Obstacle | None:
         """One that the problem knows of by its form."""

@@ -6,7 +6,8 @@ from typing import Self
 import numpy as np
 
 from pipeline.problems.design import Design
-from pipeline.problems.loss import TWO_CLASSES, Loss
+from pipeline.problems.loss import Loss
+from pipeline.problems.model import TWO_CLASSES
 from pipeline.problems.rows import Rows
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, dots

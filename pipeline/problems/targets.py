@@ -3,7 +3,8 @@
 import numpy as np
 
 from pipeline.data.dataset import Dataset
-from pipeline.problems.loss import MANY_CLASSES, TWO_CLASSES, Loss
+from pipeline.problems.loss import Loss
+from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.registry import MODELS
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError

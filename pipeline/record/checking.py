@@ -107,7 +107,7 @@ def check(store: Store, rerun: Rerun) -> Check:
         return Check(run.id, run.name, "identical", "; ".join(rerun.edits))
     if rerun.changes and not (own or rerun.edits or rerun.excess):
         return Check(run.id, run.name, "within tolerance", "; ".join(rerun.remarks))
-    same_data = today.data and recorded.data and today.data.digest == recorded.data.digest
+    same_data = (today.data and today.data.digest) == (recorded.data and recorded.data.digest)
     data = [] if same_data else ["the generated data differs"]
     first = own or (rerun.excess if rerun.changes else None) or exact
     return Check(run.id, run.name, "different", "; ".join([str(first), *rerun.edits, *data, *rerun.changes]))

@@ -88,7 +88,7 @@ class Record:
     settings: Settings  # as they were stored, which today's schema need not allow
     automatic: Sequence[str]  # the keys that were asked as auto
     result: Result
-    data: DataFacts | None  # none where making the data failed
+    data: DataFacts | None  # none for a function with no data, and where making the data failed
     plugins: Mapping[str, PluginFacts]  # by group
     environment: Mapping[str, str]
     run: StoredRun = NOT_STORED

@@ -16,14 +16,14 @@ class Surface:
     """A problem's loss, in the user's units."""
 
     names: Sequence[str]
-    optimum: Array | None
+    optima: Sequence[Array]
     loss: Callable[[Array], Array]  # of each row of thetas
     costly: bool  # each loss takes a while
 
 
 def draw_contours(axes: Axes, surface: Surface, points: Array) -> None:
     """Around these thetas and the optimum, which set the limits of the axes."""
-    known = points if surface.optimum is None else np.vstack([points, surface.optimum])
+    known = np.vstack([points, *surface.optima])
     low, high = known.min(axis=0), known.max(axis=0)
     margin = np.maximum(0.15 * (high - low), 0.1 * np.abs(known).max(axis=0))
     margin[margin == 0] = 1

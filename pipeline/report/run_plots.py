@@ -33,7 +33,7 @@ class Path:
 
 
 @dataclass(frozen=True)
-class Scene:
+class Fitted:
     """The data, and the model's view of it. All in the user's units."""
 
     x: Array
@@ -43,23 +43,31 @@ class Scene:
     target: str
     classes: Sequence[str]
     predict: Callable[[Array, Array], Array]  # thetas and rows -> (thetas, rows)
-    loss: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A run's problem, in the user's units."""
+
+    loss: Callable[[Array], Array]  # NaN outside its bounds
     costly: bool  # each loss takes a while
+    minima: Sequence[Array]  # where it states them
+    fitted: Fitted | None  # where it has data
+
+    def surface(self, names: Sequence[str], optimum: Array | None) -> Surface:
+        return Surface(names, self.minima or ([] if optimum is None else [optimum]), self.loss, self.costly)
 
 
 def draw_run(path: Path, scene: Scene | None) -> dict[str, Picture]:
     plots = {"loss": partial(_loss, path), "gradient": partial(_gradient, path)}
-    if scene is not None:
-        if scene.classes:
-            plots["fit"] = partial(_boundary, path, scene)
-        elif np.isnan(scene.predict(path.history.theta[:1], scene.x[:1])).all():
-            pass  # a plug-in without predict()
-        else:
-            plots["fit"] = partial(
-                _fitted_lines if len(scene.features) == 1 else _predicted_against_actual, path, scene
-            )
-        if len(path.names) == 2:
-            plots["path"] = partial(_contours, path, scene)
+    if scene and (fitted := scene.fitted):
+        if fitted.classes:
+            plots["fit"] = partial(_boundary, path, fitted)
+        elif not np.isnan(fitted.predict(path.history.theta[:1], fitted.x[:1])).all():  # a plug-in may lack predict()
+            draw = _fitted_lines if len(fitted.features) == 1 else _predicted_against_actual
+            plots["fit"] = partial(draw, path, fitted)
+    if scene and len(path.names) == 2:
+        plots["path"] = partial(_contours, path, scene.surface(path.names, path.optimum))
     return {name: picture(draw) for name, draw in plots.items()}
 
 
@@ -104,7 +112,7 @@ def _milestones(path: Path, count: int) -> Array:
     return places[places < len(theta) - 1]
 
 
-def _scatter(axes: Axes, scene: Scene, x: Array, y: Array) -> list[tuple[object, str]]:
+def _scatter(axes: Axes, scene: Fitted, x: Array, y: Array) -> list[tuple[object, str]]:
     size, held = 26 if len(x) < 300 else 9, scene.held_out
     entries: list[tuple[object, str]] = [
         (axes.scatter(x[~held], y[~held], size, GREY, alpha=0.7, linewidths=0), "data")
@@ -114,7 +122,7 @@ def _scatter(axes: Axes, scene: Scene, x: Array, y: Array) -> list[tuple[object,
     return entries
 
 
-def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
+def _fitted_lines(path: Path, scene: Fitted, axes: Axes) -> None:
     entries = _scatter(axes, scene, scene.x[:, 0], scene.y)
     axes.autoscale_view()
     low, high = axes.get_ylim()  # the data sets the scale, however far off a line is
@@ -135,7 +143,7 @@ def _fitted_lines(path: Path, scene: Scene, axes: Axes) -> None:
     axes.set(title="The fit, step by step", xlabel=plain(scene.features[0]), ylabel=plain(scene.target))
 
 
-def _predicted_against_actual(path: Path, scene: Scene, axes: Axes) -> None:
+def _predicted_against_actual(path: Path, scene: Fitted, axes: Axes) -> None:
     entries = _scatter(axes, scene, scene.y, scene.predict(path.history.theta[-1:], scene.x)[0].clip(-1e150, 1e150))
     ends = [scene.y.min(), scene.y.max()]
     legend(axes, [*entries, (axes.plot(ends, ends, color=BLUE)[0], "a perfect fit")])
@@ -147,7 +155,7 @@ def _predicted_against_actual(path: Path, scene: Scene, axes: Axes) -> None:
     )
 
 
-def _boundary(path: Path, scene: Scene, axes: Axes) -> None:
+def _boundary(path: Path, scene: Fitted, axes: Axes) -> None:
     """With more than two features, in the plane along which the rows vary most."""
     count, centre, title = len(scene.features), scene.x.mean(axis=0), f"Decision boundary at step {path.last_step:,}"
     if count == 1:
@@ -191,19 +199,19 @@ def _principal_directions(x: Array) -> Array:
     return np.linalg.svd(x @ span, full_matrices=False)[2][:2] @ span.T
 
 
-def _contours(path: Path, scene: Scene, axes: Axes) -> None:
+def _contours(path: Path, surface: Surface, axes: Axes) -> None:
     theta, title = path.history.theta, "Theta's path over the loss"
     if path.status == "diverged":  # the first steps show why; the last would show nothing else
         loss = path.history.loss[path.history.step]
         theta = theta[: max(int(np.argmax(np.append(loss > 30 * abs(loss[0]), True))), 2)]
         title += f", up to step {path.history.step[len(theta) - 1]:,}"
-    draw_contours(axes, Surface(path.names, path.optimum, scene.loss, scene.costly), theta)
+    draw_contours(axes, surface, theta)
     shown = theta[sampled_steps(len(theta))]
     entries = [
         (axes.plot(*shown.T, color=BLUE, marker="o", markersize=4, linewidth=1.5)[0], "path"),
         (axes.plot(*theta[0], "s", color="black", markersize=8)[0], "start"),
     ]
-    if path.optimum is not None:
-        entries.append((axes.plot(*path.optimum, "*", color=RED, markersize=15)[0], "optimum"))
+    if surface.optima:
+        entries.append((axes.plot(*np.transpose(surface.optima), "*", color=RED, markersize=15)[0], "optimum"))
     legend(axes, entries)
     axes.set_title(title)

@@ -15,7 +15,11 @@ GROWTH = {
     "values of l2": ("model.l2=interval(0,1) search.points={} data.n_features=5", 100, 1000),
     "values of l2, logistic": (CLASSES + " model=logistic model.l2=interval(0.01,1) search.points={}", 100, 1000),
     "rows, every optimizer": (CLASSES + " model=logistic optimizer=glob(*) data.n_samples={}", 10_000, 100_000),
-    "rows, every model": (CLASSES + " model=glob(*) data.n_samples={}", 10_000, 100_000),
+    "rows, every model": (
+        CLASSES + " model=linear,logistic,adaline,huber,svm,softmax,mlp data.n_samples={}",
+        10_000,
+        100_000,
+    ),
     "rows, 8 runs in batches of 32": ("init.seed=range(8) optimizer.batch_size=32 data.n_samples={}", 1000, 10_000),
     "seeds, in batches of 1": ("init.seed=range({}) optimizer.batch_size=1", 10, 100),
     "trials of random": (RATES + " search=random search.trials={}", 100, 1000),

@@ -72,7 +72,7 @@ def fit_of(model, x, y, intercept=False, standardize=False):
 
 
 def test_the_suite_covers_every_model():
-    assert set(PROBLEMS) == set(MODELS)
+    assert set(PROBLEMS) == {name for name, model in MODELS.items() if model().takes_data}
 
 
 @pytest.mark.parametrize("intercept", ["true", "false"])

@@ -21,7 +21,7 @@ from pipeline.engine.preflight import Preflight
 from pipeline.problems.registry import MODELS
 from tests.helpers import artifacts_of, jobs, solved, theta, with_ones, write_table
 
-CONVEX = [name for name, model in MODELS.items() if model.convex]
+CONVEX = [name for name, model in MODELS.items() if model.convex and model().takes_data]
 ROWS, DELTA = 80, 1.0
 composed = cache(jobs)  # composing takes longer than the descents
 

@@ -51,8 +51,9 @@ def paths(ranking: Ranking, sources: Sources, surface: Surface, problem: str, ax
     entries += marks.line_status_entries(runs["status"])
     starts = np.array([theta[0] for theta in thetas])
     entries.append((axes.plot(*starts.T, "o", color="black", markersize=4, zorder=5)[0], "start"))
-    if surface.optimum is not None:
-        entries.append((axes.plot(*surface.optimum, "P", color="black", mec="white", ms=9, zorder=5)[0], "optimum"))
+    if surface.optima:
+        optima = np.transpose(surface.optima)
+        entries.append((axes.plot(*optima, "P", color="black", mec="white", ms=9, zorder=5)[0], "optimum"))
     axes.xaxis.set_major_locator(MaxNLocator(5))
     some = f"{len(runs)} of {len(ranking.runs):,} runs" if len(runs) < len(ranking.runs) else ""
     marks.set_title(axes, "Paths over the loss", problem, f"each {ranking.per} at its best" if ranking.per else some)

@@ -1,0 +1,2 @@
+name: rosenbrock
+dimension: 2

@@ -1,0 +1,2 @@
+name: worst_case
+dimension: 101

@@ -1,0 +1,65 @@
+"""What every option of the group `model` declares: a loss on rows of data, or a function of theta alone."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+from pipeline.problems.penalty import Penalty
+from pipeline.problems.problem import TIGHT
+from pipeline.support.arrays import Array
+from pipeline.support.parts import Part, Settings
+from pipeline.support.words import listed
+
+NO_CLASSES, TWO_CLASSES, MANY_CLASSES = range(0), range(2, 3), range(2, 101)
+
+
+class Statement(NamedTuple):
+    """Of a model whose parameters are its own, and not weights on the data's columns."""
+
+    names: Sequence[str]
+    start: Array  # the customary one
+    argmin: Sequence[Array] = ()  # every theta with the lowest loss, where those are known
+    minimum: float | None = None  # that loss
+
+
+class Model(Part):
+    group = "model"
+
+    # The targets that it takes.
+    takes_values = False
+    class_counts = NO_CLASSES
+
+    convex = False
+    quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
+    is_foreign = False  # so it may raise, fall without bound, or depend on theta other than through its scores
+    tolerance = TIGHT  # for stop.tol=auto
+
+    @property
+    def statement(self) -> Statement | None:
+        return None
+
+    @property
+    def parameter_order(self) -> str:
+        """In words."""
+        return listed(self.statement.names) if self.statement else ""
+
+    @property
+    def imposed(self) -> Settings:
+        """Keys that can have no other value with this model."""
+        return {}
+
+    def why_not(self, key: str) -> str:
+        """Where the model is the cause that a key does not apply: that, in words."""
+        return ""
+
+    @property
+    def penalty(self) -> Penalty:
+        return Penalty()
+
+    @property
+    def unpenalized(self) -> Self:
+        return self
+
+    @property
+    def starts_at_zero(self) -> bool:
+        """Under init=auto."""
+        return self.statement is None and self.penalty.lower <= 0 <= self.penalty.upper
