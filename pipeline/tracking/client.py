@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, wraps
 from itertools import islice
 from pathlib import Path
@@ -21,9 +22,11 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
+from pipeline.tracking.client_live import ClientLiveRuns, active_run, metrics_of
 from pipeline.tracking.connection import WRITERS, cause_of, interruptibly, is_forbidden, reported, retried
 from pipeline.tracking.files import SERVED, Files, as_uri
 from pipeline.tracking.store import (
+    LAUNCH_TAG,
     MARKS,
     SECONDS_IN_A_HURRY,
     SERIES_TAG,
@@ -71,6 +74,7 @@ class ClientStore:
         self.address, self._client, self._files = address, client, files
         self._threads = DaemonThreads(1 if address.file else WRITERS)
         self._writes: dict[str, Future[StoredRun]] = {}  # by job id
+        self.live = ClientLiveRuns(client, address, self._threads, self._search)
         self._may_delete = True  # until a server says otherwise
 
     @_reporting("read")
@@ -149,6 +153,8 @@ class ClientStore:
         jobs: dict[str, list[Run]] = {}
         found = [*self._all(experiment, _UNFINISHED), *self._all(experiment, _ours_with(params))]
         for run in {run.info.run_id: run for run in found}.values():
+            if run.info.status == "RUNNING" and LAUNCH_TAG in run.data.tags:
+                continue  # its launch may be alive, and will then see to it
             summary = _stored(run).summary
             if summary.is_checked or not _is_whole(run):  # an edited job_id must not cost a run
                 jobs.setdefault(summary.job_id, []).append(run)
@@ -169,7 +175,7 @@ class ClientStore:
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         def add(addition: tuple[StoredRun, Series, str]) -> None:
             run, series, tag = addition
-            self._log(run, series)
+            self._log(run, series, [], {})
             self._client.set_tag(run.id, SERIES_TAG, tag, synchronous=True)
 
         list(self._threads.map(add, additions))
@@ -180,7 +186,7 @@ class ClientStore:
 
         def send(edit: Edit) -> None:
             tags = [RunTag(*pair) for pair in edit.tags.items()]
-            self._client.log_batch(edit.run.id, _metrics(edit.points, now), tags=tags, synchronous=True)
+            self._client.log_batch(edit.run.id, metrics_of(edit.points, now), tags=tags, synchronous=True)
 
         list(self._threads.map(send, edits))
 
@@ -229,11 +235,16 @@ class ClientStore:
         return [_stored(run) for run in self._all(experiment, condition) if _is_whole(run)]
 
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
-        # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
-        run = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags))).info
+        if not (run := new.live and active_run(self._client, new.live.id)):
+            new = replace(new, live=None)
+            # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
+            run = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags))).info
         stored = new.stored_as(run.run_id, experiment, run.artifact_uri)
         try:
             self._fill(stored, new)
+            if new.live:
+                with suppress(MlflowException):  # a user may have removed it
+                    self._client.delete_tag(run.run_id, LAUNCH_TAG)
             self._client.set_terminated(run.run_id, new.state, new.ended)
         except MlflowException as error:
             if "must be in the 'active' state" not in str(error):  # else another process stored the job meanwhile
@@ -260,8 +271,9 @@ class ClientStore:
     def _fill(self, run: StoredRun, new: NewRun) -> None:
         finals = {key: {new.last_step: value} for key, value in new.metrics.items() if key not in new.series}
         params = [Param(*pair) for pair in new.params.items()]
-        tags = [RunTag(*pair) for pair in run.tags.items() if pair[0] not in new.tags]
-        self._log(run, new.series, _metrics({**finals, **new.points}, run.started), params=params, tags=tags)
+        tags = [RunTag(*pair) for pair in run.tags.items() if pair[0] not in (new.live or new).tags]
+        others = metrics_of({**finals, **new.points}, run.started)
+        self._log(run, new.series, others, new.live.points if new.live else {}, params=params, tags=tags)
         if new.dataset:
             name, digest, source = new.dataset
             inputs = [
@@ -274,12 +286,18 @@ class ClientStore:
                 retried(link)
         self._files.write(run.artifact_uri, new.artifacts)
 
-    def _log(self, run: StoredRun, series: Series, others: Sequence[Metric] = (), **params_and_tags: Any) -> None:
-        points = list(others)
+    def _log(
+        self, run: StoredRun, series: Series, others: Sequence[Metric], sent: Points, **params_and_tags: Any
+    ) -> None:
+        """Without what was sent before, as MLflow reads a whole curve to pass over a point that it has."""
+        points = [point for point in others if point.step not in sent.get(point.key, ())]
         for key, values in series.items():
+            known = sent.get(key, ())
             for start in range(0, len(values), POINTS_IN_HAND):
                 part = values[start : start + POINTS_IN_HAND].tolist()
-                points += [Metric(key, value, run.started, step) for step, value in enumerate(part, start)]
+                points += [
+                    Metric(key, value, run.started, step) for step, value in enumerate(part, start) if step not in known
+                ]
                 if len(points) > POINTS_IN_HAND:
                     self._client.log_batch(run.id, points, synchronous=True)
                     points = []
@@ -293,10 +311,6 @@ def _ours_with(params: Params) -> str:
         if not others and re.fullmatch(r"[\w.+-]+", value):
             tests[key] = f"= '{value}'"
     return " AND ".join(f"params.`{key}` {test}" for key, test in tests.items())
-
-
-def _metrics(points: Points, timestamp: int) -> list[Metric]:
-    return [Metric(key, value, timestamp, step) for key, values in points.items() for step, value in values.items()]
 
 
 def _pages(search: Callable[..., Any]) -> Iterator[Any]:

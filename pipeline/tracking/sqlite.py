@@ -7,7 +7,8 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from pipeline.tracking.connection import reported
 from pipeline.tracking.files import Files, open_files
 from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
+from pipeline.tracking.sqlite_live import SqliteLiveRuns
+from pipeline.tracking.sqlite_rows import insert_metrics, insert_points, insert_record
 from pipeline.tracking.store import (
     MARKS,
     NAME_TAG,
@@ -29,12 +32,10 @@ from pipeline.tracking.store import (
     Experiment,
     NewRun,
     Params,
-    Points,
     Series,
     StoredRun,
 )
 
-POINTS_PER_STATEMENT = (256, 32, 4, 1)
 RUNS_SAMPLED = 100  # to find which params rule out the most runs
 
 _OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_stage = 'deleted',
@@ -53,6 +54,7 @@ class SqliteStore:
     def __init__(self, file: Path, database: Database, closers: ExitStack) -> None:
         self.file, self._db, self._folder = file, database, ArtifactFolder(file)
         self._address, self._closers = Address(f"sqlite:///{file}", file), closers
+        self.live = SqliteLiveRuns(self._read, self._writing, self._folder)
 
     @classmethod
     @contextmanager
@@ -138,13 +140,15 @@ class SqliteStore:
                     "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
                     [(new.started, run_id) for run_id in {*new.replaces, *(run.id for run in others)}],
                 )
-                run_id = uuid.uuid4().hex
+                if new.live and not self.live.is_open(new.live):
+                    new = replace(new, live=None)
+                run_id = new.live.id if new.live else uuid.uuid4().hex
                 stored.append(new.stored_as(run_id, experiment, self._folder.uri_of(experiment.id, run_id)))
                 added.append((stored[-1], new))
             # The files come first: a run is in the database only once it is whole.
             with self._folder.adding([(run, new.artifacts) for run, new in added], self._has_run):
                 for run, new in added:
-                    self._insert(run, new)
+                    insert_record(db, run, new)
                 db.execute("COMMIT")
         return stored
 
@@ -154,7 +158,7 @@ class SqliteStore:
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         with self._writing() as db:
             for run, series, tag in additions:
-                self._insert_metrics(run, {}, series, int(run.metrics["iterations"]))
+                insert_metrics(db, run, {}, series, int(run.metrics["iterations"]))
                 db.execute("REPLACE INTO tags (value, key, run_uuid) VALUES (?, ?, ?)", [tag, SERIES_TAG, run.id])
 
     def edit(self, edits: Sequence[Edit]) -> None:
@@ -164,7 +168,7 @@ class SqliteStore:
             db.executemany("REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", tags)
             db.executemany("UPDATE runs SET name = ? WHERE run_uuid = ?", names)
             for edit in edits:
-                self._insert_points(edit.run, edit.points, time.time_ns() // 10**6)
+                insert_points(db, edit.run.id, edit.points, time.time_ns() // 10**6)
 
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
         rows = self._read("SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step", run.id, key)
@@ -248,77 +252,3 @@ class SqliteStore:
             StoredRun(id, str(experiment), started, json.loads(params), json.loads(tags), metrics[id], uri, bool(gone))
             for id, experiment, started, uri, gone, params, tags in rows
         ]
-
-    def _insert(self, run: StoredRun, new: NewRun) -> None:
-        db, user = self._db, run.tags["mlflow.user"]
-        db.execute(
-            """INSERT INTO runs (run_uuid, name, source_type, source_name, entry_point_name, user_id, status,
-            start_time, end_time, source_version, lifecycle_stage, artifact_uri, experiment_id)
-            VALUES (?1, ?2, 'UNKNOWN', '', '', ?3, ?4, ?5, ?6, '', 'active', ?7, ?8)""",
-            [run.id, run.name, user, new.state, run.started, new.ended, run.artifact_uri, run.experiment_id],
-        )
-        for table, pairs in (("params", run.params), ("tags", run.tags)):
-            db.execute(  # OR FAIL spares SQLite a journal for each statement
-                f"""INSERT OR FAIL INTO {table} (key, value, run_uuid)
-                SELECT column1, column2, ? FROM {_pairs(len(pairs))}""",
-                [run.id, *(part for pair in pairs.items() for part in pair)],
-            )
-        self._insert_metrics(run, new.metrics, new.series, new.last_step)
-        self._insert_points(run, new.points, run.started)
-        if new.dataset:
-            link = uuid.uuid4().hex
-            db.execute(
-                """INSERT OR IGNORE INTO datasets (dataset_uuid, experiment_id, name, digest, dataset_source,
-                dataset_source_type) VALUES (?, ?, ?, ?, ?, 'code')""",
-                [uuid.uuid4().hex, run.experiment_id, *new.dataset],
-            )
-            db.execute(
-                """INSERT INTO inputs (input_uuid, source_type, source_id, destination_type, destination_id)
-                SELECT ?, 'DATASET', dataset_uuid, 'RUN', ? FROM datasets
-                WHERE experiment_id = ? AND name = ? AND digest = ?""",
-                [link, run.id, run.experiment_id, *new.dataset[:2]],
-            )
-            db.execute(
-                "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', 'training')", [link]
-            )
-
-    def _insert_points(self, run: StoredRun, points: Points, timestamp: int) -> None:
-        columns = "key, timestamp, run_uuid, step, value, is_nan"
-        for key, values in points.items():
-            self._db.execute(
-                f"""INSERT OR IGNORE INTO metrics ({columns})
-                SELECT ?, ?, ?, column1, column2, 0 FROM {_pairs(len(values))}""",
-                [key, timestamp, run.id, *(part for pair in values.items() for part in pair)],
-            )
-            latest = [key, timestamp, run.id, *max(values.items())]
-            self._db.execute(f"REPLACE INTO latest_metrics ({columns}) VALUES (?, ?, ?, ?, ?, 0)", latest)
-
-    def _insert_metrics(self, run: StoredRun, finals: Mapping[str, float], series: Series, last: int) -> None:
-        """Each run has a timestamp of its own, which keeps its points together in the primary key."""
-        latest = {**finals, **{key: float(values[-1]) for key, values in series.items()}}
-        for table in ("latest_metrics", "metrics") if latest else ():
-            self._db.execute(
-                f"""INSERT OR IGNORE INTO {table} (key, value, timestamp, step, run_uuid, is_nan)
-                SELECT column1, column2, ?, ?, ?, 0 FROM {_pairs(len(latest))}""",
-                [run.started, last, run.id, *(part for pair in latest.items() for part in pair)],
-            )
-        for key, values in series.items():
-            step = 0
-            for count in POINTS_PER_STATEMENT:
-                while step + count <= last:
-                    self._db.execute(
-                        _points(count), [key, run.started, run.id, step, *values[step : step + count].tolist()]
-                    )
-                    step += count
-
-
-@cache
-def _pairs(count: int) -> str:
-    return f"(VALUES {', '.join(['(?, ?)'] * count)})"
-
-
-@cache
-def _points(count: int) -> str:
-    """Binding only the values is more than twice as fast as executemany."""
-    rows = ", ".join(f"(?1, ?2, ?3, ?4 + {at}, ?{at + 5}, 0)" for at in range(count))
-    return f"INSERT OR IGNORE INTO metrics (key, timestamp, run_uuid, step, value, is_nan) VALUES {rows}"

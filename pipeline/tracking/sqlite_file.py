@@ -58,12 +58,12 @@ def locked(file: Path, seconds: float = -1) -> Iterator[None]:
 
 
 @contextmanager
-def explained(file: Path, action: str) -> Iterator[None]:
+def explained(file: Path, action: str, what: str = "the store") -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, OSError) as error:
         cause = getattr(error, "strerror", None) or error
-        raise GdsweepError(f"Cannot {action} the store {file}: {cause}.") from None
+        raise GdsweepError(f"Cannot {action} {what} {file}: {cause}.") from None
 
 
 def create_database(file: Path) -> None:

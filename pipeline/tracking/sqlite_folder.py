@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from pipeline.support.disk import flush
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.files import SERVED
 from pipeline.tracking.store import StoredRun
@@ -39,6 +40,9 @@ class ArtifactFolder:
         if not (os.access(self.root, os.W_OK) and os.access(folder, os.W_OK)):
             raise PermissionError(f"{folder} is read-only")
 
+    def remove(self, run: StoredRun) -> None:
+        shutil.rmtree(self.of(run).parent, ignore_errors=True)
+
     def table(self, key: str) -> Path:
         return self.root / "tables" / key
 
@@ -50,11 +54,15 @@ class ArtifactFolder:
         self.root.mkdir(exist_ok=True)
         self._remove_orphans(is_stored)
         self._pending.write_text("".join(f"{run.experiment_id}/{run.id}\n" for run, _ in files))
+        written: list[Path] = []
         for run, artifacts in files:
             folder = self.of(run)
-            folder.mkdir(parents=True)
+            folder.mkdir(parents=True, exist_ok=True)
             for name, content in artifacts.items():
                 (folder / name).write_bytes(content)
+            written += [*(folder / name for name in artifacts), folder, folder.parent]
+        if written:
+            flush([*written, *{self.root / run.experiment_id for run, _ in files}, self.root])
         yield
         self._pending.unlink()
 

@@ -1,6 +1,6 @@
 """What the rest of gdsweep asks of a store."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ MARKS = ("optimizer", "init", "stop.max_iter")  # params that all our runs have.
 NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
 SERIES_TAG = "gdsweep.series"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
+LAUNCH_TAG = "gdsweep.launch"  # on a live run alone: whose it is, and when it was last updated
 SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
@@ -60,6 +61,23 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
+class LiveRun:
+    """A long job's run while it is computed, or once it is interrupted. It is no result."""
+
+    id: str
+    experiment_id: str
+    started: int
+    params: Mapping[str, str]
+    tags: Mapping[str, str]
+    state: str = "RUNNING"  # or KILLED
+    points: Points = field(default_factory=dict)  # those that it is known to have
+
+    @property
+    def job_id(self) -> str:
+        return self.tags.get("job_id", "")
+
+
+@dataclass(frozen=True)
 class NewRun:
     """A run that is yet to be stored."""
 
@@ -74,6 +92,7 @@ class NewRun:
     artifacts: Mapping[str, bytes]
     dataset: tuple[str, str, str] | None  # name, digest, and the source as JSON
     replaces: frozenset[str] = frozenset()  # the runs of the same job that it supersedes
+    live: LiveRun | None = None  # the run that it completes, unless that has been deleted
 
     @property
     def last_step(self) -> int:
@@ -107,8 +126,27 @@ class Edit:
         return replace(self.run, tags={**self.run.tags, **self.tags}, metrics={**self.run.metrics, **latest})
 
 
+class LiveRuns(Protocol):
+    """A run that has been finished or deleted meanwhile is left as it is."""
+
+    def find(self, experiments: Sequence[Experiment]) -> list[LiveRun]: ...
+
+    def begin(self, runs: Sequence[LiveRun]) -> Iterable[LiveRun]:
+        """Gives each with its id."""
+
+    def grow(self, additions: Sequence[tuple[LiveRun, Points]], tags: Mapping[str, str]) -> None:
+        """Safe to repeat. One that was taken for killed is RUNNING again."""
+
+    def kill(self, runs: Sequence[LiveRun], hurry: bool = False) -> None: ...
+
+    def discard(self, runs: Sequence[LiveRun]) -> None: ...
+
+
 class Store(Protocol):
     rows_per_write: int  # what it can take in a second or two
+
+    @property
+    def live(self) -> LiveRuns: ...
 
     def experiments(self) -> list[Experiment]: ...
 

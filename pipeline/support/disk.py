@@ -1,0 +1,25 @@
+"""Getting files onto the disk, where a power cut does not reach them."""
+
+import ctypes
+import os
+import sys
+from collections.abc import Collection
+from pathlib import Path
+
+MOST_ONE_BY_ONE = 32  # each waits for the disk, for a few milliseconds
+
+
+def flush(paths: Collection[Path]) -> None:
+    """Files and folders of one file system. A new file is safe only once its folder is flushed too."""
+    at_once = sys.platform == "linux" and len(paths) > MOST_ONE_BY_ONE
+    for path in list(paths)[:1] if at_once else paths:
+        if os.name != "posix" and path.is_dir():
+            continue  # Windows cannot open a folder, and needs no flush of it
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            if not at_once:
+                os.fsync(descriptor)
+            elif ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        finally:
+            os.close(descriptor)
