@@ -11,7 +11,7 @@ from pipeline.descent.stacking import common_keys
 from pipeline.optimizers.base import Optimizer
 from pipeline.optimizers.oracle import Outset
 from pipeline.problems.problem import Problem
-from pipeline.support.arrays import Array, dots, norms
+from pipeline.support.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -69,12 +69,8 @@ class Run:
             return None
         limit, steps = recurrence.stability_limit(hessian), np.inf
         if optimizer.lr < limit:  # until the last eigendirection's part of the gradient is small enough
-            error, shrinking = (
-                self.start - self.problem.optimum.theta,
-                recurrence.shrinking(optimizer.lr, hessian.values),
-            )
-            directions = hessian.directions(error)
-            parts = np.abs(hessian.values * dots(directions, error))
-            modes = Modes(hessian.values, shrinking, norms(directions * self.problem.gradient_weights), parts)
+            parts = hessian.parts(self.start - self.problem.optimum.theta, self.problem.gradient_weights)
+            shrinking = recurrence.shrinking(optimizer.lr, parts.curvatures)
+            modes = Modes(parts.curvatures, shrinking, parts.weights, parts.sizes)
             steps = modes.steps_until(self.rule.enough(self.problem, modes)) + (optimizer.warmup or 0)
         return Theory(limit, recurrence.best_rate(hessian), int(np.ceil(steps)) if np.isfinite(steps) else None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.problems.spectrum import Spectrum
+from pipeline.problems.spectrum import Curvatures
 from pipeline.support.arrays import Array
 
 
@@ -13,11 +13,11 @@ class Recurrence:
     momentum: float = 0.0
     looks_ahead: bool = False
 
-    def stability_limit(self, hessian: Spectrum) -> float:
+    def stability_limit(self, hessian: Curvatures) -> float:
         lookahead = 2 * self.momentum if self.looks_ahead else 0.0
         return 2 * (1 + self.momentum) / ((1 + lookahead) * hessian.largest)
 
-    def best_rate(self, hessian: Spectrum) -> float | None:
+    def best_rate(self, hessian: Curvatures) -> float | None:
         return None if self.looks_ahead else self.stability_limit(hessian) / (1 + 1 / hessian.condition)
 
     def shrinking(self, lr: float, curvatures: Array) -> Array:

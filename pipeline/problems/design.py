@@ -1,88 +1,148 @@
 """The data as the descent sees it: standardized, with a column of ones, in blocks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from pipeline.problems.rows import BLOCK, Rows, in_parallel, split
-from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array
+from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
+from pipeline.problems.rows import Rows, in_parallel, split
+from pipeline.problems.scaling import Scaling
+from pipeline.problems.spectrum import Cholesky, Spectrum
+from pipeline.support.arrays import Array, length
+
+__all__ = ["Design", "Scaling"]
 
 LAST_BITS, DROWNED = 1e-15, 1e-10  # a column's range, as a share of its size
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """The change between the user's units and the coordinates of the descent."""
-
-    intercept: bool
-    centre: Array
-    scale: Array
-
-    @classmethod
-    def identity(cls, features: int, intercept: bool) -> "Scaling":
-        return cls(intercept, np.zeros(features), np.ones(features))
-
-    @classmethod
-    def standard(cls, x: Array, intercept: bool) -> "Scaling":
-        centre = np.zeros(x.shape[1])
-        if intercept:
-            # A constant column must become exactly zero, or its rounding would be scaled up into a feature.
-            centre = np.where(x.min(axis=0) == x.max(axis=0), x[0], x.mean(axis=0))
-        height = max(BLOCK // x.shape[1], 1)
-        squares = sum(np.square(x[at : at + height] - centre).sum(axis=0) for at in range(0, len(x), height))
-        scale = np.sqrt(squares / len(x))
-        return cls(intercept, centre, np.where(scale > 0, scale, 1.0))
-
-    def blocks(self, x: Array, y: Array) -> list[Rows]:
-        def part(rows: slice) -> tuple[Array, Array]:
-            scaled = (x[rows] - self.centre) / self.scale
-            return np.insert(scaled, 0, 1.0, axis=1) if self.intercept else scaled, y[rows]
-
-        return split(len(x), x.shape[1] + self.intercept, part)
-
-    def to_user(self, weights: Array) -> Array:
-        result = weights.copy()
-        slopes = result[..., int(self.intercept) :]
-        slopes /= self.scale
-        if self.intercept:
-            result[..., 0] -= (slopes * self.centre).sum(axis=-1)
-        return result
-
-    def from_user(self, weights: Array) -> Array:
-        result = weights.copy()
-        slopes = result[..., int(self.intercept) :]
-        if self.intercept:
-            result[..., 0] += (slopes * self.centre).sum(axis=-1)
-        slopes *= self.scale
-        return result
+# Data is wide where its eigenvalues cost more than some 25 passes over its rows, and a thirtieth of a second.
+NARROW, ROWS_A_SQUARE = 500, 100
+LARGEST_GRAM = 5000  # columns. Up to here, X'X costs less than a hundred passes.
+# The most numbers in a factorization of sparse data, and the most multiplications: where it is cheap, and at all.
+CHEAP, AFFORDABLE = (2**20, 2e10), (2**23, 2e11)
+FAITHFUL_GRAM = 1e6  # the most that its factor may magnify rounding, to stand for the rows
+REFINEMENTS = 2
+TASKS, DENSE_NUMBERS = 8, 2**22  # how many tasks a pass is cut into, and the most that one makes dense at a time
 
 
 class Design:
-    def __init__(self, x: Array, y: Array, names: Sequence[str], intercept: bool, standardize: bool) -> None:
-        self.names, self.intercept = names, intercept
+    def __init__(self, x: Matrix, y: Array, names: Sequence[str], intercept: bool, standardize: bool) -> None:
+        self.names, self.intercept, self.is_sparse = names, intercept, is_sparse(x)
         self.standardized = standardize
         self.scaling = Scaling.standard(x, intercept) if standardize else Scaling.identity(x.shape[1], intercept)
-        self.n, self.p = len(x), x.shape[1] + intercept
+        self.n, self.p = len(y), x.shape[1] + intercept
         self.y = y
         self.blocks = self.scaling.blocks(x, y)
 
     @cached_property
-    def x(self) -> Array:
+    def x(self) -> Matrix:
         """Row by row, for mini-batches and plug-ins. This is a second copy, so the rest use blocks."""
+        if self.is_sparse:
+            from scipy.sparse import vstack
+
+            return vstack([rows.columns.T for rows in self.blocks], format="csr")
         x = np.concatenate([rows.columns.T for rows in self.blocks], out=np.empty((self.n, self.p)))
         x.flags.writeable = False
         return x
 
+    # Which way its curvature is found. That follows from its shape alone.
+
+    @cached_property
+    def is_wide(self) -> bool:
+        """Whether iterating is likely to cost less than factorizing."""
+        if self.is_sparse:
+            return not self._factorizes_within(*CHEAP)
+        side = min(self.n, self.p)
+        return side > NARROW and side**2 > ROWS_A_SQUARE * self.n
+
+    @property
+    def can_be_factorized(self) -> bool:
+        return not self.is_sparse or self._factorizes_within(*AFFORDABLE)
+
+    @property
+    def keeps_gram(self) -> bool:
+        return self.p < self.n and self.p <= LARGEST_GRAM and self.can_be_factorized
+
+    def _factorizes_within(self, numbers: float, work: float) -> bool:
+        triangle = min(self.n, self.p) * self.p
+        return triangle <= numbers and triangle * self.n <= work
+
+    # Products with one vector. They serve no batch, and so need no tile.
+
+    def forward(self, weights: Array) -> Array:
+        """(..., columns) -> (..., rows)"""
+        return np.concatenate([weights @ rows.columns for rows in self.blocks], axis=-1)
+
+    def backward(self, slopes: Array) -> Array:
+        parts = np.split(slopes, np.cumsum([len(rows.y) for rows in self.blocks[:-1]], dtype=int))
+        return np.sum([rows.columns @ part for rows, part in zip(self.blocks, parts, strict=True)], axis=0)
+
+    def gram_times(self, weights: Array) -> Array:
+        if self.keeps_gram:
+            return self.gram @ weights
+        return self._mean(lambda rows: rows.columns @ (weights @ rows.columns))
+
+    def _mean(self, measure: Callable[[Rows], Array]) -> Array:
+        """Of something that is summed over the rows."""
+        count = max(-(-len(self.blocks) // TASKS), 2)
+        groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
+        return np.sum(list(in_parallel(lambda group: sum(map(measure, group)), groups)), axis=0) / self.n
+
+    # Factorizations.
+
+    @cached_property
+    def gram(self) -> Array:
+        """X'X / n"""
+        if self.is_sparse or self.p <= NARROW:
+            return self._mean(lambda rows: dense(rows.columns @ rows.columns.T))
+
+        def of_half(blocks: list[Rows]) -> Array:
+            """Adding a square for each block would take longer than making it."""
+            gram, count = np.zeros((self.p, self.p)), -(-self.p // len(blocks[0].y))
+            for at in range(0, len(blocks), count):
+                columns = np.hstack([rows.columns for rows in blocks[at : at + count]])
+                gram += columns @ columns.T
+            return gram
+
+        return np.add(*in_parallel(of_half, [self.blocks[::2], self.blocks[1::2]])) / self.n
+
+    @cached_property
+    def cholesky(self) -> Cholesky | None:
+        return Cholesky.of(self.gram)
+
+    @cached_property
+    def _faithful_cholesky(self) -> Cholesky | None:
+        """Where it does as well as a QR factorization, which takes ten times as long on many rows."""
+        found = self.cholesky if self.keeps_gram and len(self.blocks) > 1 else None
+        return found if found and found.inflation <= FAITHFUL_GRAM else None
+
     @cached_property
     def triangle(self) -> Array:
-        """R of the QR factorization of [X y]. Unlike a Gram matrix, it keeps the loss of a near-exact fit."""
+        """R of the QR factorization of [X y]. Unlike their Gram matrix, it keeps the loss of a near-exact fit."""
+        if not (factor := self._faithful_cholesky):
+            return self._householder()
 
+        def misfit(rows: Rows) -> Array:
+            residuals = rows.y - best @ rows.columns
+            return np.append(rows.columns @ residuals, residuals @ residuals)
+
+        best = np.zeros(self.p)
+        for _ in range(1 + REFINEMENTS):  # the last column comes from the true residuals at the optimum
+            means = self._mean(misfit)
+            best += factor.inverse @ (means[:-1] @ factor.inverse)
+        triangle = np.zeros((self.p + 1, self.p + 1))
+        triangle[:-1, :-1], triangle[:, -1] = factor.root, np.append(factor.root @ best, np.sqrt(means[-1]))
+        return triangle * np.sqrt(self.n)
+
+    def _householder(self) -> Array:
         def reduce(group: list[Rows]) -> Array:
-            stacked = np.hstack([np.vstack([rows.columns, rows.y]) for rows in group])
-            return triangle_of(stacked.T)
+            triangle = np.empty((self.p + 1, 0))
+            if not self.is_sparse:
+                return triangle_of(np.hstack([np.vstack([rows.columns, rows.y]) for rows in group]).T)
+            for rows in group:
+                for at in range(0, len(rows.y), height := max(DENSE_NUMBERS // self.p, self.p)):
+                    part = np.vstack([dense(rows.columns[:, at : at + height]), rows.y[at : at + height]])
+                    triangle = triangle_of(np.hstack([triangle, part]).T).T
+            return triangle.T
 
         count = -(-16 * self.p // len(self.blocks[0].y))  # enough rows for a step to shrink them well
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
@@ -94,23 +154,16 @@ class Design:
 
     @cached_property
     def reduced(self) -> list[Rows]:
-        """At most p + 1 rows with the same squared error as all n, at every theta."""
+        """Rows with the same squared error as all n, at every theta: at most p + 1, where that saves work."""
+        if self.is_wide and (self.is_sparse or not self.keeps_gram):
+            return self.blocks
         triangle = self.triangle
         return split(len(triangle), self.p, lambda rows: (triangle[rows, :-1], triangle[rows, -1]))
 
     @cached_property
     def root(self) -> Array:
         """The length of `root @ weights` is the root mean square of `X @ weights`."""
-        return self.triangle[:, :-1] / np.sqrt(self.n)
-
-    @cached_property
-    def column_sizes(self) -> Array:
-        sizes = np.linalg.norm(self.root, axis=0)
-        return np.where(sizes > 0, sizes, 1.0)
-
-    @cached_property
-    def y_size(self) -> float:
-        return float(np.sqrt(np.mean(np.square(self.y))))
+        return factor.root if (factor := self._faithful_cholesky) else self.triangle[:, :-1] / np.sqrt(self.n)
 
     @cached_property
     def spectrum(self) -> Spectrum:
@@ -118,24 +171,50 @@ class Design:
 
     @cached_property
     def standardized_root(self) -> Array:
-        """The root that standardizing would give, without the intercept, which it makes independent of the rest."""
-        centred = self.root[
-            int(self.intercept) :, int(self.intercept) :
-        ]  # past its first row, the triangle has no means
+        """The root that standardizing would give, without the intercept where that makes it independent of the rest."""
+        features = slice(int(self.intercept), None)
+        centred = self.root[features, features]  # past its first row, the triangle has no means
         sizes = np.linalg.norm(centred, axis=0)
-        return centred / np.where(sizes > 0, sizes, 1.0)
+        return (self.root[:, features] if self.is_sparse else centred) / np.where(sizes > 0, sizes, 1.0)
+
+    # Sizes.
+
+    def score_size(self, weights: Array, centred: bool = False) -> float:
+        """The root mean square of the scores that rows of weights give, about their means if there is an intercept."""
+        centred = centred and self.intercept
+        if not self.is_wide:
+            return length(weights @ self.root[int(centred) :].T)  # past its first row, the triangle has no means
+        scores = self.forward(weights * (np.arange(self.p) >= centred))
+        return length(scores - centred * scores.mean(axis=-1, keepdims=True)) / np.sqrt(self.n)
+
+    @cached_property
+    def column_means(self) -> Array:
+        return self._mean(lambda rows: rows.columns.sum(axis=1))
+
+    @cached_property
+    def column_squares(self) -> Array:
+        """Their means."""
+        return self._mean(lambda rows: squares(rows.columns, axis=1)) if self.is_wide else squares(self.root, axis=0)
+
+    @cached_property
+    def column_sizes(self) -> Array:
+        return np.sqrt(np.where(self.column_squares > 0, self.column_squares, 1.0))
+
+    @cached_property
+    def y_size(self) -> float:
+        return float(np.sqrt(np.mean(np.square(self.y))))
 
     @cached_property
     def has_drowned_column(self) -> bool:
         """Whether some column varies so little beside its size that a factorization may take it for constant."""
-        low = np.min([rows.columns.min(axis=1) for rows in self.blocks], axis=0)
-        high = np.max([rows.columns.max(axis=1) for rows in self.blocks], axis=0)
+        lows, highs = zip(*(extremes(rows.columns, axis=1) for rows in self.blocks), strict=True)
+        low, high = np.min(lows, axis=0), np.max(highs, axis=0)
         return bool(np.any((high - low > LAST_BITS * np.abs(high)) & (high - low < DROWNED * np.abs(high))))
 
     @cached_property
     def longest_row(self) -> float:
         """Its squared length."""
-        return max(float(np.square(rows.columns).sum(axis=0).max()) for rows in self.blocks)
+        return max(float(squares(rows.columns, axis=0).max()) for rows in self.blocks)
 
 
 def triangle_of(matrix: Array) -> Array:

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from pipeline.problems.iterated import Iterated
 from pipeline.problems.objective import MeanLoss, blocks_for
 from pipeline.problems.optima import Optima
 from pipeline.problems.penalty import Penalty
@@ -21,7 +22,7 @@ from pipeline.problems.problem import (
 )
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.sample import Sample
-from pipeline.problems.spectrum import Spectrum
+from pipeline.problems.spectrum import Curvatures, Spectrum
 from pipeline.support.arrays import Array, dots, length
 
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
@@ -68,15 +69,13 @@ class Fit(Problem):
         )
 
     @cached_property
-    def spectrum(self) -> Spectrum:
+    def spectrum(self) -> Curvatures:
         """Of the Hessian for least squares, and of a bound on it for the other linear models."""
-        if not self.penalty:
-            return self.design.spectrum.times(self.loss.assumed_curvature)
-        return self.penalty.spectrum(self.design.root * np.sqrt(self.loss.assumed_curvature), self.design.intercept)
+        return self._iterated or self._factorized
 
-    @property
-    def hessian(self) -> Spectrum | None:
-        return self.spectrum if self.loss.quadratic and not self._loses_a_column else None
+    @cached_property
+    def hessian(self) -> Curvatures | None:
+        return self.spectrum if self.loss.quadratic and self.optimum.theta is not None else None
 
     @property
     def condition(self) -> float:
@@ -100,7 +99,11 @@ class Fit(Problem):
 
     @cached_property
     def optimum(self) -> Optimum:
-        return self._optima.with_features() if self.convex and not self._loses_a_column else Optimum()
+        if not self.convex or self._loses_a_column:
+            return Optimum()
+        found = self._optima.searched(self._iterated) if self._iterated else Optimum()
+        is_settled = found.loss is not None or found.endless or found.is_unbounded
+        return found if is_settled or not self.design.can_be_factorized else self._optima.factorized(self._factorized)
 
     @cached_property
     def gap_floor(self) -> float:
@@ -120,14 +123,12 @@ class Fit(Problem):
         assert self.optimum.theta is not None
         best, error = self._comparable(self.optimum.theta), self._comparable(theta - self.optimum.theta)
         slopes = slice(int(design.intercept), None)
-        spread = length(best @ design.root[slopes].T)  # past its first row, the triangle has no means
+        spread = design.score_size(best, centred=True)
         floor = (
-            self._least_yardstick
-            or np.sqrt(NOTHING_EXPLAINED) * length(self._first_layer(start) @ design.root.T)
-            or 1e-300
+            self._least_yardstick or np.sqrt(NOTHING_EXPLAINED) * design.score_size(self._first_layer(start)) or 1e-300
         )
         best, weighted = best * design.column_sizes, error * design.column_sizes
-        return length(error @ design.root.T) / max(spread, floor), max(
+        return design.score_size(error) / max(spread, floor), max(
             length(weighted) / max(length(best), floor),
             length(weighted[:, slopes]) / max(length(best[:, slopes]), floor),  # a large intercept hides nothing
         )
@@ -143,11 +144,12 @@ class Fit(Problem):
     def standardized_condition(self) -> float | None:
         if self.design.standardized or (self.condition < WORTH_STANDARDIZING and not self._loses_a_column):
             return None
-        spectrum = self.penalty.spectrum(
-            self.design.standardized_root * np.sqrt(self.loss.assumed_curvature), intercept=False
-        )
-        helps = self._loses_a_column or WORTH_STANDARDIZING * spectrum.condition <= self.condition
-        return spectrum.condition if helps else None
+        if self._iterated:
+            condition = self._iterated.standardized_condition
+        else:
+            root = self.design.standardized_root * np.sqrt(self.loss.assumed_curvature)
+            condition = self.penalty.spectrum(root, intercept=False).condition
+        return condition if self._loses_a_column or WORTH_STANDARDIZING * condition <= self.condition else None
 
     @property
     def l2(self) -> float:
@@ -169,7 +171,21 @@ class Fit(Problem):
 
     @property
     def _optima(self) -> Optima:
-        return Optima(self, self.loss, self.penalty, self.design, self.spectrum)
+        return Optima(self, self.loss, self.design)
+
+    @cached_property
+    def _iterated(self) -> Iterated | None:
+        """For wide data, unless only a factorization can tell its flattest directions from none."""
+        if not self.design.is_wide:
+            return None
+        iterated = Iterated(self.design, self.loss.assumed_curvature, self.l2)
+        return iterated if not self.design.can_be_factorized or iterated.is_resolved else None
+
+    @cached_property
+    def _factorized(self) -> Spectrum:
+        if not self.penalty:
+            return self.design.spectrum.times(self.loss.assumed_curvature)
+        return self.penalty.spectrum(self.design.root * np.sqrt(self.loss.assumed_curvature), self.design.intercept)
 
     @cached_property
     def _loses_a_column(self) -> bool:

@@ -9,9 +9,8 @@ import numpy as np
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.minimizing import Coordinates, Solution, minimize
-from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Point, Problem
-from pipeline.problems.spectrum import Spectrum
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Optimum, Point, Problem
+from pipeline.problems.spectrum import Curvatures, Spectrum
 from pipeline.support.arrays import Array, length, norms
 
 BOTTOMLESS = 1e12  # how many times its scales below zero the solver must get
@@ -22,9 +21,7 @@ LAST_BITS = 4 * np.finfo(float).eps
 class Optima:
     problem: Problem
     loss: Loss
-    penalty: Penalty
     design: Design
-    spectrum: Spectrum
 
     def without_features(self) -> Point:
         if not self.design.intercept:
@@ -38,12 +35,17 @@ class Optima:
             guess = solution.point if solution.is_certified else guess
         return guess
 
-    def with_features(self) -> Optimum:
+    def factorized(self, spectrum: Spectrum) -> Optimum:
+        if not self.loss.quadratic:
+            return self.searched(spectrum)
+        exact = spectrum.solve(self.design.triangle[: len(self.design.root), -1] / np.sqrt(self.design.n))
+        return self._proved(Solution(self.problem.at(exact), is_certified=True), spectrum)
+
+    def searched(self, spectrum: Curvatures) -> Optimum:
         problem = self.problem
-        if self.loss.quadratic:
-            exact = self.spectrum.solve(self.design.triangle[:, -1] / np.sqrt(self.design.n))
-            return self._proved(Solution(problem.at(exact), is_certified=True))
-        for coordinates in self._coordinates():
+        if self.loss.quadratic and not spectrum.is_resolved:  # the search could show nothing either
+            return Optimum()
+        for coordinates in self._coordinates(spectrum):
             solution = self._minimize(problem.baseline, coordinates)
             if solution.point.loss < -BOTTOMLESS * (
                 problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
@@ -51,17 +53,20 @@ class Optima:
                 return Optimum(is_unbounded=True)
             if irregular := self.loss.irregular_optimum(problem, self.design, solution):
                 return irregular
-            if solution.is_certified:
-                return self._proved(solution)
+            hides_nothing = spectrum.hidden_gap(solution.point.gradient) <= ROUNDING * problem.loss_scale
+            if solution.is_certified and hides_nothing and spectrum.is_resolved:
+                return self._proved(solution, spectrum)
         return Optimum()
 
-    def _coordinates(self) -> Iterator[Coordinates]:
+    def _coordinates(self, spectrum: Curvatures) -> Iterator[Coordinates]:
         """To solve in, best first. A user's loss may depend on directions that the columns do not see."""
-        whitening, weights = self.spectrum.whitening, self.problem.gradient_weights
-        is_whole = not self.loss.is_foreign or whitening.shape[1] == len(weights)
+        whitening, weights = spectrum.whitening, self.problem.gradient_weights
+        if not self.loss.is_foreign or spectrum.diagonal.size:
+            yield Coordinates(whitening, spectrum.diagonal)
+            return
+        is_whole = whitening.shape[1] == len(weights)
         yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(len(weights)))
-        if self.loss.is_foreign:
-            yield Coordinates(whitening[:, :0], weights)
+        yield Coordinates(whitening[:, :0], weights)
 
     def _minimize(self, start: Point, coordinates: Coordinates) -> Solution:
         if np.isnan(self.loss.curvature):
@@ -70,12 +75,13 @@ class Optima:
         least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
         return minimize(self.problem, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
 
-    def _proved(self, solution: Solution) -> Optimum:
+    def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point
-        doubt, flattest = solution.doubt + self._rounding_of(theta), solution.flattest * self.spectrum.smallest
-        return Optimum(theta, float(loss), doubt=doubt, flattest=flattest)
+        doubt = solution.doubt + self._rounding_of(theta, spectrum)
+        return Optimum(theta, float(loss), doubt=doubt, flattest=solution.flattest * spectrum.flattest_unit)
 
-    def _rounding_of(self, theta: Array) -> Array:
+    def _rounding_of(self, theta: Array, spectrum: Curvatures) -> Array:
         """How far the last bits of the data can move each part of the optimum."""
         noise = LAST_BITS * (length(theta / self.problem.gradient_weights) + self.problem.gradient_scale)
-        return noise * np.tile(norms(self.spectrum.whitening), self.loss.units)
+        reach = spectrum.diagonal if spectrum.diagonal.size else norms(spectrum.whitening)
+        return noise * np.tile(reach, self.loss.units)

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pipeline.problems.nonsmooth import Nonsmooth
-from pipeline.problems.spectrum import Spectrum
+from pipeline.problems.spectrum import Curvatures
 from pipeline.support.arrays import Array, length
 
 TIGHT = 1e-12  # the share of its scale at which a gradient is as good as zero
@@ -167,7 +167,7 @@ class Problem(ABC):
     # Its curvature.
 
     @property
-    def hessian(self) -> Spectrum | None:
+    def hessian(self) -> Curvatures | None:
         """Where it is the same at every theta."""
         return None
 

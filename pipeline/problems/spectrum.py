@@ -1,22 +1,91 @@
 """The curvature of |A theta|^2 / 2, and the directions that A determines."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.support.arrays import Array, length
+from pipeline.support.arrays import Array, dots, length, norms
 
 WELL_CONDITIONED = 1e8  # up to here, the eigenvalues of A'A keep 8 digits and cost a third of an SVD
 UNDETERMINED = 1e-13  # a singular value this far below the largest, on columns of one length, is rounding
 REFINEMENTS = 4
+SMALL_TRIANGLE = 64  # columns
+
+
+class Parts(NamedTuple):
+    """A gradient, taken apart along the eigendirections."""
+
+    curvatures: Array
+    sizes: Array
+    weights: Array  # by which a part has no unit
+
+
+class Curvatures(ABC):
+    """What is known of a Hessian A'A. To a solver that moves along `whitening` and `diagonal`, it is near 1."""
+
+    whitening: Array  # A @ whitening has orthonormal columns
+    diagonal = np.empty(0)  # a scale for each column, where there is no whitening
+    undetermined: bool
+    is_resolved = True  # it overlooks no direction
+
+    @property
+    @abstractmethod
+    def largest(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def smallest(self) -> float:
+        """Of those that are not zero."""
+
+    @property
+    def condition(self) -> float:
+        return self.largest / self.smallest
+
+    @property
+    def flattest_unit(self) -> float:
+        """The least that a solver's curvature of 1 stands for."""
+        return self.smallest
+
+    def hidden_gap(self, gradient: Array) -> float:
+        """How much lower the loss could be, in directions that the solver's coordinates leave flat."""
+        return 0.0
+
+    @abstractmethod
+    def parts(self, error: Array, weights: Array) -> Parts:
+        """Of the gradient at this distance from the optimum. Times `weights`, its entries have no unit."""
+
+    @abstractmethod
+    def determined(self, weights: Array) -> Array:
+        """Rows of weights, less the part that changes no prediction."""
+
+
+class Cholesky(NamedTuple):
+    """The upper triangle R with R'R a Gram matrix."""
+
+    root: Array
+    inverse: Array
+    inflation: float  # the sum of the columns' variance inflation factors: how many times the rounding is magnified
+
+    @classmethod
+    def of(cls, gram: Array) -> "Cholesky | None":
+        try:
+            root = np.linalg.cholesky(gram).T
+        except np.linalg.LinAlgError:
+            return None
+        inverse = _inverse(root)
+        return cls(root, inverse, float(np.einsum("ij,ij->i", inverse, inverse) @ np.diagonal(gram)))
 
 
 @dataclass(frozen=True, eq=False)
-class Spectrum:
+class Spectrum(Curvatures):
+    """All of them, from a factorization."""
+
     matrix: Array
     values: Array  # the eigenvalues of A'A that are not zero
     vectors: Array  # their eigenvectors, as rows
-    whitening: Array  # A @ whitening has orthonormal columns
+    whitening: Array
     undetermined: bool
     span: Array | None = None  # for a ridge on wide data: orthonormal columns, on which `matrix` acts
 
@@ -57,10 +126,6 @@ class Spectrum:
     def smallest(self) -> float:
         return float(self.values.min()) if len(self.values) else 1.0
 
-    @property
-    def condition(self) -> float:
-        return self.largest / self.smallest
-
     def times(self, factor: float) -> "Spectrum":
         if factor == 1:
             return self
@@ -76,7 +141,11 @@ class Spectrum:
             theta += whitening @ ((target - self.matrix @ theta) @ orthonormal)
         return theta if self.span is None else self.span @ theta
 
-    def directions(self, vector: Array) -> Array:
+    def parts(self, error: Array, weights: Array) -> Parts:
+        directions = self._directions(error)
+        return Parts(self.values, np.abs(self.values * dots(directions, error)), norms(directions * weights))
+
+    def _directions(self, vector: Array) -> Array:
         """A unit eigenvector for each value. Where the ridge's has many, the one that this vector leans along."""
         if self.span is None:
             return self.vectors
@@ -84,7 +153,16 @@ class Spectrum:
         return np.vstack([self.vectors, rest / length(rest) if rest.any() else self.vectors[-1]])
 
     def determined(self, weights: Array) -> Array:
-        """Rows of weights, less the part that changes no prediction."""
         if not self.undetermined:
             return weights
         return (weights @ self.matrix.T) @ (self.matrix @ self.whitening) @ self.whitening.T
+
+
+def _inverse(upper: Array) -> Array:
+    """By halves, in a quarter of the time that NumPy takes without knowing of the triangle."""
+    if len(upper) <= SMALL_TRIANGLE:
+        return np.linalg.inv(upper)
+    inverse, half = np.zeros(upper.shape), len(upper) // 2
+    inverse[:half, :half], inverse[half:, half:] = _inverse(upper[:half, :half]), _inverse(upper[half:, half:])
+    inverse[:half, half:] = -inverse[:half, :half] @ upper[:half, half:] @ inverse[half:, half:]
+    return inverse

@@ -1,0 +1,104 @@
+"""The search behind each optimum that has no formula: L-BFGS on one theta, in coordinates that make it round."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.problems.problem import Point, Problem
+from pipeline.support.arrays import Array
+
+REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 5, 30
+ENOUGH_FALL, STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions, as shares of the first slope along the line
+TRIALS, GROWTH, MARGIN = 40, 4, 0.1  # a line search's trials keep this share of their bracket away from its ends
+
+
+@dataclass(frozen=True)
+class Coordinates:
+    """Each row of theta moves by `basis @ a + diagonal * b`, for the two parts a and b of a position."""
+
+    basis: Array
+    diagonal: Array  # empty where the basis has every direction that matters
+
+    def move(self, position: Array) -> Array:
+        count = self.basis.shape[1]
+        rows = position.reshape(-1, count + len(self.diagonal))
+        within = rows[:, :count] @ self.basis.T if count else 0
+        return np.ravel(within + rows[:, count:] * self.diagonal if len(self.diagonal) else within)
+
+    def slopes(self, gradient: Array) -> Array:
+        rows = gradient.reshape(-1, len(self.basis))
+        within = rows @ self.basis
+        return (np.hstack([within, rows * self.diagonal]) if len(self.diagonal) else within).ravel()
+
+
+class Place(NamedTuple):
+    point: Point
+    position: Array  # in the coordinates, from the start
+    slopes: Array  # the gradient in the coordinates
+
+
+class Memory:
+    """The last steps and changes of the slopes, in the compact form of Byrd, Nocedal and Schnabel."""
+
+    def __init__(self, size: int, scale: float) -> None:
+        pairs = min(max(REMEMBERED_NUMBERS // size, FEWEST_PAIRS), MOST_PAIRS)
+        self._steps, self._changes = np.zeros((2, pairs, size))
+        self._bends, self._inverse = np.zeros(pairs), np.zeros((pairs, pairs))
+        self._scale, self._count = scale, 0
+
+    def add(self, step: Array, change: Array) -> None:
+        if not 0 < (bend := step @ change) < np.inf:
+            return
+        slot, inverse = self._count % len(self._bends), self._inverse
+        inverse[slot] = inverse[:, slot] = 0
+        inverse[:, slot] = inverse @ (self._steps @ change) / -bend
+        inverse[slot, slot] = 1 / bend
+        self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
+        self._scale, self._count = bend / (change @ change), self._count + 1
+
+    def direction(self, slopes: Array) -> Array:
+        shares = self._inverse @ (self._steps @ slopes)
+        rest = (shares @ self._changes - slopes) * self._scale
+        return rest - ((self._bends * shares + self._changes @ rest) @ self._inverse) @ self._steps
+
+
+class Search:
+    """`scale` is one over the curvature in the coordinates, or a guess at it."""
+
+    def __init__(self, problem: Problem, coordinates: Coordinates, size: int, scale: float) -> None:
+        self._problem, self._coordinates, self._memory = problem, coordinates, Memory(size, scale)
+        self.evaluations = 0
+
+    def steps(self, place: Place, by_slopes: bool) -> Iterator[Place]:
+        """Until no step can be found. Falls are measured `by_slopes` where the loss has no digits left to show them."""
+        while found := self._line_search(place, self._memory.direction(place.slopes), by_slopes):
+            there, is_sound = found
+            yield there
+            if not is_sound:
+                return
+            self._memory.add(there.position - place.position, there.slopes - place.slopes)
+            place = there
+
+    def _line_search(self, start: Place, direction: Array, by_slopes: bool) -> tuple[Place, bool] | None:
+        """A lower place, and whether it meets Wolfe's conditions."""
+        move, first = self._coordinates.move(direction), direction @ start.slopes
+        (near, near_slope), (far, far_slope), share, best = (0.0, first), (np.inf, np.nan), 1.0, None
+        for _ in range(TRIALS if first < 0 else 0):
+            theta = start.point.theta + share * move
+            if far < np.inf and np.array_equal(theta, (best or start).point.theta):
+                break
+            point, self.evaluations = self._problem.at(theta), self.evaluations + 1
+            slope = point.gradient @ move
+            rise = share * (first + slope) / 2 if by_slopes else point.loss - start.point.loss
+            if np.isfinite(point.loss + slope) and rise <= ENOUGH_FALL * share * first:
+                best = Place(point, start.position + share * direction, self._coordinates.slopes(point.gradient))
+                if slope >= STILL_STEEP * first:
+                    return best, True
+                near, near_slope = share, slope
+            else:
+                far, far_slope = share, slope
+            secant = near_slope / (near_slope - far_slope) if far_slope > near_slope else 0.0
+            share = GROWTH * near if far == np.inf else near + (far - near) * min(max(secant, MARGIN), 1 - MARGIN)
+        return best and (best, False)

@@ -1,0 +1,70 @@
+"""Products with sparse data. Each run has its own, so its bits do not depend on its batch."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from pipeline.data.matrices import Matrix
+from pipeline.problems.rows import Rows
+from pipeline.support.arrays import Array
+
+# Each block gives a whole gradient, so it must hold many numbers for each column to be worth one.
+BLOCK_NUMBERS, NUMBERS_A_COLUMN, NUMBERS_A_ROW = 2**17, 64, 4
+
+
+@dataclass(frozen=True)
+class SparseRows(Rows):
+    """`columns` is a SciPy array that is stored row of data by row of data."""
+
+    tile: int = 1
+
+    def forward(self, weights: Array) -> Array:
+        return _each(self._by_rows, weights)
+
+    def backward(self, slopes: Array) -> Array:
+        return _each(self.columns, slopes)
+
+    @cached_property
+    def _by_rows(self) -> Matrix:
+        return self.columns.T
+
+
+@dataclass(frozen=True)
+class SparseBatches(Rows):
+    """A mini-batch for each run. `columns` has only their shape."""
+
+    parts: Sequence[SparseRows] = ()
+
+    @classmethod
+    def of(cls, x: Matrix, y: Array, picks: Array) -> "SparseBatches":
+        shape = np.broadcast_to(np.nan, (len(picks), x.shape[1], picks.shape[1]))
+        return cls(shape, y[picks], parts=[SparseRows(x[pick].T, y[pick]) for pick in picks])
+
+    def forward(self, weights: Array) -> Array:
+        return np.array([rows.forward(own) for rows, own in zip(self.parts, weights, strict=True)])
+
+    def backward(self, slopes: Array) -> Array:
+        return np.array([rows.backward(own) for rows, own in zip(self.parts, slopes, strict=True)])
+
+
+def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Rows]:
+    """With each column divided by its scale, after a column of ones if there is an intercept."""
+    from scipy.sparse import csr_array, hstack
+
+    def block(start: int, end: int) -> Rows:
+        part = x[start:end]
+        part.data = part.data / scale[part.indices]
+        part = hstack([csr_array(np.ones((end - start, 1))), part], format="csr") if intercept else part
+        return SparseRows(part.T, np.ascontiguousarray(y[start:end]))
+
+    work = x.indptr + NUMBERS_A_ROW * np.arange(len(y) + 1)
+    count = -(-work[-1] // max(BLOCK_NUMBERS, NUMBERS_A_COLUMN * x.shape[1]))
+    return [block(*ends) for ends in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))))]
+
+
+def _each(matrix: Matrix, vectors: Array) -> Array:
+    flat = vectors.reshape(-1, vectors.shape[-1])
+    return np.array([matrix @ vector for vector in flat]).reshape(*vectors.shape[:-1], -1)
