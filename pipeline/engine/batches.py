@@ -1,11 +1,12 @@
 """Jobs cut into batches that fit in memory and end soon enough to be stored."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import logbook_bytes
+from pipeline.engine.checkpoints import Offer
 from pipeline.engine.preflight import Preflight, Size
 from pipeline.jobs.job import Job
 from pipeline.problems.rows import SMALL
@@ -22,6 +23,7 @@ class Batch:
     jobs: Sequence[Job]
     datasets: Sequence[Dataset | str]  # one a job, or why it has none
     whole_path: bool
+    offers: Mapping[str, Offer] | None = None  # by job id; with none, no checkpoints are made either
 
 
 def batches(jobs: Sequence[Job], preflight: Preflight, parts: int = 1) -> Iterator[Batch]:

@@ -5,9 +5,12 @@ import os
 import queue
 import socket
 import threading
-from collections.abc import Generator, Iterable, Iterator, Sequence
+import time
+import uuid
+from collections.abc import Collection, Generator, Iterable, Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from multiprocessing import resource_tracker
 from typing import Any
@@ -15,9 +18,9 @@ from urllib.parse import urlsplit
 
 from pipeline.data.dataset import Dataset
 from pipeline.engine.batches import Batch
-from pipeline.engine.solve import Executor, Progress, Solver, failed
+from pipeline.engine.progress import Gathering, Progress
+from pipeline.engine.solve import Executor, Solver, failed
 from pipeline.jobs.job import Job
-from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.quiet import silenced
@@ -31,8 +34,11 @@ except ImportError:
 
 BATCHES_PER_THREAD = 2  # in flight: one being computed and one waiting
 PATIENCE = 5
+SECONDS_BETWEEN_LOOKS = 1
 _GONE = "The Dask scheduler no longer answers."
 _worker = threading.local()
+_unsent: dict[str, Progress] = {}  # on a worker: by the key of a batch's task, what the launch has yet to fetch
+_unsent_lock = threading.Lock()
 
 
 @contextmanager
@@ -74,9 +80,11 @@ def _threads(client: Any, observer: Observer) -> int:
 
 def _run(client: Any, observer: Observer, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
     waiting = iter(batches)
-    flying: dict[Any, Sequence[Job]] = {}
+    flying: dict[str, dict[str, Job]] = {}  # by the key of a batch's task, its jobs that have no record yet, by id
+    futures: dict[str, Any] = {}
     finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
     sent: dict[tuple[str, ...], Any] = {}
+    gathered, looked = Gathering(), time.monotonic()
     while True:
         room = BATCHES_PER_THREAD * _threads(client, observer)
         while len(flying) < room and (batch := next(waiting, None)):
@@ -86,25 +94,41 @@ def _run(client: Any, observer: Observer, batches: Iterable[Batch]) -> Generator
                 # As a task and not scattered, so that the scheduler can send it again when a worker is lost.
                 sent = {key: client.compute(dask.delayed(_Parcel(datasets).open)())}
             digests = [dataset.digest if isinstance(dataset, Dataset) else dataset for dataset in batch.datasets]
-            order = _Parcel((batch.jobs, digests, batch.whole_path))
-            future = client.submit(_on_worker, order, sent[key], pure=False)
-            future.add_done_callback(finished.put)
-            flying[future] = batch.jobs
+            order, task = _Parcel(replace(batch, datasets=digests)), f"gdsweep-{uuid.uuid4().hex}"
+            futures[task] = client.submit(_on_worker, _Parcel(task), order, sent[key], key=task)
+            futures[task].add_done_callback(finished.put)
+            flying[task] = {job.id: job for job in batch.jobs}
         if not flying:
             return
-        try:
-            future = finished.get(timeout=1)
-        except queue.Empty:
-            yield Progress([])
-        else:
-            yield Progress(_outcome(future, flying.pop(future)))
+        with suppress(queue.Empty):
+            task = finished.get(timeout=SECONDS_BETWEEN_LOOKS).key
+            jobs = flying.pop(task)
+            yield gathered(task, _news(_outcome(futures.pop(task), jobs.values()), jobs))
+        if time.monotonic() - looked >= SECONDS_BETWEEN_LOOKS:
+            yield gathered(None, Progress([]))
+            for task, progress in _fetched(client, list(flying)):
+                yield gathered(task, _news(progress, flying[task]))
+            looked = time.monotonic()
 
 
-def _outcome(future: Any, jobs: Sequence[Job]) -> list[Record]:
+def _news(progress: Progress, waiting: dict[str, Job]) -> Progress:
+    """Records come again with a batch's result, and where a lost worker's batch is redone."""
+    return progress._replace(records=[record for record in progress.records if waiting.pop(record.job_id, None)])
+
+
+def _fetched(client: Any, tasks: list[str]) -> list[tuple[str, Progress]]:
     try:
-        return future.result()
+        answers = client.run(_hand_over, tasks, on_error="ignore") if tasks else {}
+    except Exception:  # Dask raises several kinds once its scheduler is gone
+        raise GdsweepError(_GONE) from None
+    return [pair for answer in answers.values() for pair in answer.open().items()]
+
+
+def _outcome(future: Any, jobs: Collection[Job]) -> Progress:
+    try:
+        return future.result().open()
     except distributed.KilledWorker:
-        return [failed(job, "its batch killed several workers in turn") for job in jobs]
+        return Progress([failed(job, "its batch killed several workers in turn") for job in jobs])
     except (CancelledError, OSError):
         raise GdsweepError(_GONE) from None
     except Exception as error:
@@ -123,8 +147,21 @@ class _Parcel:
         return self.content
 
 
-def _on_worker(order: _Parcel, datasets: dict[str, Dataset]) -> list[Record]:
-    jobs, digests, whole_path = order.open()
-    batch = Batch(jobs, [datasets.get(digest, digest) for digest in digests], whole_path)
-    solver = vars(_worker).setdefault("solver", Solver())
-    return [record for progress in solver.solve(batch) for record in progress.records]
+def _on_worker(task: _Parcel, order: _Parcel, datasets: dict[str, Dataset]) -> _Parcel:
+    key, batch = task.open(), order.open()
+    batch = replace(batch, datasets=[datasets.get(digest, digest) for digest in batch.datasets])
+    whole = Progress([])
+    try:
+        for progress in vars(_worker).setdefault("solver", Solver()).solve(batch):
+            whole = whole.then(Progress(progress.records, notes=progress.notes))
+            with _unsent_lock:
+                _unsent[key] = _unsent.get(key, Progress([])).then(progress)
+    finally:
+        with _unsent_lock:
+            _unsent.pop(key, None)
+    return _Parcel(whole)
+
+
+def _hand_over(tasks: list[str]) -> _Parcel:
+    with _unsent_lock:
+        return _Parcel({task: _unsent.pop(task) for task in tasks if task in _unsent})

@@ -20,11 +20,11 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
 from pipeline.engine.batches import Batch
-from pipeline.engine.solve import Executor, Progress, Solver
+from pipeline.engine.progress import Gathering, Progress
+from pipeline.engine.solve import Executor, Solver
 from pipeline.jobs.app import hydra_app
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan
-from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.quiet import environment_defaults
 from pipeline.support.threads import DaemonThreads, ctrl_c_held
@@ -68,7 +68,7 @@ def _bare(config: DictConfig, outputs: Path) -> DictConfig:
 
 
 def _run(launcher: Launcher, folder: Path, at_once: int, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
-    waiting, first = iter(batches), 0
+    waiting, first, gathered = iter(batches), 0, Gathering()
     while files := [
         _send(batch, folder / f"{at}.batch") for at, batch in enumerate(itertools.islice(waiting, at_once), first)
     ]:
@@ -80,9 +80,9 @@ def _run(launcher: Launcher, folder: Path, at_once: int, batches: Iterable[Batch
             ended = False
             while not ended:
                 ended = bool(wait([wave], SECONDS_BETWEEN_LOOKS).done)
-                yield Progress([])
-                for file in folder.glob("*.results"):
-                    yield Progress(pickle.loads(file.read_bytes()))
+                yield gathered(None, Progress([]))
+                for file in sorted(folder.glob("*.progress")):
+                    yield gathered(file.stem.partition("-")[0], pickle.loads(file.read_bytes()))
                     file.unlink()
         finally:
             for file in files:
@@ -95,16 +95,15 @@ def _run(launcher: Launcher, folder: Path, at_once: int, batches: Iterable[Batch
 
 def _job(folder: Path, config: Any) -> None:
     order = folder / f"{HydraConfig.get().job.num}.batch"
-    records: list[Record] = []
+    unsent, numbers = Progress([]), itertools.count()
     with suppress(FileNotFoundError):  # the launch was stopped
         looked = time.monotonic()
         for progress in itertools.chain(Solver().solve(pickle.loads(order.read_bytes())), [None]):
-            records += progress.records if progress else []
+            unsent = unsent.then(progress or Progress([]))
             if progress is None or time.monotonic() - looked > SECONDS_BETWEEN_LOOKS:
                 order.stat()
-                if records:
-                    _send(records, folder / f"{records[0].job_id}.results")
-                records, looked = [], time.monotonic()
+                _send(unsent, folder / f"{order.stem}-{next(numbers):09}.progress")
+                unsent, looked = Progress([]), time.monotonic()
 
 
 def _send(content: Any, file: Path) -> Path:

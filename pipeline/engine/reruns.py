@@ -10,6 +10,7 @@ from pipeline.engine.batches import batches
 from pipeline.engine.inputs import Inputs
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
+from pipeline.engine.progress import Progress
 from pipeline.engine.recorded_tables import MissingInputError, RecordedTables
 from pipeline.engine.replay import Case, looked_into
 from pipeline.engine.solve import Solver
@@ -42,9 +43,9 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
         observer.note(f"Passing over {len(runs) - len(whole):,} failed runs, which have no result to check.")
     checks: dict[str, Check] = {}
     for chunk in _chunks(whole):
-        for done, under_way in _checks(store, chunk, inputs):
+        for done, progress in _checks(store, chunk, inputs):
             checks |= {one.run_id: one for one in done}
-            observer.progress(len(checks) + under_way, len(whole))
+            observer.progress(len(checks) + progress.under_way, len(whole))
     return [checks[run.id] for run in whole]
 
 
@@ -58,23 +59,23 @@ def _chunks(runs: Sequence[StoredRun]) -> Iterator[list[StoredRun]]:
         yield chunk
 
 
-def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator[tuple[list[Check], float]]:
-    """Some at a time, with how many jobs' worth of work is done on the others."""
+def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator[tuple[list[Check], Progress]]:
+    """Some at a time, with how far the others are."""
     by_table: dict[Preflight, dict[str | None, tuple[Job, Record]]] = {}
     for record in tried_records(store, runs):
         job = record if isinstance(record, DamagedRecordError) else _admitted(record, inputs)
         if isinstance(job, Job) and isinstance(record, Record):
             by_table.setdefault(inputs.preflight(record), {})[job.parent] = job, record
         else:
-            yield [Check(record.run.id, record.run.name, "different", str(job))], 0
+            yield [Check(record.run.id, record.run.name, "different", str(job))], Progress([])
     for preflight, cases in by_table.items():
         doubtful: list[Case] = []
         for progress in Solver().solve_all(batches([job for job, _ in cases.values()], preflight)):
             reruns = [(cases[one.parent][0], Rerun(cases[one.parent][1], one)) for one in progress.records]
             doubtful += [(job, rerun) for job, rerun in reruns if rerun.is_in_doubt]
-            yield [check(store, rerun) for _, rerun in reruns if not rerun.is_in_doubt], progress.under_way
+            yield [check(store, rerun) for _, rerun in reruns if not rerun.is_in_doubt], progress
         for rerun in looked_into(doubtful, preflight):
-            yield [check(store, rerun)], 0
+            yield [check(store, rerun)], Progress([])
 
 
 def _admitted(record: Record, inputs: Inputs) -> Job | DamagedRecordError:
@@ -133,7 +134,7 @@ def vary(
             return plugin
 
         plan.find_plugin = find_plugin
-        return sweep(plan, _variations(plan, records), observer, Library(load=tables.load))
+        return sweep(plan, _variations(plan, records), observer, Library(load=tables.load), runs)
 
     return launch(task, [*lines, *overrides], config_dir)
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from pipeline.data.dataset import Dataset
 from pipeline.descent.history import Trace
 from pipeline.descent.loop import Descent
 from pipeline.descent.result import Result, conclude
-from pipeline.descent.run import Run
 from pipeline.engine.batches import Batch
+from pipeline.engine.checkpoints import Started, passed_over, resume
+from pipeline.engine.following import Follower
+from pipeline.engine.progress import Progress
 from pipeline.jobs.automatic import fit_for, run_for, sample_for
 from pipeline.jobs.job import Job
 from pipeline.problems.loss import Loss
@@ -23,17 +25,13 @@ from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample
 from pipeline.record.record import DataFacts, Record, Timing, held_out_digest
 from pipeline.support.plugin import FAULTS, describe
+from pipeline.support.words import counted
 
 
-class Progress(NamedTuple):
-    records: list[Record]
-    under_way: float = 0.0  # how many jobs' worth of work is done on those that have not ended
-
-
-class _Started(NamedTuple):
-    job: Job
-    data: DataFacts | None
-    run: Run
+@dataclass
+class _Clock:
+    began: float  # in seconds since 1970
+    share: float  # the seconds that each job which goes on has cost
 
 
 class Solver:
@@ -46,7 +44,7 @@ class Solver:
     def solve(self, batch: Batch) -> Iterator[Progress]:
         digests = {dataset.digest for dataset in batch.datasets if isinstance(dataset, Dataset)}
         self._previous, self._current = {key: one for key, one in self._current.items() if key[0] in digests}, {}
-        kinds: dict[Hashable, list[_Started]] = {}
+        kinds: dict[Hashable, list[Started]] = {}
         began = time.perf_counter()
         with one_blas_thread(), np.errstate(all="ignore"):
             for job, dataset in zip(batch.jobs, batch.datasets, strict=True):
@@ -55,13 +53,18 @@ class Solver:
                     continue
                 try:
                     run = run_for(job, self.problem(job, dataset), batch.whole_path)
-                    kinds.setdefault(run.kind, []).append(_Started(job, self._facts(job, dataset), run))
+                    one = Started(job, self._facts(job, dataset), run)
+                    if batch.offers and job.id in batch.offers:
+                        yield Progress([], notes=one.consider(batch.offers[job.id]))
+                    kinds.setdefault(one.company, []).append(one)
                 except FAULTS as error:
                     data = DataFacts.of(dataset) if job.model.takes_data else None
                     yield Progress([failed(job, describe(error, job.plugins), data)])
             preparing = (time.perf_counter() - began) / len(batch.jobs)
             for started in kinds.values():
-                yield from _timed(_together(started), len(started), preparing)
+                checkpoint = started[0].checkpoint
+                clock = _Clock(time.time(), checkpoint.head.seconds if checkpoint else preparing)
+                yield from _timed(_together(started, clock, batch.offers is not None), len(started), clock)
 
     def solve_all(self, batches: Iterable[Batch]) -> Generator[Progress, None, None]:
         for batch in batches:
@@ -101,46 +104,58 @@ def failed(job: Job, reason: str, data: DataFacts | None = None) -> Record:
     return Record.of(job, Result("failed", reason), data)
 
 
-def _timed(steps: Iterator[Progress], jobs: int, share: float) -> Iterator[Progress]:
+def _timed(steps: Iterator[Progress], jobs: int, clock: _Clock) -> Iterator[Progress]:
     """The time of each step is shared among the jobs that had not yet ended. Time spent storing them is nobody's."""
-    began, resumed = time.time(), time.perf_counter()
-    for records, under_way in steps:
-        share += (time.perf_counter() - resumed) / max(jobs, 1)
-        jobs -= len(records)
-        timing = Timing(began, time.time(), share)
-        yield Progress([replace(record, timing=timing) for record in records], under_way)
+    resumed = time.perf_counter()
+    for progress in steps:
+        clock.share += (time.perf_counter() - resumed) / max(jobs, 1)
+        jobs -= len(progress.records)
+        timing = Timing(clock.began, time.time(), clock.share)
+        yield progress._replace(records=[replace(record, timing=timing) for record in progress.records])
         resumed = time.perf_counter()
 
 
-def _together(started: Sequence[_Started]) -> Iterator[Progress]:
-    left = dict(enumerate(started))
+def _together(started: Sequence[Started], clock: _Clock, saves: bool) -> Iterator[Progress]:
+    left, first = dict(enumerate(started)), started[0]
     try:
         descent = Descent([one.run for one in started])
+        if first.checkpoint:
+            resume(descent, started)
+            yield Progress([], notes=[f"Going on from step {descent.step:,} with {counted(len(started), 'run')}."])
+        follower = Follower(descent, first, clock.began, saves)
         for traces in descent:
-            records = _concluded([(started[at], trace) for at, trace in traces.items()])
-            for at in traces:
-                del left[at]
-            yield Progress(records, sum(descent.step / one.run.rule.max_iter for one in left.values()))
+            records = _concluded(
+                [
+                    (started[at], trace, follower.last_state(at, started[at], trace, clock.share))
+                    for at, trace in traces.items()
+                ]
+            )
+            going = {at: one for at, one in left.items() if at not in traces} if traces else left
+            progress = follower.progress(going, clock.share)
+            left = going
+            yield progress._replace(records=records)
     except FAULTS as error:
-        if len(started) == 1:
-            job, data, _ = started[0]
-            yield Progress([failed(job, describe(error, job.plugins), data)])
+        if len(started) == 1 and not first.checkpoint:
+            yield Progress([failed(first.job, describe(error, first.job.plugins), first.data)])
             return
+        if len(started) == 1 and first.checkpoint:  # a checkpoint must never be what fails a job
+            yield Progress([], notes=[passed_over(first.checkpoint.is_own, error)])
+            first.checkpoint = None
     # No run's bits depend on its company, so the one that raised can be found by halving.
     rest = list(left.values())
     for half in (rest[: len(rest) // 2], rest[len(rest) // 2 :]):
         if half:
-            yield from _together(half)
+            yield from _together(half, clock, saves)
 
 
-def _concluded(ended: Sequence[tuple[_Started, Trace]]) -> list[Record]:
-    by_problem: dict[Problem, list[tuple[_Started, Trace]]] = {}
-    for one, trace in ended:
-        by_problem.setdefault(one.run.problem, []).append((one, trace))
+def _concluded(ended: Sequence[tuple[Started, Trace, bytes | None]]) -> list[Record]:
+    by_problem: dict[Problem, list[tuple[Started, Trace, bytes | None]]] = {}
+    for one, trace, state in ended:
+        by_problem.setdefault(one.run.problem, []).append((one, trace, state))
     records = []
     for problem, pairs in by_problem.items():
-        scores = problem.scores(np.array([trace.theta[-1] for _, trace in pairs]))
-        for at, (one, trace) in enumerate(pairs):
+        scores = problem.scores(np.array([trace.theta[-1] for _, trace, _ in pairs]))
+        for at, (one, trace, state) in enumerate(pairs):
             result = conclude(one.run, trace, {name: values[at] for name, values in scores.items()})
-            records.append(Record.of(one.job, result, one.data))
+            records.append(replace(Record.of(one.job, result, one.data), state=state))
     return records

@@ -11,9 +11,11 @@ from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
 from pipeline.engine.executors import executor_for
+from pipeline.engine.live import Live
 from pipeline.engine.lookup import experiment_in_environment, runs_of, shared_params, writable_experiment
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
+from pipeline.engine.saving import Saving
 from pipeline.engine.solve import Executor
 from pipeline.engine.view import mark_outdated, most_ranked_by_launch, renew_after_launch
 from pipeline.engine.writer import Writer
@@ -28,14 +30,19 @@ from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
 from pipeline.support.plugin import FAULTS, describe
 from pipeline.tracking.address import Address, NoStoreError
+from pipeline.tracking.checkpoint_file import CheckpointFile
 from pipeline.tracking.keys import MAX_NAME, clipped
 from pipeline.tracking.opening import open_store
+from pipeline.tracking.presence import Presence
 from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
 MOST_RIVALS = 1000  # earlier runs that a sweep's winner is held against, besides those that the launch would rank
 
 
-def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> Outcome:
+def sweep(
+    plan: Plan, rounds: Rounds, observer: Observer, library: Library, parents: Sequence[StoredRun] = ()
+) -> Outcome:
+    """`parents` are the runs that its jobs vary."""
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)
     if address.file and tracking.artifacts:
         raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
@@ -51,14 +58,16 @@ def sweep(plan: Plan, rounds: Rounds, observer: Observer, library: Library) -> O
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
             display = Display(tracking.series, commands_of(plan, address, stood_in=bool(library.files.stand_ins)))
-            launch = _Launch(plan, observer, preflight, executor, store, experiment, display)
-            while True:
-                launch.complete(jobs)
-                try:
-                    jobs = preflight.admit(rounds.send(launch.badness(jobs)))
-                except StopIteration:
-                    break
-            earlier = launch.finish()
+            saving = Saving(CheckpointFile(address, experiment.id), store, parents, observer)
+            with closing(Live(store, experiment, Presence(address), display, observer)) as live:
+                launch = _Launch(plan, observer, preflight, executor, store, experiment, display, live, saving)
+                while True:
+                    launch.complete(jobs)
+                    try:
+                        jobs = preflight.admit(rounds.send(launch.badness(jobs)))
+                    except StopIteration:
+                        break
+                earlier = launch.finish()
     finished = list(launch.runs.values())
     return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier)
 
@@ -84,6 +93,8 @@ class _Launch:
         store: Store,
         experiment: Experiment,
         display: Display,
+        live: Live,
+        saving: Saving,
     ):
         self.runs: dict[str, StoredRun] = {}  # by job id
         self.computed: list[Job] = []
@@ -92,8 +103,11 @@ class _Launch:
         self._jobs: list[Job] = []
         self._run_ids: dict[str, list[str]] = {}  # of the earlier runs, by job id
         self._display, self._writer = display, Writer(store, experiment)
+        self._live, self._saving, self._noted = live, saving, set[str]()
+        self._settled = 0  # how many of the stored jobs
         self._kept: set[str] = set()  # by digest
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
+        live.mark_abandoned()
 
     def complete(self, jobs: Sequence[Job]) -> None:
         new = {job.id: job for job in jobs if job.id not in self.runs}
@@ -110,6 +124,7 @@ class _Launch:
         except (KeyboardInterrupt, GdsweepError) as error:
             with suppress(KeyboardInterrupt, GdsweepError):
                 self._writer.commit(hurry=True)
+                self._saving.drop(self._writer.stored)
             if isinstance(error, GdsweepError):
                 raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
             raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
@@ -122,6 +137,7 @@ class _Launch:
     def finish(self) -> list[StoredRun] | None:
         """Gives the experiment's runs of other jobs, or none where they are too many for this launch to read."""
         store, experiment, count = self._store, self._experiment, len(self.runs)
+        self._live.settle(self.runs)
         self._adopt(store.tidy(experiment, shared_params(self._jobs)))
         whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
         runs = one_a_job(checked(store, whole or list(self.runs.values()), self._observer))
@@ -141,29 +157,52 @@ class _Launch:
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
         done, by_id = 0, {job.id: job for job in jobs}
-        with closing(self._executor.run(batches(jobs, self._preflight, self._executor.parts))) as steps:
+        going = {id: job for id, job in by_id.items() if id not in stored}
+        cut = batches(jobs, self._preflight, self._executor.parts)
+        offered = (replace(batch, offers=self._saving.offers(batch.jobs)) for batch in cut)
+        with closing(self._executor.run(offered)) as steps:
             for progress in steps:
+                done += len(progress.records)
+                self._observer.progress(done + progress.under_way, len(jobs))
+                for note in progress.notes:
+                    self._note_once(note)
+                self._saving.save({id: update for id, update in progress.updates.items() if id in going})
+                self._live.show(progress.updates, going)
                 again = [
                     (stored[one.job_id], by_id[one.job_id], one) for one in progress.records if one.job_id in stored
                 ]
                 if again:
                     add_from_recomputed(self._store, again, self._preflight, self._series, self._observer)
                 for record in progress.records:
-                    if record.job_id not in stored:
-                        plots = self._plots(jobs[0], record) if alone else {}
-                        final = replace(record, keep_data=self._plan.tracking.keep_data)
-                        self._writer.add([self._display.new_run(final, self._run_ids.get(record.job_id, []), plots)])
-                    done += 1
-                    self._observer.progress(done, len(jobs))
+                    if going.pop(record.job_id, None):
+                        self._store_soon(record, self._plots(jobs[0], record) if alone else {})
                 self._writer.add([])
-                self._observer.progress(done + progress.under_way, len(jobs))
+                self._settle()
         self._writer.commit()
+        self._settle()
+
+    def _store_soon(self, record: Record, plots: Mapping[str, bytes]) -> None:
+        final, id = replace(record, keep_data=self._plan.tracking.keep_data), record.job_id
+        self._writer.add([self._display.new_run(final, self._run_ids.get(id, []), plots, self._live.runs.get(id))])
+
+    def _settle(self) -> None:
+        """Clear away what the jobs that are stored by now had on their way."""
+        if len(self._writer.stored) > self._settled:
+            self._settled = len(self._writer.stored)
+            self._saving.drop(self._writer.stored)
+            self._live.settle(self._writer.stored)
+
+    def _note_once(self, note: str) -> None:
+        if note not in self._noted:
+            self._noted.add(note)
+            self._observer.note(note)
 
     def _how_to_go_on(self, jobs: Sequence[Job]) -> str:
         count = f"{sum(job.id in self._writer.stored for job in jobs):,} or more of {len(jobs):,}"
         if self._plan.switches.force:
             return f"{count} runs are replaced, and the rest are kept; the same command redoes them all."
-        return f"What is stored is whole ({count} new runs); the same command does the rest."
+        saved = ", and long runs go on from their checkpoints" if self._saving.saved else ""
+        return f"What is stored is whole ({count} new runs); the same command does the rest{saved}."
 
     def _keep_inputs(self, jobs: Sequence[Job]) -> None:
         """Only for new runs, so that a launch which finds its runs stored gives away nothing that they held back."""

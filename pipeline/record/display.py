@@ -11,21 +11,23 @@ from typing import Any
 import numpy as np
 
 from pipeline.descent.result import Result
+from pipeline.jobs.job import Job
 from pipeline.jobs.options import SERIES
 from pipeline.record.description import Commands, description_of
 from pipeline.record.files import files_of, theta_metrics
 from pipeline.record.provenance import git_state
-from pipeline.record.record import Record, Timing
+from pipeline.record.record import FORMAT, Record, Timing
 from pipeline.support.arrays import Array
 from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, valid_key
-from pipeline.tracking.store import NAME_TAG, SERIES_TAG, NewRun, Points, Series, StoredRun
+from pipeline.tracking.store import NAME_TAG, SERIES_TAG, Experiment, LiveRun, NewRun, Points, Series, StoredRun
+from pipeline.tracking.summary import FORMAT_TAG
 
 COLOUR_TAG = "mlflow.runColor"
 GIVEN_TAG = "gdsweep.given"  # name|colour, as we gave them to a run, by which the user's own are known
 LOG_GAP = "log10_gap"  # MLflow labels every tick below 1e-6 as 0, even on a logarithmic axis
 # Ten to a decade, as it is charted against the logarithm of the step.
-_SAMPLED_STEPS = np.unique(np.rint(np.append(0, np.logspace(0, 7, 71))).astype(int))
+SAMPLED_STEPS = np.unique(np.rint(np.append(0, np.logspace(0, 7, 71))).astype(int))
 
 
 class Display:
@@ -37,18 +39,32 @@ class Display:
         if self._git["commit"]:
             self._source |= {"mlflow.source.git.commit": self._git["commit"], "git_dirty": as_text(self._git["dirty"])}
 
-    def new_run(self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes]) -> NewRun:
+    def live_run(self, job: Job, began: float, experiment: Experiment) -> LiveRun:
+        """It has no status, nor anything else by which it could pass for a result."""
+        tags = {"job_id": job.id, FORMAT_TAG: str(FORMAT), NAME_TAG: clipped(job.name, MAX_NAME), **self._source}
+        return LiveRun("", experiment.id, self._start(began), params_of(job.settings), tags)
+
+    def live_points(self, curves: Points) -> Points:
+        """Those that the finished run will have too."""
+        points = {name: curves[name] for name in self._series if name in curves}
+        gaps = {step: gap for step, gap in points.get("gap", {}).items() if step in SAMPLED_STEPS and gap > 0}
+        return points | ({LOG_GAP: dict(zip(gaps, np.log10([*gaps.values()]).tolist(), strict=True))} if gaps else {})
+
+    def new_run(
+        self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes], live: LiveRun | None = None
+    ) -> NewRun:
         timing = record.timing or Timing(time.time(), time.time(), 0)
-        # Runs are kept in the order of their starts, so no two start in the same millisecond.
-        self._started = max(round(1000 * timing.began), self._started + 1)
-        ended = max(round(1000 * timing.ended), self._started + 1)
         data, series = record.data, series_of(record.result, self._series)
+        if live and not _leads_to(live.points, series):
+            live = None
+        started = live.started if live else self._start(timing.began)
+        ended = max(round(1000 * timing.ended), started + 1)
         source = json.dumps({"tags": {"data": record.settings["data"]}})
         return NewRun(
-            self._started,
+            started,
             ended,
             params_of(record.settings),
-            self._tags(record),
+            self._tags(record, started),
             description_of(record, self._commands),
             metrics_of(record.result) | ({"seconds": timing.share} if record.result.theta else {}),
             series,
@@ -56,12 +72,18 @@ class Display:
             {**files_of(record, self._git), **plots},
             (clipped(data.name, MAX_NAME), data.digest, source) if data else None,
             frozenset(replaces),
+            live,
         )
 
-    def _tags(self, record: Record) -> dict[str, str]:
+    def _start(self, began: float) -> int:
+        """Runs are kept in the order of their starts, so no two start in the same millisecond."""
+        self._started = max(round(1000 * began), self._started + 1)
+        return self._started
+
+    def _tags(self, record: Record, started: int) -> dict[str, str]:
         name = clipped(record.name, MAX_NAME)
         tags = {
-            **record.summary.tags(self._started),
+            **record.summary.tags(started),
             NAME_TAG: name,
             GIVEN_TAG: f"{name}|",
             **self._source,
@@ -69,6 +91,15 @@ class Display:
             SERIES_TAG: series_tag(self._series),
         }
         return {key: value for key, value in tags.items() if value}
+
+
+def _leads_to(points: Points, series: Series) -> bool:
+    """MLflow cannot take a point back, and a run that fails, or disproves its optimum, keeps no curves or no gap."""
+    return all(
+        key in series and max(values) < len(series[key]) and series[key][list(values)].tolist() == [*values.values()]
+        for key, values in points.items()
+        if key != LOG_GAP
+    )
 
 
 def params_of(settings: Mapping[str, Any]) -> dict[str, str]:
@@ -90,7 +121,7 @@ def series_of(result: Result, names: Collection[str]) -> Series:
 
 def log_gap(gap: Array) -> Points:
     """At a few steps and the last."""
-    steps = np.append(_SAMPLED_STEPS[: _SAMPLED_STEPS.searchsorted(len(gap) - 1)], len(gap) - 1)
+    steps = np.append(SAMPLED_STEPS[: SAMPLED_STEPS.searchsorted(len(gap) - 1)], len(gap) - 1)
     steps = steps[gap[steps] > 0]
     return {LOG_GAP: dict(zip(steps.tolist(), np.log10(gap[steps]).tolist(), strict=True))} if len(steps) else {}
 

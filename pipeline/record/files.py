@@ -16,6 +16,7 @@ from pipeline.record.record import FORMAT, Record
 from pipeline.tracking.keys import theta_keys
 
 CONFIG, RESULT, HISTORY = "config.yaml", "result.json", "history.npz"
+STATE = "state.bin"  # of a long run that used up its steps
 MAX_THETA_METRICS = 100
 
 _theta_keys = lru_cache(maxsize=16)(theta_keys)
@@ -26,7 +27,7 @@ def files_of(record: Record, git: Mapping[str, Any]) -> dict[str, bytes]:
     if record.result.theta:
         np.savez(history := io.BytesIO(), allow_pickle=False, **record.result.history.arrays())
         files[HISTORY] = history.getvalue()
-    return files
+    return files | ({STATE: record.state} if record.state else {})
 
 
 def theta_metrics(result: Result) -> list[str]:

@@ -95,6 +95,7 @@ class Record:
     format: int = FORMAT  # in which it was stored
     keep_data: bool = True  # whether its launch let the store keep its data and plug-ins
     timing: Timing | None = None  # of a job that has just run
+    state: bytes | None = None  # of a long one that has just run, from which more steps can go on
 
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":
