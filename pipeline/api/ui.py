@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from pipeline.engine.lookup import experiment_runs, find_experiment
+from pipeline.engine.lookup import counted_runs, experiment_runs, find_experiment
 from pipeline.engine.view import renew, renew_if_outdated
-from pipeline.report.view import ALL_RUNS, COMPARISON, link
+from pipeline.report.view import ALL_RUNS, COMPARISON, RUNNING, link
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, Uri
@@ -23,6 +23,7 @@ Server = Literal["new", "running", "team"]  # one that is started now, that of a
 class Links:
     comparison: str
     all_runs: str
+    running: str  # empty, like the comparison, where there are no such runs
     server: Server
     warning: str
 
@@ -33,15 +34,18 @@ def serve_ui(name: str | None, uri: Uri, port: int, show: Callable[[Links], None
     with open_store(address) as store:
         checked_uri(address)  # before anything is written to a store that MLflow may not open
         experiment = find_experiment(store, address, name)
-        runs = experiment_runs(store, experiment, Observer())
+        live = store.live.find([experiment])
+        runs = (counted_runs if live else experiment_runs)(store, experiment, Observer())
         try:
-            renew(store, experiment, runs)
+            if runs:
+                renew(store, experiment, runs)
         except GdsweepError as error:
             warning = f"The view stays as the last launch left it. {error}"
 
     def show_at(base: str, server: Server) -> None:
-        comparison, all_runs = (link(base, experiment, view, kept=server != "team") for view in (COMPARISON, ALL_RUNS))
-        show(Links(comparison, all_runs, server, warning))
+        views = {COMPARISON: bool(runs), ALL_RUNS: True, RUNNING: any(run.state == "RUNNING" for run in live)}
+        links = [link(base, experiment, view, kept=server != "team") if has else "" for view, has in views.items()]
+        show(Links(links[0], links[1], links[2], server, warning))
 
     if address.uri.startswith("http"):
         show_at(address.public, "team")

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pipeline.engine.progress import Update, joined
 from pipeline.jobs.job import Job
 from pipeline.record.display import Display
+from pipeline.report.view import running_view_tags
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.tracking.presence import Presence, is_abandoned
@@ -76,6 +77,7 @@ class Live:
 
     def _send(self, going: Mapping[str, Job]) -> None:
         signature = self._presence.sign()
+        points = {id: self._display.live_points(update.points) for id, update in self._waiting.items()}
         if new := [id for id in self._waiting if id not in self.runs]:
             drafts = [self._display.live_run(going[id], self._waiting[id].began, self._experiment) for id in new]
             was_beginning, self._is_beginning = self._is_beginning, True
@@ -83,7 +85,8 @@ class Live:
                 self.runs[run.job_id] = run
             self._is_beginning = was_beginning
             self._discard_killed(self.runs)
-        points = {id: self._display.live_points(update.points) for id, update in self._waiting.items()}
+            metrics = set[str]().union(*points.values(), *(run.points for run in self.runs.values()))
+            self._store.tag_experiment(self._experiment, running_view_tags(metrics, drafts[0].started))
         self._store.live.grow([(self.runs[id], points[id]) for id in points], signature)
         self.runs |= {id: replace(self.runs[id], points=joined(self.runs[id].points, points[id])) for id in points}
         self._waiting = {}

@@ -13,7 +13,7 @@ from pipeline.support.errors import GdsweepError, nearest
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.opening import open_store
-from pipeline.tracking.store import WRITTEN_TAG, Experiment, Params, Store, StoredRun
+from pipeline.tracking.store import WRITTEN_TAG, Experiment, LiveRun, Params, Store, StoredRun
 
 
 def experiment_in_environment(address: Address) -> str | None:
@@ -89,7 +89,7 @@ def runs_of(store: Store, experiment: Experiment, jobs: Sequence[Job]) -> list[S
 
 
 def experiment_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
-    return _at_least_one(experiment, counted_runs(store, experiment, observer))
+    return _at_least_one(store, experiment, counted_runs(store, experiment, observer))
 
 
 def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
@@ -98,6 +98,9 @@ def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
         return next(iter(checked(store, found, Observer())), found[0])  # reading its record names any damage
     if found:
         raise GdsweepError(f"Several runs begin with {prefix}: {_listed(found)}. Give more digits.")
+    for run in store.live.find([one for one in store.experiments() if not one.deleted]):
+        if run.id.startswith(prefix.lower()):
+            raise GdsweepError(f"{_why_no_result(run)} It has no result yet.")
     if not (some := store.find("", 2000)):
         raise NoStoreError(address)
     by_text = {text: run for run in some for text in (run.id[: max(len(prefix), 8)], run.name)}
@@ -112,16 +115,24 @@ def chosen_runs(
         raise GdsweepError("Name the runs to rerun, or else an --experiment.")
     if experiment is not None:
         found = find_experiment(store, address, experiment)
-        return _at_least_one(found, one_a_job(checked(store, store.runs(found), observer)))
+        return _at_least_one(store, found, one_a_job(checked(store, store.runs(found), observer)))
     return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
 
 
-def _at_least_one(experiment: Experiment, runs: list[StoredRun]) -> list[StoredRun]:
+def _at_least_one(store: Store, experiment: Experiment, runs: list[StoredRun]) -> list[StoredRun]:
     if runs:
         return runs
+    if live := store.live.find([experiment]):
+        raise GdsweepError(f"The experiment '{experiment.name}' has no result yet. {_why_no_result(live[-1])}")
     raise GdsweepError(
         f"The experiment '{experiment.name}' has no runs of gdsweep. Try: gdsweep run experiment=learning_rates"
     )
+
+
+def _why_no_result(run: LiveRun) -> str:
+    if run.state == "RUNNING":
+        return f"Run {run.id[:8]} is RUNNING, and `gdsweep ui` shows its curves."
+    return f"Run {run.id[:8]} was interrupted, and the command that began it goes on with it."
 
 
 def _last_written(experiment: Experiment) -> int:

@@ -36,15 +36,23 @@ def description_of(record: Record, commands: Commands) -> Callable[[str], str]:
         parts.append(f"Data: {markdown.prose(_shape(record.data))}")
     if result.theta:
         parts.append(_theta(result.theta, result.optimum))
-    made_by = f"{commands.rerun(record.parent) if record.parent else commands.run} {commands.arguments}"
-    in_python = commands.stood_in and not record.parent
-    parts.append("Made in Python, on data in memory, as if by:" if in_python else "Made by:")
-    parts.append(markdown.command(clipped(made_by.strip(), MAX_COMMAND)))
+    parts.append(_made_by(record.parent, commands))
     text = clipped("\n\n".join(parts))  # escapes could take it past what a tag holds
     if result.status == "failed":
         return lambda run_id: f"{text}\n\nThe same command tries it again."
 
     return lambda run_id: f"{text}\n\nTo compute it again and check it:\n\n{markdown.command(commands.rerun(run_id))}"
+
+
+def live_description(parent: str | None, commands: Commands) -> str:
+    text = "**No result yet.** If this run is interrupted, the same command takes it up again."
+    return f"{text}\n\n{_made_by(parent, commands)}"
+
+
+def _made_by(parent: str | None, commands: Commands) -> str:
+    command = f"{commands.rerun(parent) if parent else commands.run} {commands.arguments}"
+    words = "Made in Python, on data in memory, as if by:" if commands.stood_in and not parent else "Made by:"
+    return f"{words}\n\n{markdown.command(clipped(command.strip(), MAX_COMMAND))}"
 
 
 def _shape(data: DataFacts) -> str:

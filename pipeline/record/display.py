@@ -13,14 +13,24 @@ import numpy as np
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.options import SERIES
-from pipeline.record.description import Commands, description_of
+from pipeline.record.description import Commands, description_of, live_description
 from pipeline.record.files import files_of, theta_metrics
 from pipeline.record.provenance import git_state
 from pipeline.record.record import FORMAT, Record, Timing
 from pipeline.support.arrays import Array
 from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, valid_key
-from pipeline.tracking.store import NAME_TAG, SERIES_TAG, Experiment, LiveRun, NewRun, Points, Series, StoredRun
+from pipeline.tracking.store import (
+    DESCRIPTION_TAG,
+    NAME_TAG,
+    SERIES_TAG,
+    Experiment,
+    LiveRun,
+    NewRun,
+    Points,
+    Series,
+    StoredRun,
+)
 from pipeline.tracking.summary import FORMAT_TAG
 
 COLOUR_TAG = "mlflow.runColor"
@@ -42,13 +52,11 @@ class Display:
     def live_run(self, job: Job, began: float, experiment: Experiment) -> LiveRun:
         """It has no status, nor anything else by which it could pass for a result."""
         tags = {"job_id": job.id, FORMAT_TAG: str(FORMAT), NAME_TAG: clipped(job.name, MAX_NAME), **self._source}
+        tags[DESCRIPTION_TAG] = live_description(job.parent, self._commands)
         return LiveRun("", experiment.id, self._start(began), params_of(job.settings), tags)
 
     def live_points(self, curves: Points) -> Points:
-        """Those that the finished run will have too."""
-        points = {name: curves[name] for name in self._series if name in curves}
-        gaps = {step: gap for step, gap in points.get("gap", {}).items() if step in SAMPLED_STEPS and gap > 0}
-        return points | ({LOG_GAP: dict(zip(gaps, np.log10([*gaps.values()]).tolist(), strict=True))} if gaps else {})
+        return {name: curves[name] for name in self._series if name in curves}
 
     def new_run(
         self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes], live: LiveRun | None = None
@@ -98,7 +106,6 @@ def _leads_to(points: Points, series: Series) -> bool:
     return all(
         key in series and max(values) < len(series[key]) and series[key][list(values)].tolist() == [*values.values()]
         for key, values in points.items()
-        if key != LOG_GAP
     )
 
 

@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, StoredRun
 
-COMPARISON, ALL_RUNS = "gdsweep", "gdsweep-all"
+COMPARISON, ALL_RUNS, RUNNING = "gdsweep", "gdsweep-all", "gdsweep-running"
 RANK_TAG, EVALS = "rank", "evals"  # on each run: its row of `compare`, and its cost there
 RUNS_CHARTED = 100  # one of MLflow's pages
 MAX_KEYS, MAX_THETA = 8, 4  # an older MLflow holds a view in 5,000 characters
@@ -21,7 +21,7 @@ _WIDTH_OF_A_NUMBER, _WIDTH_OF_A_LETTER, _WIDTH_OF_AN_ICON, _WIDEST_NAME = 180, 8
 
 def link(base: str, experiment: Experiment, view: str, kept: bool) -> str:
     """`kept` is for our own server, which puts the view where the browser keeps it."""
-    runs = f"#/experiments/{experiment.id}/runs?compareRunsMode={'CHART' if view == COMPARISON else 'TABLE'}"
+    runs = f"#/experiments/{experiment.id}/runs?compareRunsMode={'TABLE' if view == ALL_RUNS else 'CHART'}"
     if kept:
         return f"{base}/?view={view}{runs}"
     return f"{base.rstrip('/')}/{runs}&workflowType=machine_learning&viewStateShareKey={view}"
@@ -33,16 +33,26 @@ def view_tags(runs: Sequence[StoredRun], keys: Sequence[str] = (), measure: str 
     `keys` are the settings that differ, and `measure` is the ranking's.
     """
     sound = [run for run in runs if run.status not in _WRECKED]
-    hidden = [status for status in _WRECKED if status == "diverged" or any(run.status == status for run in runs)]
-    condition = " and ".join(f"tags.status != '{status}'" for status in hidden) if sound else ""
-    views = {COMPARISON: ("Comparison", sound or runs, condition), ALL_RUNS: ("All runs", runs, "")}
+    results = "tags.status != 'diverged' and attributes.status = 'FINISHED'" if sound else "tags.status LIKE '%'"
+    views = {COMPARISON: ("Comparison", sound or runs, results), ALL_RUNS: ("All runs", runs, "")}
     tags: dict[str, str] = {}
     for key, (name, shown, condition) in views.items():
-        state = _compact({"searchFilter": condition, **_state(shown, keys[:MAX_KEYS], measure)})
-        # Every MLflow opens a link to the bare state. The newer ones list a view in their menu if it has a name.
-        listed = _compact({"name": name, "createdAt": max(run.started for run in runs), "state": state})
-        tags |= {f"mlflow.sharedViewState.{key}": state, f"mlflow.sharedViewState.{key}-listed": listed}
+        state = {"searchFilter": condition, **_state(shown, keys[:MAX_KEYS], measure)}
+        tags |= _saved(key, name, max(run.started for run in runs), state)
     return tags
+
+
+def running_view_tags(metrics: Collection[str], started: int) -> dict[str, str]:
+    """The curves of the runs that are still going, which have these metrics."""
+    charts = _lines({"gap": "log", "loss": "linear", "grad_norm": "log"}, metrics, steps="linear")
+    state = {"searchFilter": "attributes.status = 'RUNNING'", **_layout(charts, "Running")}
+    return _saved(RUNNING, "Running", started, state)
+
+
+def _saved(key: str, name: str, created: int, state: dict[str, Any]) -> dict[str, str]:
+    """Every MLflow opens a link to the bare state. The newer ones list a view in their menu if it has a name."""
+    listed = _compact({"name": name, "createdAt": created, "state": _compact(state)})
+    return {f"mlflow.sharedViewState.{key}": _compact(state), f"mlflow.sharedViewState.{key}-listed": listed}
 
 
 def _state(runs: Sequence[StoredRun], keys: Sequence[str], measure: str) -> dict[str, Any]:
@@ -51,23 +61,35 @@ def _state(runs: Sequence[StoredRun], keys: Sequence[str], measure: str) -> dict
     charts, columns = _charts(runs, keys, metrics, deciding), _columns(keys, metrics, measure)
     name_width = min(_WIDTH_OF_A_LETTER * max(len(run.name) for run in runs) + _WIDTH_OF_AN_ICON, _WIDEST_NAME)
     always_shown = {"attributes.`Run Name`": name_width, "runDateAndNestInfo": _WIDTH_OF_AN_ICON}
+    return {
+        "orderByKey": f"tags.`{RANK_TAG}`",
+        "orderByAsc": True,
+        "selectedColumns": list(columns),
+        "columnOrder": [*always_shown, *columns],
+        "columnWidths": always_shown | {column: width for column, width in columns.items() if width},
+        **_layout(charts, "Comparison"),
+    }
+
+
+def _layout(charts: Sequence[dict[str, Any]], title: str) -> dict[str, Any]:
+    """The first two charts stand side by side under the title, and the rest below."""
+    placed = [
+        {"uuid": f"{chart['type']}-{place}", "metricSectionId": title if place < 2 else "More", **chart}
+        | {"runsCountToCompare": RUNS_CHARTED}
+        for place, chart in enumerate(charts)
+    ]
     sections = [
         {"uuid": section, "name": section, "display": True, "columns": across, "isReordered": True}
-        for section, across in (("Comparison", 2), ("More", 1))
-        if any(chart["metricSectionId"] == section for chart in charts)
+        for section, across in ((title, 2), ("More", 1))
+        if any(chart["metricSectionId"] == section for chart in placed)
     ]
     # MLflow fills these with a chart for every metric.
     sections += [{"uuid": section, "name": section, "display": False} for section in ("Model metrics", "theta")]
     return {
-        "orderByKey": f"tags.`{RANK_TAG}`",
-        "orderByAsc": True,
         "runsHiddenMode": "SHOW_ALL",
-        "selectedColumns": list(columns),
-        "columnOrder": [*always_shown, *columns],
-        "columnWidths": always_shown | {column: width for column, width in columns.items() if width},
         "isAccordionReordered": True,
         "compareRunSections": sections,
-        "compareRunCharts": charts,
+        "compareRunCharts": placed,
     }
 
 
@@ -91,19 +113,18 @@ def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, 
 def _charts(runs: Sequence[StoredRun], keys: Sequence[str], metrics: set[str], deciding: str) -> list[dict[str, Any]]:
     """First the curves, and beside them what decides the order."""
     positive = all(run.metrics.get("loss", 1) > 0 for run in runs)
-    curves = {LOG_GAP: "linear", "loss": "log" if positive else "linear"}
-    lines: list[dict[str, Any]] = [
-        {"type": "LINE", "metricKey": key, "scaleType": scale, "xAxisKey": "step", "xAxisScaleType": "log"}
-        | {"lineSmoothness": 0, "displayPoints": False}
-        for key, scale in curves.items()
-        if key in metrics
-    ]
+    lines = _lines({LOG_GAP: "linear", "loss": "log" if positive else "linear"}, metrics, steps="log")
     bars = [{"type": "BAR", "metricKey": deciding}] if deciding in metrics and len(runs) > 1 else []
-    charts = [*lines[:1], *bars, *_parallel(runs, keys, deciding), *lines[1:]]
+    return [*lines[:1], *bars, *_parallel(runs, keys, deciding), *lines[1:]]
+
+
+def _lines(scales: Mapping[str, str], metrics: Collection[str], steps: str) -> list[dict[str, Any]]:
+    """A chart of each of these metrics that the runs have, with the steps on that scale."""
     return [
-        {"uuid": f"{chart['type']}-{place}", "metricSectionId": "Comparison" if place < 2 else "More", **chart}
-        | {"runsCountToCompare": RUNS_CHARTED}
-        for place, chart in enumerate(charts)
+        {"type": "LINE", "metricKey": key, "scaleType": scale, "xAxisKey": "step", "xAxisScaleType": steps}
+        | {"lineSmoothness": 0, "displayPoints": False}
+        for key, scale in scales.items()
+        if key in metrics
     ]
 
 

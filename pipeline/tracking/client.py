@@ -235,13 +235,17 @@ class ClientStore:
         return [_stored(run) for run in self._all(experiment, condition) if _is_whole(run)]
 
     def _write(self, experiment: Experiment, new: NewRun) -> StoredRun:
-        if not (run := new.live and active_run(self._client, new.live.id)):
+        if not (found := new.live and active_run(self._client, new.live.id)):
             new = replace(new, live=None)
             # If the server made a run and its answer was lost, that run stays RUNNING until tidy() clears it.
-            run = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags))).info
+            found = retried(partial(self._client.create_run, experiment.id, new.started, dict(new.tags)))
+        run, has = found.info, found.data.tags
         stored = new.stored_as(run.run_id, experiment, run.artifact_uri)
+        # A tag of a live run that a user has set meanwhile stays.
+        ours = new.live.tags if new.live else {}
+        tags = [RunTag(key, text) for key, text in stored.tags.items() if key not in has or has[key] == ours.get(key)]
         try:
-            self._fill(stored, new)
+            self._fill(stored, new, tags)
             if new.live:
                 with suppress(MlflowException):  # a user may have removed it
                     self._client.delete_tag(run.run_id, LAUNCH_TAG)
@@ -268,10 +272,9 @@ class ClientStore:
             self._may_delete = False
         return self._may_delete
 
-    def _fill(self, run: StoredRun, new: NewRun) -> None:
+    def _fill(self, run: StoredRun, new: NewRun, tags: Sequence[RunTag]) -> None:
         finals = {key: {new.last_step: value} for key, value in new.metrics.items() if key not in new.series}
         params = [Param(*pair) for pair in new.params.items()]
-        tags = [RunTag(*pair) for pair in run.tags.items() if pair[0] not in (new.live or new).tags]
         others = metrics_of({**finals, **new.points}, run.started)
         self._log(run, new.series, others, new.live.points if new.live else {}, params=params, tags=tags)
         if new.dataset:
@@ -290,7 +293,7 @@ class ClientStore:
         self, run: StoredRun, series: Series, others: Sequence[Metric], sent: Points, **params_and_tags: Any
     ) -> None:
         """Without what was sent before, as MLflow reads a whole curve to pass over a point that it has."""
-        points = [point for point in others if point.step not in sent.get(point.key, ())]
+        points = list(others)
         for key, values in series.items():
             known = sent.get(key, ())
             for start in range(0, len(values), POINTS_IN_HAND):

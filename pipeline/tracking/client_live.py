@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunInfo, RunTag
+from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 
 from pipeline.tracking.address import Address
@@ -71,8 +71,8 @@ class ClientLiveRuns:
 
     def _state(self, run: LiveRun) -> str | None:
         """None where it has been deleted."""
-        info = active_run(self._client, run.id)
-        return info.status if info else None
+        found = active_run(self._client, run.id)
+        return found.info.status if found else None
 
     def _each(self, work: Callable[[Any], None], items: Iterable[Any], seconds: float | None = None) -> None:
         futures = [self._threads.submit(work, item) for item in items]
@@ -86,14 +86,14 @@ class ClientLiveRuns:
                 future.cancel()
 
 
-def active_run(client: MlflowClient, run_id: str) -> RunInfo | None:
+def active_run(client: MlflowClient, run_id: str) -> Run | None:
     try:
-        info = client.get_run(run_id).info
+        run = client.get_run(run_id)
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return None
-    return info if info.lifecycle_stage == "active" else None
+    return run if run.info.lifecycle_stage == "active" else None
 
 
 def metrics_of(points: Points, timestamp: int) -> list[Metric]:

@@ -30,6 +30,8 @@ def insert_record(db: Database, run: StoredRun, new: NewRun) -> None:
     if new.live:  # its points so far are among the record's, and the tags that a user has set meanwhile stay
         db.execute("UPDATE runs SET status = ?, end_time = ? WHERE run_uuid = ?", [new.state, new.ended, run.id])
         db.execute("DELETE FROM tags WHERE key = ? AND run_uuid = ?", [LAUNCH_TAG, run.id])
+        ours = [(*tag, run.id) for tag in new.live.tags.items()]
+        db.executemany("DELETE FROM tags WHERE key = ? AND value = ? AND run_uuid = ?", ours)
         db.executemany(
             "DELETE FROM latest_metrics WHERE key = ? AND run_uuid = ?", [(key, run.id) for key in run.metrics]
         )
