@@ -77,6 +77,24 @@ def write_table(path, x, y):
     return "data=table", f"data.path={path}"
 
 
+def documents(rows, words, non_zeros, seed=0):
+    """Sparse rows of length 1 whose columns are as unevenly used as words, and scores that depend on them."""
+    from scipy import sparse
+
+    rng, shares = np.random.default_rng(seed), 1 / (np.arange(words) + 20)
+    places = rng.integers(rows, size=non_zeros), rng.choice(words, non_zeros, p=shares / shares.sum())
+    x = sparse.csr_array((rng.uniform(0.5, 1.5, non_zeros), np.array(places, np.int32)), (rows, words))
+    x.data /= np.repeat(np.sqrt((x * x).sum(axis=1)), np.diff(x.indptr))
+    return x, x @ rng.normal(0, 4, words) + rng.logistic(size=rows)
+
+
+def write_libsvm(path, x, y):
+    from sklearn.datasets import dump_svmlight_file
+
+    dump_svmlight_file(x, y, str(path), zero_based=False)
+    return "data=libsvm", f"data.path={path}"
+
+
 def shell(*arguments, **options):
     return subprocess.run([*GDSWEEP, *arguments], capture_output=True, text=True, timeout=300, **options)
 

@@ -9,11 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.api.runs import OpenRun
+from pipeline.data.base import Source
 from pipeline.data.files import Files
-from pipeline.data.in_memory import as_file, as_frame
-from pipeline.data.sources import Table
+from pipeline.data.in_memory import as_file, as_frame, as_sparse
+from pipeline.data.libsvm import read_examples
+from pipeline.data.sources import SOURCES, Table
 from pipeline.data.table import Dialect
-from pipeline.engine.prediction import predictions, source_columns
+from pipeline.engine.prediction import predictions, source_columns, sparse_predictions
 from pipeline.jobs.schema import KEYS
 from pipeline.report.spreadsheet import csv_text
 from pipeline.support.errors import GdsweepError
@@ -28,6 +30,8 @@ def predict_rows(
     run: OpenRun, rows: pd.DataFrame | ArrayLike | Path, observer: Observer, dialect: Sequence[str] = ()
 ) -> pd.DataFrame:
     """The rows as they came, then the new columns. `dialect` says how a file is saved, as in data.separator=tab."""
+    if SOURCES.get(run.record.settings["data"], Source).reads_pairs:
+        return _predict_sparse(run, rows, observer, dialect)
     if isinstance(rows, str | Path):
         sheet = Table(path=str(rows), **dict(map(_dialect_setting, dialect))).read(Files())
         frame = sheet.frame()
@@ -39,6 +43,17 @@ def predict_rows(
         observer.note(f"Left out: {'; '.join(sheet.grid.left_out)}.")
     predicted = predictions(run.record, run.inputs, sheet, frame.columns, observer)
     return pd.concat([frame, predicted.set_axis(frame.index)], axis=1)
+
+
+def _predict_sparse(run: OpenRun, rows: Any, observer: Observer, dialect: Sequence[str]) -> pd.DataFrame:
+    """Their features are too many to repeat, so only a file's labels stand beside the predictions."""
+    if dialect:
+        raise GdsweepError(f"Run {run.record.label} takes rows in LIBSVM's format, which has no {dialect[0]}.")
+    if not isinstance(rows, str | Path):
+        return sparse_predictions(run.record, run.inputs, as_sparse(rows), None, observer)
+    x, y, first, _ = Files().content(str(rows), None, lambda path: read_examples(path, str(rows)))
+    labels = pd.DataFrame({"y": y}).convert_dtypes()
+    return labels.join(sparse_predictions(run.record, run.inputs, x, first, observer))
 
 
 def _dialect_setting(word: str) -> tuple[str, Any]:

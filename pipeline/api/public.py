@@ -11,7 +11,7 @@ from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
 from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
 from pipeline.api.study import Study, launched, load
-from pipeline.data.in_memory import Table, as_file
+from pipeline.data.in_memory import Table, as_file, overrides_for
 from pipeline.jobs.overrides import literal
 from pipeline.support.progress import watching
 from pipeline.tracking.address import Uri
@@ -26,12 +26,13 @@ def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir:
     """Run a sweep, with the overrides of `gdsweep run`, and give its runs.
 
     `data` is a DataFrame, whose last column is the target unless `data.target` says otherwise, or a pair (x, y).
+    Its x may be a SciPy sparse matrix, which stays sparse.
     What was read and left out is printed to standard error.
     Jobs that fail are among the runs, with the status `failed`.
     """
     lines = [f"tracking.uri={literal(str(uri))}"] if uri else []
     with as_file(data) as stand_ins, watching(aside=True) as observer:
-        lines += [line for name in stand_ins for line in ("data=table", f"data.path={name}")]
+        lines += [line for name in stand_ins for line in overrides_for(name)]
         outcome = launch_sweep([*lines, *overrides], observer, config_dir, stand_ins=stand_ins)
     return launched(outcome)
 
@@ -58,6 +59,6 @@ def figures(run_id: str, *, uri: Uri = None, allow: Allowed = ()) -> dict[str, "
 def predict(
     run_id: str, rows: pd.DataFrame | ArrayLike | Path, *, uri: Uri = None, allow: Allowed = ()
 ) -> pd.DataFrame:
-    """New rows, as a DataFrame, an array or a file, with a run's prediction beside each."""
+    """New rows, as a DataFrame, an array, a sparse matrix or a file, with a run's prediction beside each."""
     with open_run(run_id, uri, allow, with_history=False) as opened, watching(aside=True) as observer:
         return predict_rows(opened, rows, observer)

@@ -32,6 +32,7 @@ class Source(Part):
     )
 
     is_random = False  # its numbers depend on the seed
+    reads_pairs = False  # new rows for its runs come as index:value pairs, not as a table
     follows_from_keys = False  # its keys say all, so a job's id and record need nothing of its numbers
 
     @property

@@ -9,10 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse
 from pipeline.support.errors import GdsweepError
 
 MAX_CELLS = 250_000_000
 MAX_FEATURES = 20_000
+MAX_SPARSE_FEATURES, MAX_NON_ZEROS = 200_000, 150_000_000
+FEW_CELLS = 2**20  # up to here, dense products are the faster
 MAX_ROWS = 50_000_000  # of a file
 
 
@@ -25,7 +28,7 @@ class TableFile:
 @dataclass(frozen=True, eq=False)
 class Dataset:
     name: str
-    x: NDArray[np.float64]  # (rows, features), C-contiguous and finite
+    x: Matrix  # (rows, features) and finite: C-contiguous, or as `sparse_rows` gives it
     y: NDArray[np.float64]
     features: tuple[str, ...]  # distinct
     target: str
@@ -47,11 +50,16 @@ class Dataset:
             summary = summary.replace(quote, "")
         return summary
 
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in arrays_of(self.x).values())
+
     @cached_property
     def digest(self) -> str:
         """Of the content alone: the same numbers and names give the same digest from any file."""
         digest = hashlib.sha256(json.dumps([self.x.shape, self.features, self.target, self.classes]).encode())
-        digest.update(np.ascontiguousarray(self.x).data)
+        for array in arrays_of(self.x).values():
+            digest.update(array.data)
         digest.update(np.ascontiguousarray(self.y).data)
         if self.source_rows is not None:  # they decide which rows are held out
             digest.update(np.append(self.source_rows, self.source_count).astype(np.int64).data)
@@ -68,3 +76,18 @@ def check_size(rows: int, features: int, what: str) -> None:
         raise GdsweepError(f"{what} gives {features:,} features; the limit is {MAX_FEATURES:,}.")
     if rows * features > MAX_CELLS:
         raise GdsweepError(f"{what} gives {rows:,} x {features:,} numbers; the limit is {MAX_CELLS:,}.")
+
+
+def check_sparse_size(non_zeros: int, features: int, what: str) -> None:
+    if features > MAX_SPARSE_FEATURES:
+        raise GdsweepError(f"{what} has {features:,} features; the limit for sparse data is {MAX_SPARSE_FEATURES:,}.")
+    if non_zeros > MAX_NON_ZEROS:
+        raise GdsweepError(f"{what} has {non_zeros:,} non-zeros; the limit is {MAX_NON_ZEROS:,}.")
+
+
+def laid_out(x: Matrix) -> Matrix:
+    """Sparse data stays so, unless it is tiny or two thirds full, and so takes no more room when dense."""
+    rows, features = x.shape
+    return (
+        dense(x) if is_sparse(x) and rows * features <= max(FEW_CELLS, 1.5 * x.nnz) and features <= MAX_FEATURES else x
+    )

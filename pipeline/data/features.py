@@ -4,33 +4,37 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.dataset import Dataset, check_size
+from pipeline.data.matrices import Matrix, dense
 from pipeline.support.errors import GdsweepError
 
 
 def expanded_count(rows: int, features: int, degree: int) -> int:
     """Refuses an expansion that is too large to make."""
     count = math.comb(features + degree, degree) - 1
-    check_size(rows, count, f"data.degree={degree}")
+    if degree > 1:  # else the data is as it was loaded, and may be sparse
+        check_size(rows, count, f"data.degree={degree}")
     return count
 
 
 def polynomial_names(features: Sequence[str], degree: int) -> list[str]:
+    if degree == 1:
+        return list(features)
     return [
         "*".join(f"{features[at]}^{power}" if power > 1 else features[at] for at, power in Counter(term).items())
         for term in _terms(len(features), degree)
     ]
 
 
-def polynomial(x: NDArray[Any], degree: int) -> NDArray[Any]:
+def polynomial(x: Matrix, degree: int) -> Matrix:
     """Every product of up to `degree` columns, lowest degree first."""
     if degree == 1:
         return x
+    x = dense(x)
     places = {term: place for place, term in enumerate(_terms(x.shape[1], degree))}
     expanded = np.empty((len(x), len(places)))
     for term, place in places.items():

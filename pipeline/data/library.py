@@ -26,7 +26,7 @@ class Library:
         source = source.unprepared
         if source not in self._datasets:
             while self._bytes > ROOM:
-                self._bytes -= self._datasets.pop(next(iter(self._datasets))).x.nbytes
+                self._bytes -= self._datasets.pop(next(iter(self._datasets))).nbytes
             self._datasets[source] = self._load(source, self.files)
-            self._bytes += self._datasets[source].x.nbytes
+            self._bytes += self._datasets[source].nbytes
         return self._datasets[source]

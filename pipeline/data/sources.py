@@ -27,10 +27,40 @@ def _reading_key(kind: Kind, meaning: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Table(Source):
+class FileSource(Source):
     """A file, or data from Python."""
 
     path: str = key(Text("the path of a file"), "The file", in_job_id=False)
+
+    @property
+    def users_file(self) -> str:
+        return self.path
+
+    @property
+    def title(self) -> str:
+        return Path(self.path).name.lstrip(".").partition(".")[0]
+
+    def only_columns_of(self, other: "FileSource") -> tuple[str, ...]:
+        """Its features, where it reads its file just as the other does but for those."""
+        return ()
+
+
+class Libsvm(FileSource):
+    """Sparse rows, each with a label."""
+
+    reads_pairs = True
+
+    def load(self, files: Files) -> Dataset:
+        from pipeline.data.libsvm import dataset_of, read_examples
+
+        dataset = files.content(
+            self.path, self.name, lambda path: dataset_of(read_examples(path, self.path), self.path)
+        )
+        return replace(dataset, file=files.read[self.path])
+
+
+@dataclass(frozen=True)
+class Table(FileSource):
     target: str | None = _reading_key(Text("a column's name"), "The column to predict")
     features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from", in_job_id=False)
     separator: str | None = _reading_key(Text("a character, tab or space", True), "What stands between cells")
@@ -41,19 +71,15 @@ class Table(Source):
     skip_rows: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand above the table")
     skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below it")
 
-    @property
-    def users_file(self) -> str:
-        return self.path
-
-    @property
-    def title(self) -> str:
-        return Path(self.path).name.lstrip(".").partition(".")[0]
-
     def load(self, files: Files) -> Dataset:
         from pipeline.data.table import select
 
         dataset = select(self.read(files), self.target, self.features)
         return replace(dataset, file=files.read[self.path])
+
+    def only_columns_of(self, other: FileSource) -> tuple[str, ...]:
+        is_alike = other.name == self.name and replace(other, features=self.features) == self  # type: ignore[call-arg]
+        return self.features if is_alike and self.features else ()
 
     @property
     def dialect(self) -> "Dialect":
@@ -105,4 +131,5 @@ SOURCES: dict[str, type[Source]] = {
     "diabetes": Diabetes,
     "breast_cancer": BreastCancer,
     "table": Table,
+    "libsvm": Libsvm,
 }

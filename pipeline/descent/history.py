@@ -13,6 +13,7 @@ from pipeline.support.arrays import Array
 
 # Theta is kept at every step until it has taken this many numbers, within these counts of steps.
 DENSE_NUMBERS, LEAST_DENSE, MOST_DENSE = 2**16, 16, 4096
+MANY_PARAMETERS = 10_000  # past this, it is kept only at powers of ten
 
 
 class Curves(NamedTuple):
@@ -46,6 +47,9 @@ class Trace:
 
 def path_steps(last: int, parameters: int) -> Array:
     """The steps whose theta is kept: all at first, then half as densely each time the count doubles."""
+    if parameters > MANY_PARAMETERS:
+        marks = np.append(0, 10 ** np.arange(len(str(last))))
+        return np.append(marks[marks < last], last)
     dense = min(max(DENSE_NUMBERS >> (parameters - 1).bit_length(), LEAST_DENSE), MOST_DENSE)
     parts, stride = [np.arange(min(dense, last))], 2
     while dense < last:

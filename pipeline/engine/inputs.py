@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.library import Library
-from pipeline.data.sources import Table
+from pipeline.data.sources import FileSource
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.recorded_tables import MissingInputError, RecordedTables
 from pipeline.jobs.job import Job
@@ -45,7 +45,7 @@ class Inputs:
         self._preflights[tables] = Preflight(Library(load=tables.load))
         return self.preflight(record)
 
-    def table(self, record: Record) -> Table | None:
+    def table(self, record: Record) -> FileSource | None:
         return self.part(record, "data") if record.file and record.settings.get("data.path") else None
 
     def dataset(self, record: Record) -> Dataset:

@@ -11,6 +11,7 @@ from pipeline.data.base import Outline, Source
 from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import expanded_count
 from pipeline.data.library import Library
+from pipeline.data.matrices import extremes
 from pipeline.jobs.automatic import problem_for
 from pipeline.jobs.job import Job
 from pipeline.problems.function import Function
@@ -152,12 +153,12 @@ def _only_refusals() -> Iterator[None]:
 
 def _check_magnitudes(dataset: Dataset, degree: int) -> None:
     """Past these bounds, squares overflow or vanish."""
-    sizes = [*np.maximum(dataset.x.max(axis=0), -dataset.x.min(axis=0)), np.abs(dataset.y).max()]
-    powers = [degree] * len(dataset.features) + [1]
-    for name, size, power in zip([*dataset.features, dataset.target], sizes, powers, strict=True):
-        if size and abs(np.log10(size)) * power > LARGEST_EXPONENT:
-            raised = f" to the power data.degree={power}" if power > 1 else ""
-            raise GdsweepError(
-                f"Column '{name}' has values of size {size:.3g}{raised}; "
-                f"the limits are 1e-{LARGEST_EXPONENT} and 1e{LARGEST_EXPONENT}. Change its unit."
-            )
+    low, high = extremes(dataset.x, axis=0)
+    sizes = np.append(np.maximum(high, -low), np.abs(dataset.y).max())
+    powers = np.append(np.full(len(low), degree), 1)
+    for at in np.flatnonzero((sizes > 0) & (np.abs(np.log10(sizes)) * powers > LARGEST_EXPONENT)):
+        raised = f" to the power data.degree={degree}" if powers[at] > 1 else ""
+        raise GdsweepError(
+            f"Column '{[*dataset.features, dataset.target][at]}' has values of size {sizes[at]:.3g}{raised}; "
+            f"the limits are 1e-{LARGEST_EXPONENT} and 1e{LARGEST_EXPONENT}. Change its unit."
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.data.files import Files
-from pipeline.data.sources import Table
+from pipeline.data.sources import FileSource, Table
 from pipeline.record.kept import kept_dataset, kept_file
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
@@ -27,10 +27,10 @@ class RecordedTables:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._records: dict[Table, Record] = {}
+        self._records: dict[FileSource, Record] = {}
         self._files: dict[tuple[str, Path], Files] = {}
 
-    def add(self, table: Table, record: Record) -> bool:
+    def add(self, table: FileSource, record: Record) -> bool:
         """Gives false where it holds another version."""
         held = self._records.setdefault(table.unprepared, record)
         return bool(held.data and record.data and held.data.digest == record.data.digest)
@@ -41,10 +41,10 @@ class RecordedTables:
             if table == source:
                 return self._as_recorded(table, record)
         if same_file:
-            return self._varied(cast(Table, source), *same_file[0])
+            return self._varied(cast(FileSource, source), *same_file[0])
         return source.load(files)
 
-    def _as_recorded(self, table: Table, record: Record) -> Dataset:
+    def _as_recorded(self, table: FileSource, record: Record) -> Dataset:
         try:
             kept = kept_dataset(self._store, record)
         except DamagedRecordError:
@@ -53,18 +53,19 @@ class RecordedTables:
             raise
         return kept or self._from_file(table, record)[0]
 
-    def _varied(self, wanted: Table, table: Table, record: Record) -> Dataset:
+    def _varied(self, wanted: FileSource, table: FileSource, record: Record) -> Dataset:
         try:
             _, files = self._from_file(table, record, "the store keeps only the columns that were fitted")
         except MissingInputError:
-            kept = kept_dataset(self._store, record) if replace(table, features=wanted.features) == wanted else None
-            if kept and wanted.features and (fewer := _only(kept, wanted.features)):
+            features = wanted.only_columns_of(table)
+            kept = kept_dataset(self._store, record) if features else None
+            if kept and (fewer := _only(kept, features)):
                 return fewer
             raise
         return replace(wanted.load(files), file=record.file)
 
     def _from_file(
-        self, table: Table, record: Record, why: str = "the store has no copy of it"
+        self, table: FileSource, record: Record, why: str = "the store has no copy of it"
     ) -> tuple[Dataset, Files]:
         """Record format 1 kept the whole file. Else it is where it was, or where it would be now."""
         assert record.data and record.file
@@ -75,7 +76,9 @@ class RecordedTables:
             with suppress(GdsweepError):
                 if (dataset := table.load(files)).digest == record.data.digest:
                     return replace(dataset, file=record.file), files
-            if record.format == 1 or record.parent:  # a variation of a format 1 run keeps that run's rows
+            if isinstance(table, Table) and (
+                record.format == 1 or record.parent
+            ):  # a variation of a format 1 run keeps that run's rows
                 from pipeline.record.format_1_tables import as_first_read
 
                 if first := as_first_read(path, table.dialect, record.data):

@@ -11,8 +11,6 @@ from pipeline.problems.scaling import Scaling
 from pipeline.problems.spectrum import Cholesky, Spectrum
 from pipeline.support.arrays import Array, length
 
-__all__ = ["Design", "Scaling"]
-
 LAST_BITS, DROWNED = 1e-15, 1e-10  # a column's range, as a share of its size
 # Data is wide where its eigenvalues cost more than some 25 passes over its rows, and a thirtieth of a second.
 NARROW, ROWS_A_SQUARE = 500, 100

@@ -117,4 +117,4 @@ def _by_rows(theta: Array, rows: Rows) -> list[tuple[Array, Array, Array]]:
     """The thetas that share their x and y, with those."""
     if rows.columns.ndim == 2:
         return [(theta, rows.columns.T, rows.y)]
-    return [(own[None], columns.T, y) for own, columns, y in zip(theta, rows.columns, rows.y, strict=True)]
+    return [(own[None], rows.take(run).columns.T, rows.y[run]) for run, own in enumerate(theta)]

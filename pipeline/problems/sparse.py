@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -49,6 +50,10 @@ class SparseBatches(Rows):
     def backward(self, slopes: Array) -> Array:
         return np.array([rows.backward(own) for rows, own in zip(self.parts, slopes, strict=True)])
 
+    def take(self, runs: Any) -> Rows:
+        """Of one run."""
+        return self.parts[runs]
+
 
 def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Rows]:
     """With each column divided by its scale, after a column of ones if there is an intercept."""
@@ -58,6 +63,7 @@ def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Ro
         part = x[start:end]
         part.data = part.data / scale[part.indices]
         part = hstack([csr_array(np.ones((end - start, 1))), part], format="csr") if intercept else part
+        part.data.flags.writeable = False  # plug-ins are handed it
         return SparseRows(part.T, np.ascontiguousarray(y[start:end]))
 
     work = x.indptr + NUMBERS_A_ROW * np.arange(len(y) + 1)

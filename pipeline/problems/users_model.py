@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.data.dataset import numbered
+from pipeline.data.matrices import is_sparse, squares
 from pipeline.problems.autodiff import JaxModel, float64, uses_jax
 from pipeline.problems.model import Statement
 from pipeline.problems.problem import MAX_PARAMETERS
@@ -70,7 +71,7 @@ class UsersModel:
         def call(weights: Array) -> Array:
             # Read-only views: the data is shared with every other run.
             result = getattr(self.instance, method)(
-                *(np.broadcast_to(array, array.shape) for array in (weights, *data))
+                *(one if is_sparse(one) else np.broadcast_to(one, one.shape) for one in (weights, *data))
             )
             return checked_array(result, weights.shape[:-1] + shape, f"{self.code.origin}: {method}()")
 
@@ -89,7 +90,7 @@ class UsersModel:
             centre = self.statement.start
             units = NEAR_START * np.where(centre, np.abs(centre), 1)
         else:
-            sizes = np.sqrt(np.square(data[0]).mean(axis=0) * data[0].shape[1])
+            sizes = np.sqrt(squares(data[0], axis=0) / len(data[1]) * data[0].shape[1])
             centre, units = np.zeros(len(sizes)), 1 / np.where(sizes, sizes, 1)
         for _ in range(3):
             theta, direction = centre + rng.uniform(0.1, 0.5, len(units)) * units, rng.normal(size=len(units)) * units

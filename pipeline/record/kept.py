@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.data.dataset import Dataset
+from pipeline.data.matrices import arrays_of, is_sparse, sparse_rows
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.support.arrays import Array
@@ -22,14 +23,14 @@ CELLS_AT_ONCE = 2**17
 
 def keep_dataset(store: Store, experiment: Experiment, dataset: Dataset) -> bool:
     """Gives false for one that is too large."""
-    flags = _flag_columns(dataset.x)
-    if len(dataset.y) * (flags.sum() + 8 * np.sum(~flags) + 8) > MAX_BYTES:
+    flags = np.zeros(0, bool) if is_sparse(dataset.x) else _flag_columns(dataset.x)
+    if dataset.nbytes + len(dataset.y) * (8 - 7 * flags.sum()) > MAX_BYTES:
         return False
     arrays = {
         "names": np.array(json.dumps([dataset.features, dataset.target, dataset.classes])),
         "is_flag": flags,
         "flags": (dataset.x != 0)[:, flags] if flags.any() else np.empty((len(dataset.y), 0), bool),
-        "numbers": dataset.x[:, ~flags] if flags.any() else dataset.x,
+        **arrays_of(dataset.x[:, ~flags] if flags.any() else dataset.x),
         "y": dataset.y,
     }
     if dataset.source_rows is not None:
@@ -55,7 +56,9 @@ def kept_dataset(store: Store, record: Record) -> Dataset | None:
         with np.load(file, allow_pickle=False) as kept:
             features, target, classes = json.loads(kept["names"].item())
             x, flags = kept["numbers"], kept["is_flag"]
-            if flags.any():
+            if "starts" in kept:
+                x = sparse_rows(x, kept["columns"], kept["starts"], len(features))
+            elif flags.any():
                 numbers, x = x, np.empty((len(x), len(flags)))
                 x[:, flags], x[:, ~flags] = kept["flags"], numbers
             rows = (kept["source_rows"][:-1], int(kept["source_rows"][-1])) if "source_rows" in kept else (None, 0)

@@ -12,6 +12,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
+from pipeline.data.matrices import Matrix, is_sparse
 from pipeline.descent.result import History
 from pipeline.report.contours import Surface, draw_contours
 from pipeline.report.palette import BLUE, GREEN, GREY, PALETTE, RED
@@ -36,7 +37,7 @@ class Path:
 class Fitted:
     """The data, and the model's view of it. All in the user's units."""
 
-    x: Array
+    x: Matrix
     y: Array
     held_out: Array
     features: Sequence[str]
@@ -62,9 +63,9 @@ def draw_run(path: Path, scene: Scene | None) -> dict[str, Picture]:
     plots = {"loss": partial(_loss, path), "gradient": partial(_gradient, path)}
     if scene and (fitted := scene.fitted):
         if fitted.classes:
-            plots["fit"] = partial(_boundary, path, fitted)
+            plots["fit"] = partial(_confusion if is_sparse(fitted.x) else _boundary, path, fitted)
         elif not np.isnan(fitted.predict(path.history.theta[:1], fitted.x[:1])).all():  # a plug-in may lack predict()
-            draw = _fitted_lines if len(fitted.features) == 1 else _predicted_against_actual
+            draw = _fitted_lines if len(fitted.features) == 1 and not is_sparse(fitted.x) else _predicted_against_actual
             plots["fit"] = partial(draw, path, fitted)
     if scene and len(path.names) == 2:
         plots["path"] = partial(_contours, path, scene.surface(path.names, path.optimum))
@@ -188,6 +189,25 @@ def _boundary(path: Path, scene: Fitted, axes: Axes) -> None:
         axes.contour(across, up, regions == number, [0.5], colors="#08306b", linewidths=2)
     legend(axes, entries[: len(PALETTE)])
     axes.set(title=title, xlabel=plain(names[0]), ylabel=plain(names[1]))
+    axes.grid(False)
+
+
+def _confusion(path: Path, fitted: Fitted, axes: Axes) -> None:
+    """No plane shows much of sparse rows, so they are counted by their class and its prediction."""
+    count = len(fitted.classes)
+    shown = fitted.held_out if fitted.held_out.any() else ~fitted.held_out
+    predicted = fitted.predict(path.history.theta[-1:], fitted.x)[0]
+    counts = np.bincount((fitted.y.astype(int) * count + predicted)[shown], minlength=count**2).reshape(count, count)
+    axes.imshow(counts, cmap="Blues", vmin=0, aspect="auto")
+    for (row, column), rows in np.ndenumerate(counts if count <= len(PALETTE) else []):
+        axes.text(
+            column, row, f"{rows:,}", ha="center", va="center", color="white" if 2 * rows > counts.max() else "black"
+        )
+    named = range(0, count, -(-count // len(PALETTE)))
+    names = [plain(fitted.classes[number], 10) for number in named]
+    axes.set(xticks=named, xticklabels=names, yticks=named, yticklabels=names, xlabel="predicted", ylabel="actual")
+    which = counted(int(shown.sum()), "held-out row" if fitted.held_out.any() else "row")
+    axes.set_title(f"A sample of {which} at step {path.last_step:,}")
     axes.grid(False)
 
 

@@ -40,7 +40,7 @@ CASES = [
     ("a,y\noops,1\n2,2\n3,4\n", "'oops' in row 2"),
     ("a,y\n1.5 kg,1\n2.5 kg,2\n3.5 kg,4\n", "'1.5 kg' in row 2"),
     ("a,y\n5%,1\n7,2\n5%,4\n", "'7' in row 3.*not in %"),
-    ("+1 1:0.5 2:1\n-1 1:0.5 3:-1\n+1 2:1 3:1\n", "LIBSVM.*load_svmlight_file"),
+    ("+1 1:0.5 2:1\n-1 1:0.5 3:-1\n+1 2:1 3:1\n", "LIBSVM.*data=libsvm"),
     ("@relation r\n@attribute a string\n@data\nx\n", "ARFF.*CSV"),
     ("a,y\n-,1\n-,2\n4,4\n-,3\n", "'-' in row 2"),
     ('{"a":1,"y":2}\n{"a":2,"y":3}\n', "JSON"),

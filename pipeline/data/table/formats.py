@@ -19,7 +19,7 @@ from pipeline.data.table.numerals import Marks, is_ambiguous, spell
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import without_summaries
 from pipeline.data.table.text import LINE_BREAK, read_text
-from pipeline.data.table.wording import clip, find, naming
+from pipeline.data.table.wording import find, naming, readable
 from pipeline.support.errors import GdsweepError
 
 FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: its types are the caller's own
@@ -34,15 +34,8 @@ def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
 
 
 def read_every_row(path: Path, dialect: Dialect, name: str) -> Sheet:
-    with naming(name):
-        if not path.is_file():
-            raise GdsweepError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
-        try:
-            sheet = Sheet.of(*_read_grid(path, dialect), name)
-        except (GdsweepError, ImportError):
-            raise
-        except Exception as error:  # every decompressor and format has errors of its own for a damaged file
-            raise GdsweepError(f"it cannot be read: {clip(str(error) or repr(error), 200)}") from error
+    with naming(name), readable(path):
+        sheet = Sheet.of(*_read_grid(path, dialect), name)
     pa.default_memory_pool().release_unused()
     return sheet
 

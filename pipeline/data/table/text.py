@@ -80,10 +80,7 @@ def sniff(content: bytes) -> str:
     top = re.sub(r" (?:(?=[,;\t|\n])|(?<=[,;\t|\n] ))", "", re.sub(" +", " ", re.sub(r'"[^"]*"', "a", top)))
     lines = [line for line in top.strip().split("\n") if line][:EDGE_ROWS]
     if 2 * sum(bool(re.match(r"[-+\d.e,]+(\s(qid|\d+):[-+\d.e]+)+(\s#|\s*$)", line)) for line in lines) > len(lines):
-        raise GdsweepError(
-            "it is in LIBSVM's format, not a table. In Python, read it with x, y = sklearn.datasets."
-            "load_svmlight_file(PATH), and fit it with pipeline.run(data=(x.toarray(), y))."
-        )
+        raise GdsweepError("it is in LIBSVM's format, not a table. Read it with data=libsvm.")
     often = max(len(lines) / 4, min(len(lines), 2), 1)
     candidates = [mark for mark in "\t;,| " if sum(mark in line for line in lines) >= often]
     scores = {mark: _score(lines, mark, candidates) for mark in candidates}

@@ -5,6 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 from pipeline.support.errors import GdsweepError, did_you_mean
 
@@ -18,6 +19,19 @@ def naming(file: str) -> Iterator[None]:
         yield
     except GdsweepError as error:
         raise GdsweepError(f"{file}: {error}") from None
+
+
+@contextmanager
+def readable(path: Path) -> Iterator[None]:
+    """Whatever goes wrong in reading this file becomes a refusal."""
+    if not path.is_file():
+        raise GdsweepError("it is a folder, not a file." if path.is_dir() else "there is no such file.")
+    try:
+        yield
+    except (GdsweepError, ImportError):
+        raise
+    except Exception as error:  # every decompressor and format has errors of its own for a damaged file
+        raise GdsweepError(f"it cannot be read: {clip(str(error) or repr(error), 200)}") from error
 
 
 def clip(text: str, width: int = 40) -> str:

@@ -1,0 +1,99 @@
+"""Files in LIBSVM's format, and sparse matrices from Python, as datasets."""
+
+import io
+import math
+import re
+from contextlib import suppress
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.data.dataset import MAX_SPARSE_FEATURES, Dataset, check_sparse_size, laid_out
+from pipeline.data.matrices import Matrix, sparse_rows
+from pipeline.data.table.text import read_text
+from pipeline.data.table.wording import clip, naming, readable
+from pipeline.support.arrays import Array
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
+
+FROM_PYTHON = "data.sparse"  # the name of the file that a caller's matrix becomes
+
+
+class Examples(NamedTuple):
+    x: Matrix  # column k holds index `first + k`
+    y: Array  # numbers, or from Python any labels
+    first: int = 1
+    note: str = ""
+
+
+def read_examples(path: Path, name: str) -> Examples:
+    """`name` is the file's name as the user typed it, for messages."""
+    with naming(name), readable(path):
+        if path.name == FROM_PYTHON:
+            with np.load(path, allow_pickle=False) as saved:
+                x = sparse_rows(saved["numbers"], saved["columns"], saved["starts"], int(saved["width"]))
+                return Examples(x, saved["y"])
+        return _parsed(read_text(path, encoding=None))
+
+
+def dataset_of(examples: Examples, name: str) -> Dataset:
+    x, y, first, note = examples
+    labels, numbers = np.unique(y, return_inverse=True)
+    classes = () if y.dtype.kind == "f" else tuple(map(str, labels))
+    features = tuple(f"x{index}" for index in range(first, first + x.shape[1]))
+    summary = (
+        f"{name}: {counted(len(y), 'row')}; target y ({counted(len(labels), 'distinct value')}); "
+        f"{counted(len(features), 'feature')}, {features[0]} to {features[-1]}; {counted(x.nnz, 'non-zero')}.{note}"
+    )
+    stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", name)).stem
+    return Dataset(stem, laid_out(x), numbers.astype(float) if classes else y, features, "y", classes, summary)
+
+
+def _parsed(content: bytes) -> Examples:
+    from sklearn.datasets import load_svmlight_file
+
+    with suppress(ValueError, OverflowError):  # its messages name no line
+        x, y = load_svmlight_file(io.BytesIO(content), zero_based=True)
+        if np.isfinite(y).all() and np.isfinite(x.data).all() and x.shape[1] <= MAX_SPARSE_FEATURES + 1:
+            if not x.nnz:
+                raise GdsweepError("it has no line with a label and index:value pairs.")
+            first = min(int(x.indices.min()), 1)
+            check_sparse_size(x.nnz, x.shape[1] - first, "it")
+            note = " Left out: qid." if re.search(rb"(?m)^\s*\S+\s+qid:", content[: 2**16]) else ""
+            return Examples(sparse_rows(x.data, x.indices - first, x.indptr, x.shape[1] - first), y, first, note)
+    for number, line in enumerate(io.BytesIO(content), 1):
+        if fault := _fault(line.partition(b"#")[0].split()):
+            raise GdsweepError(f"line {number:,} {fault}")
+    raise GdsweepError("it is not in LIBSVM's format. For a table, set data=table.")
+
+
+def _fault(words: list[bytes]) -> str:
+    if not words:
+        return ""
+    label, *pairs = (word.decode(errors="replace") for word in words)
+    if not _is_finite(label):
+        if "," in label and pairs and ":" in pairs[0]:
+            return f"has the label {clip(label)!r}. Each line takes one number as its label, with a decimal point."
+        return f"starts with {clip(label)!r}, not with a number as its label." + _if_table([label, *pairs])
+    last = -1
+    for pair in pairs[bool(pairs) and pairs[0].startswith("qid:") :]:
+        index, _, value = pair.partition(":")
+        if not (re.fullmatch(r"\+?[0-9]{1,20}", index) and _is_finite(value)):
+            return f"has {clip(pair)!r}, where index:value with a finite number should stand." + _if_table(pairs)
+        if int(index) > MAX_SPARSE_FEATURES:
+            return f"has the index {int(index):,}; the limit is {MAX_SPARSE_FEATURES:,} features."
+        if int(index) <= last:
+            return f"has the index {index} after {last}. The indices of a line must rise."
+        last = int(index)
+    return ""
+
+
+def _if_table(words: list[str]) -> str:
+    return "" if any(":" in word for word in words) else " If the file is a table, set data=table."
+
+
+def _is_finite(word: str) -> bool:
+    with suppress(ValueError):
+        return word.isascii() and math.isfinite(float(word))
+    return False
