@@ -14,6 +14,7 @@ from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, Uri
 from pipeline.tracking.database import checked_uri
 from pipeline.tracking.opening import open_store
+from pipeline.tracking.presence import Presence
 from pipeline.tracking.server import HOST, is_served, serve
 
 Server = Literal["new", "running", "team"]  # one that is started now, that of another `gdsweep ui`, or the store itself
@@ -23,7 +24,7 @@ Server = Literal["new", "running", "team"]  # one that is started now, that of a
 class Links:
     comparison: str
     all_runs: str
-    running: str  # empty, like the comparison, where there are no such runs
+    running: str  # empty where no run is
     server: Server
     warning: str
 
@@ -34,6 +35,8 @@ def serve_ui(name: str | None, uri: Uri, port: int, show: Callable[[Links], None
     with open_store(address) as store:
         checked_uri(address)  # before anything is written to a store that MLflow may not open
         experiment = find_experiment(store, address, name)
+        with suppress(GdsweepError):  # the store may be read-only
+            Presence(address).mark_abandoned(store)
         live = store.live.find([experiment])
         runs = (counted_runs if live else experiment_runs)(store, experiment, Observer())
         try:
@@ -43,9 +46,9 @@ def serve_ui(name: str | None, uri: Uri, port: int, show: Callable[[Links], None
             warning = f"The view stays as the last launch left it. {error}"
 
     def show_at(base: str, server: Server) -> None:
-        views = {COMPARISON: bool(runs), ALL_RUNS: True, RUNNING: any(run.state == "RUNNING" for run in live)}
-        links = [link(base, experiment, view, kept=server != "team") if has else "" for view, has in views.items()]
-        show(Links(links[0], links[1], links[2], server, warning))
+        to = partial(link, base, experiment, kept=server != "team")
+        running = to(RUNNING) if any(run.state == "RUNNING" for run in live) else ""
+        show(Links(to(COMPARISON), to(ALL_RUNS), running, server, warning))
 
     if address.uri.startswith("http"):
         show_at(address.public, "team")

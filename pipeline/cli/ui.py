@@ -17,16 +17,16 @@ _ADVICE = {
 
 def ui(options: Namespace) -> int:
     def show(links: Links) -> None:
-        named = {"Running:": links.running, "Comparison:": links.comparison, "All runs:": links.all_runs}
-        named = {name: link for name, link in named.items() if link}
-        for name, link in named.items():
-            say(f"{name:<11} {link}", wrap=False)
+        if links.running:
+            say(f"Running:    {links.running}", wrap=False)
+        say(f"Comparison: {links.comparison}", wrap=False)
+        say(f"All runs:   {links.all_runs}", wrap=False)
         say(_ADVICE[links.server], "dim")
         if links.warning:
             say(links.warning, "yellow", aside=True)
         if not options.no_browser:
             # A browser in the terminal would wait for its page, which this process has yet to serve.
-            first = next(iter(named.values()))
+            first = links.running or links.comparison
             threading.Thread(target=webbrowser.open, args=[first], daemon=links.server == "new").start()
 
     serve_ui(options.experiment, options.uri, options.port, show)

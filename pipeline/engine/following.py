@@ -1,5 +1,6 @@
 """Following one descent by the clock: where it stands, and, once it proves long, its runs' curves and checkpoints."""
 
+import random
 import time
 import uuid
 from collections.abc import Mapping
@@ -32,6 +33,7 @@ class Follower:
         self._first_unsaved = descent.step + 1 if first.checkpoint and first.checkpoint.is_own else 0
         self._first_unshown = self._first_unseen = 0
         self._front: Front | None = None
+        self._randomness = _global_randomness() if first.job.plugins else None
         self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
         self._next_update = time.monotonic() + (SECONDS_BETWEEN_UPDATES if saves else np.inf)
 
@@ -77,11 +79,14 @@ class Follower:
     def _saved(self, place: int, one: Started, first: int, seconds: float) -> Parts:
         if self._can_save:
             try:
+                if self._randomness and self._randomness != _global_randomness():
+                    raise NotPlainError("a global random generator")
                 return one.saved(self._descent, place, first, self._origin, seconds)
             except NotPlainError as error:
                 self._can_save = False
+                plugins = " and ".join(plugin.target for plugin in one.job.plugins)
                 self._notes.append(
-                    f"The state of optimizer={one.job.optimizer.name} cannot be saved, since it holds {error}. "
+                    f"The state of {plugins} cannot be saved, since it includes {error}. "
                     "If interrupted, its runs start again from the beginning."
                 )
         return {}
@@ -95,3 +100,8 @@ class Follower:
         values["loss"] += one.run.problem.offset
         known = {name: curve for name, curve in values.items() if np.isfinite(curve).all()}
         return {name: dict(zip(steps.tolist(), curve.tolist(), strict=True)) for name, curve in known.items()}
+
+
+def _global_randomness() -> bytes:
+    """A plug-in that draws from `np.random` or `random` has a state that is not its own."""
+    return packed((np.random.get_state(), random.getstate()))

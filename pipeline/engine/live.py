@@ -11,7 +11,7 @@ from pipeline.record.display import Display
 from pipeline.report.view import running_view_tags
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
-from pipeline.tracking.presence import Presence, is_abandoned
+from pipeline.tracking.presence import Presence
 from pipeline.tracking.store import Experiment, LiveRun, Store, StoredRun
 
 WORK_PER_SHOWING = 5  # a slow store gets its updates less often
@@ -32,18 +32,8 @@ class Live:
         self._has_failed, self._next_showing = False, 0.0
 
     def mark_abandoned(self) -> None:
-        """As KILLED, throughout the store."""
-        others = self._presence.others()  # first, so that every run of one that is gone is among those found
-        found = self._store.live.find([one for one in self._store.experiments() if not one.deleted])
-        gone = {run.id: run for run in found if run.state == "RUNNING" and is_abandoned(run, others)}
-        self._store.live.kill(list(gone.values()))
-        for token in [token for token, is_alive in others.items() if not is_alive]:
-            self._presence.forget(token)
-        self._killed = [
-            run
-            for run in found
-            if run.experiment_id == self._experiment.id and (run.state == "KILLED" or run.id in gone)
-        ]
+        found = self._presence.mark_abandoned(self._store)
+        self._killed = [run for run in found if run.experiment_id == self._experiment.id and run.state == "KILLED"]
 
     def show(self, updates: Mapping[str, Update], going: Mapping[str, Job]) -> None:
         """`going` has the jobs that are to get a run and have not ended."""

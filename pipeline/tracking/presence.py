@@ -8,13 +8,14 @@ import re
 import time
 import uuid
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from pipeline.tracking.address import Address
 from pipeline.tracking.checkpoint_file import checkpoint_folder, store_key
 from pipeline.tracking.keys import valid_key
 from pipeline.tracking.sqlite_file import locked
-from pipeline.tracking.store import LAUNCH_TAG, LiveRun
+from pipeline.tracking.store import LAUNCH_TAG, LiveRun, Store
 
 SECONDS_OF_SILENCE = 900  # it allows for slow steps, and for clocks that differ
 
@@ -38,17 +39,22 @@ class Presence:
     def leave(self, has_live_runs: bool) -> None:
         self._lock.close()
         if self._token and not has_live_runs:
-            self.forget(self._token)
+            self._forget(self._token)
 
-    def others(self) -> dict[str, bool]:
-        """By token, whether each is alive."""
-        found = {}
+    def mark_abandoned(self, store: Store) -> list[LiveRun]:
+        """Marks the runs of launches that are gone as KILLED, throughout the store. Gives all its live runs."""
+        alive = {}  # by token. It comes first, so that every run of a launch that is gone is among those found.
         for file in self._folder.glob("[0-9a-f]" * 32):
             with suppress(OSError):  # another user's
-                found[file.name] = _is_held(file)
-        return found
+                alive[file.name] = _is_held(file)
+        found = store.live.find([experiment for experiment in store.experiments() if not experiment.deleted])
+        gone = {run.id: run for run in found if run.state == "RUNNING" and _is_abandoned(run, alive)}
+        store.live.kill(list(gone.values()))
+        for token in [token for token, is_alive in alive.items() if not is_alive]:
+            self._forget(token)
+        return [replace(run, state="KILLED") if run.id in gone else run for run in found]
 
-    def forget(self, token: str) -> None:
+    def _forget(self, token: str) -> None:
         for file in self._folder.glob(f"{token}*"):
             with suppress(OSError):
                 file.unlink()
@@ -62,10 +68,10 @@ class Presence:
         return user_state_path("gdsweep") / valid_key(platform.node()) / f"{store_key(self._address)}.launches"
 
 
-def is_abandoned(run: LiveRun, others: dict[str, bool]) -> bool:
+def _is_abandoned(run: LiveRun, alive: dict[str, bool]) -> bool:
     if not (signed := re.fullmatch(r"(\w+) ([0-9]{1,18})", run.tags.get(LAUNCH_TAG, ""))):
         return False
-    return not others.get(signed[1], time.time() - int(signed[2]) < SECONDS_OF_SILENCE)
+    return not alive.get(signed[1], time.time() - int(signed[2]) < SECONDS_OF_SILENCE)
 
 
 def _is_held(file: Path) -> bool:
