@@ -1,6 +1,7 @@
 """Linear classifiers. The two-class ones have y = -1 or +1, and the margin m = y * score."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,10 +12,13 @@ from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
 from pipeline.problems.separation import SURE_MARGIN, margins, separating_direction
-from pipeline.support.arrays import Array, dots
+from pipeline.problems.terms import Terms
+from pipeline.support.arrays import Array
 from pipeline.support.words import listed
 
-LARGEST_EXPONENT = 700.0  # exp overflows a little above it
+if TYPE_CHECKING:
+    from pipeline.compiled.kernel import Kernel
+
 SEPARABLE = "the classes are separable, so no finite optimum exists"
 NAMED = 1e-4  # a column's share of a separating direction, from which it is named
 
@@ -28,17 +32,6 @@ def log_shares(y: Array) -> Array:
     """The scores that give each class its share of the rows. They sum to zero."""
     logarithms = np.log(np.bincount(y.astype(int)))
     return logarithms - logarithms.mean()
-
-
-def cross_entropy(scores: Array, y: Array) -> tuple[Array, Array]:
-    """For scores of shape (runs, classes, rows) and class numbers y."""
-    chosen = np.arange(scores.shape[1])[:, None] == y[..., None, :]
-    shifted = scores - scores.max(axis=1, keepdims=True)
-    weights = np.exp(shifted)
-    totals = weights.sum(axis=1)
-    losses = np.log(totals) - (shifted * chosen).sum(axis=1)
-    weights /= totals[:, None]
-    return losses.sum(axis=-1), weights - chosen
 
 
 class Probabilistic(Loss):
@@ -78,20 +71,10 @@ class Logistic(Probabilistic):
 
     class_counts, curvature = TWO_CLASSES, 0.25
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        signs = -rows.y
-        exponents = rows.forward(theta)
-        exponents *= signs
-        beyond: Array | float = 0.0
-        if not exponents.max() <= LARGEST_EXPONENT:  # there, the loss is the exponent itself
-            capped = np.minimum(exponents, LARGEST_EXPONENT)
-            beyond, exponents = (exponents - capped).sum(axis=-1), capped
-        odds = np.exp(exponents, out=exponents)
-        scratch = np.log1p(odds)
-        loss = scratch.sum(axis=-1) + beyond
-        odds /= np.add(odds, 1, out=scratch)
-        odds *= signs
-        return loss, rows.backward(odds)
+    def terms(self, scores: Array, y: Array) -> Terms:
+        against = -y * scores
+        odds = np.exp(-np.abs(scores))  # of the less likely class, so that nothing overflows
+        return Terms(np.maximum(against, 0.0), y * np.where(against > 0, 1.0, odds) / (-1 - odds), odds)
 
     def probabilities(self, theta: Array, rows: Rows) -> Array:
         scores = rows.forward(theta)
@@ -112,9 +95,9 @@ class SquaredHinge(Loss):
 
     takes_values, class_counts, curvature = False, TWO_CLASSES, 2.0
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        shortfall = np.maximum(1 - rows.forward(theta) * rows.y, 0)
-        return dots(shortfall, shortfall), rows.backward(shortfall * (-2 * rows.y))
+    def terms(self, scores: Array, y: Array) -> Terms:
+        shortfall = np.maximum(1 - scores * y, 0.0)
+        return Terms(shortfall * shortfall, -2 * y * shortfall)
 
     def constant(self, y: Array) -> float:
         return float(y.mean())
@@ -133,9 +116,10 @@ class Softmax(Probabilistic):
     def units(self) -> int:
         return self.classes
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        loss, slopes = cross_entropy(self._scores(theta, rows), rows.y)
-        return loss, rows.backward(slopes).reshape(theta.shape)
+    def kernel(self, columns: int) -> "Kernel":
+        from pipeline.compiled.kernel import Kernel
+
+        return Kernel.softmax(self.classes, columns)
 
     def encode(self, y: Array) -> Array:
         return y

@@ -8,9 +8,9 @@ import numpy as np
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.model import TWO_CLASSES
-from pipeline.problems.rows import Rows
 from pipeline.problems.spectrum import Spectrum
-from pipeline.support.arrays import Array, dots
+from pipeline.problems.terms import Terms
+from pipeline.support.arrays import Array
 from pipeline.support.kinds import POSITIVE, Or
 from pipeline.support.parts import AUTO, key
 
@@ -21,19 +21,14 @@ FAR = 1e3  # how many typical deviations from the middle a target must be for it
 SAMPLED_ROWS, MAX_REWEIGHTINGS = 5000, 50
 
 
-def squared_error(scores: Array, y: Array) -> tuple[Array, Array]:
-    residuals = scores - y
-    return 0.5 * dots(residuals, residuals), residuals
-
-
 class LeastSquares(Loss):
     """r^2 / 2"""
 
     quadratic = True
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        loss, slopes = squared_error(rows.forward(theta), rows.y)
-        return loss, rows.backward(slopes)
+    def terms(self, scores: Array, y: Array) -> Terms:
+        residuals = scores - y
+        return Terms(0.5 * residuals * residuals, residuals)
 
     def constant(self, y: Array) -> float:
         return float(y.mean())
@@ -56,27 +51,21 @@ class Huber(Loss):
     """r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond."""
 
     delta: float = key(Or(POSITIVE, AUTO), "The residual from which the loss is linear", automatic=_with_robust_delta)
-    near: tuple[float, float] | None = None  # where some targets are far: the range of the others
+    low: float = -np.inf  # a target outside this range is far
+    high: float = np.inf
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        scores = rows.forward(theta)
-        residuals = scores - rows.y
-        slopes = np.clip(residuals, -self.delta, self.delta)
-        if self.near is None:
-            residuals -= 0.5 * slopes
-            return dots(slopes, residuals), rows.backward(slopes)
-        # A far target's loss is counted from the edge of the range. The rest is the offset, while its slope stays put.
-        edge = np.clip(rows.y, *self.near)
-        beyond = edge - rows.y
-        loss = dots(slopes, scores - edge - 0.5 * slopes) + dots(slopes - self.delta * np.sign(beyond), beyond)
-        return loss, rows.backward(slopes)
+    def terms(self, scores: Array, y: Array) -> Terms:
+        """A far target's loss is counted from the edge of the range. The rest is the offset, while its slope stays."""
+        slopes, edge = np.clip(scores - y, -self.delta, self.delta), np.clip(y, self.low, self.high)
+        beyond = slopes * (edge - y) - self.delta * np.abs(edge - y)
+        return Terms(slopes * (scores - edge - 0.5 * slopes) + beyond, slopes)
 
     def adapted_to(self, design: Design) -> Self:
         low, high = _near_range(design, self.delta)
-        return self if low <= design.y.min() and design.y.max() <= high else replace(self, near=(low, high))
+        return self if low <= design.y.min() and design.y.max() <= high else replace(self, low=low, high=high)
 
     def offset(self, design: Design) -> float:
-        return self.delta * float(np.abs(design.y - np.clip(design.y, *self.near)).mean()) if self.near else 0.0
+        return self.delta * float(np.abs(design.y - np.clip(design.y, self.low, self.high)).mean())
 
     def constant(self, y: Array) -> float:
         return float(np.median(y))

@@ -1,5 +1,7 @@
 """What long work tells whoever is waiting for it."""
 
+from contextvars import ContextVar
+
 
 class Observer:
     """Ignores what it is told. A subclass shows it to the user."""
@@ -9,3 +11,6 @@ class Observer:
 
     def progress(self, done: float, total: int) -> None:
         """How many jobs' worth of work is done."""
+
+
+WATCHING = ContextVar("watching", default=Observer())  # noqa: B039  # for work too deep down to be handed one

@@ -1,0 +1,146 @@
+"""Compiling with Numba, once for each machine and each version of the source.
+
+Losses, update rules, products and loops are compiled apart and call each other, so none is compiled twice.
+"""
+
+import hashlib
+import inspect
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any
+
+import numba
+from filelock import FileLock
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.core.errors import NumbaError
+from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
+from platformdirs import user_cache_path
+
+from pipeline.support.observer import WATCHING
+
+Function = Callable[..., Any]
+
+# Nothing compiled allocates, so no references need counting. Arithmetic is never reordered.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+INLINED = OPTIONS | {"forceinline": True, "no_cfunc_wrapper": True}
+VECTOR, MATRIX, CUBE = numba.float64[::1], numba.float64[:, ::1], numba.float64[:, :, ::1]
+
+_SUBROUTINES: dict[Function, Any] = {}  # their signatures
+
+
+def compiled(function: Function, signature: Any) -> Any:
+    """For Python to call. It releases the GIL."""
+    return _cached(function, lambda keeps: numba.njit(signature, nogil=True, cache=keeps, **OPTIONS))
+
+
+def callback(function: Function, signature: Any, rule: Function | None = None) -> Any:
+    """For compiled code to `invoke` by its address. `rule` is the plain arithmetic that it is a closure over."""
+    if rule:
+        _allow(rule)
+        named(function, rule.__module__, rule.__qualname__)
+    return _cached(function, lambda keeps: numba.cfunc(signature, cache=keeps, **OPTIONS), rule)
+
+
+def subroutine(*kinds: Any) -> Callable[[Function], Function]:
+    """Decorates a function of these types that compiled code calls by name. It is compiled when a caller is."""
+
+    def decorated(function: Function) -> Function:
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            called = cgutils.get_or_insert_function(builder.module, _llvm_kind(context, kinds), _symbol(function))
+            return builder.call(called, values)
+
+        _SUBROUTINES[function] = signature = numba.void(*kinds)
+        type_callable(function)(lambda context: wraps(function)(lambda *given: signature))
+        lower_builtin(function, *kinds)(lower)
+        return function
+
+    return decorated
+
+
+@intrinsic
+def invoke(typing: Any, address: Any, arguments: Any) -> Any:
+    """Calls a callback with a tuple of arguments, which must have just the types of its signature."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        called = builder.inttoptr(values[0], _llvm_kind(context, arguments).as_pointer())
+        builder.call(called, cgutils.unpack_tuple(builder, values[1]))
+
+    return numba.void(address, arguments), lower
+
+
+def named(closure: Function, *facts: Any) -> Function:
+    """Cached code is linked by name, so closures of one function would be taken for each other."""
+    closure.__qualname__ = "_".join(map(str, (closure.__name__, *facts)))
+    return closure
+
+
+def _cached(function: Function, compiler: Callable[[bool], Any], rule: Function | None = None) -> Any:
+    _allow_calls_of(function)
+    folder = _folder_of(function, rule)
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{folder}.lock"), _cached_in(folder):  # Numba's cache is not safe for several at once
+            if not any(folder.rglob("*.nbc")):
+                _announce()
+            return compiler(True)(function)
+    except NumbaError:
+        raise
+    except Exception:  # a cache that is damaged, or cannot be written, only costs time
+        shutil.rmtree(folder, ignore_errors=True)
+        _announce()
+        return compiler(False)(function)
+
+
+def _allow_calls_of(function: Function) -> None:
+    for name in function.__code__.co_names:
+        called = function.__globals__.get(name)
+        if inspect.isfunction(called) and called.__module__.startswith("pipeline."):
+            (_link if called in _SUBROUTINES else _allow)(called)
+
+
+@cache
+def _allow(function: Function) -> None:
+    """Lets compiled code call a plain function, which is then inlined."""
+    register_jitable(**INLINED)(function)
+    _allow_calls_of(function)
+
+
+@cache
+def _link(function: Function) -> Any:
+    found = callback(function, _SUBROUTINES[function])
+    binding.add_symbol(_symbol(function), found.address)
+    return found  # the code lasts as long as this is kept
+
+
+def _symbol(function: Function) -> str:
+    return f"gdsweep_{function.__qualname__}"
+
+
+def _llvm_kind(context: Any, kinds: Any) -> Any:
+    return ir.FunctionType(context.get_value_type(numba.void), list(map(context.get_value_type, kinds)))
+
+
+def _folder_of(function: Function, rule: Function | None) -> Path:
+    """Numba would not notice a change in a function that this one calls, so the name has a digest of them all."""
+    files = [*sorted(Path(__file__).parent.glob("*.py")), Path(inspect.getfile(rule or function))]
+    digest = hashlib.sha256(b"".join([numba.__version__.encode(), *map(Path.read_bytes, files)])).hexdigest()
+    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path(), "gdsweep", f"{function.__qualname__}-{digest[:16]}")
+
+
+@contextmanager
+def _cached_in(folder: Path) -> Iterator[None]:
+    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    try:
+        yield
+    finally:
+        numba.config.CACHE_DIR = before
+
+
+@cache
+def _announce() -> None:
+    WATCHING.get().note("Compiling the loop for this model and optimizer. That takes a few seconds, once.")

@@ -1,0 +1,140 @@
+"""Calling the compiled loops with NumPy arrays."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pipeline.compiled import heads, loops
+from pipeline.compiled.layout import Strips, aligned_zeros, padded, strip_height
+from pipeline.compiled.updates import elementwise
+from pipeline.support.arrays import Array
+
+UNITS_AT_ONCE = 8  # their scores on a strip fit in the processor's first cache
+
+
+class Rule(NamedTuple):
+    """A compiled update rule, with each run's keys and state."""
+
+    address: int
+    keys: Array
+    state: Any  # a NamedTuple of arrays, each a column or of theta's shape
+
+    @classmethod
+    def of(cls, update: Callable[..., Any], part: Any, state: Any, runs: int) -> "Rule":
+        """`update(part, theta, gradient, state, lr)` is plain arithmetic."""
+        kind, keys = _keys_read(update, part, runs)
+        return cls(elementwise(update, kind, type(state)).address, keys, state)
+
+    def take(self, runs: Array) -> "Rule":
+        return Rule(self.address, self.keys[runs], type(self.state)(*(field[runs] for field in self.state)))
+
+
+NO_RULE = Rule(0, np.empty((0, 0)), ())
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """One loss on data of so many columns. Its methods work on one thread, and give up once `stopped[0]` is set."""
+
+    head: Any
+    keys: Array
+    units: int
+    columns: int
+    beyond: int = 0  # the parameters past the first layer
+    room: int = 0  # the rows of scores that the head needs besides the units'
+
+    @classmethod
+    def pointwise(cls, terms: Callable[..., Any], loss: Any, columns: int) -> "Kernel":
+        """`terms(loss, scores, y)` is plain arithmetic, and gives each row's loss and slope."""
+        kind, keys = _keys_read(terms, loss, 1)
+        return cls(heads.pointwise(terms, kind), keys[0], 1, columns)
+
+    @classmethod
+    def softmax(cls, classes: int, columns: int) -> "Kernel":
+        return cls(heads.softmax(), np.array([classes], float), classes, columns)
+
+    @classmethod
+    def network(cls, classes: int, hidden: int, intercept: bool, columns: int) -> "Kernel":
+        keys, inputs = np.array([classes, hidden, intercept, hidden * padded(columns)], float), hidden + intercept
+        return cls(heads.network(), keys, hidden, columns, inputs * max(classes, 1), inputs + max(classes, 1))
+
+    def sums(self, strips: Strips, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
+        """The loss and gradient, summed over each team's strips, as (slots, runs, ...)."""
+        slots = teams[-1, -1] + 1
+        loss, gradient = np.zeros((slots, len(theta))), aligned_zeros(slots, len(theta), self._size)
+        loops.sums()(self._model, self._room(stopped, 0), strips, teams, self._padded(theta), loss, gradient)
+        return loss, gradient.take(self._places, axis=-1)
+
+    def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
+        """From the first layer's scores, of (runs, units, rows): the loss, their slopes, and the gradient beyond."""
+        runs, _, rows = scores.shape
+        room, targets = np.zeros((runs, self.units + self.room, padded(rows))), np.zeros((runs, padded(rows)))
+        room[:, : self.units, :rows], targets[:, :rows] = scores, y
+        loss, gradient = np.zeros(runs), np.zeros((runs, self._size))
+        loops.heads()(self._model, self._padded(theta), gradient, room, targets, loss, rows)
+        return loss, room[:, : self.units, :rows], gradient[:, self._places[self.units * self.columns :]]
+
+    def descend(
+        self,
+        strips: Strips,
+        shuffled: loops.Shuffled,
+        rules: Sequence[Rule],
+        teams: Array,
+        arrays: Array,
+        rates: Array,
+        rows: int,
+        stopped: Array,
+    ) -> tuple[loops.Path, Array]:
+        """`arrays` are theta, the gradient and the ridge. Gives each step, and the first rule's state after the last."""
+        steps, runs = rates.shape
+        path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
+        first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
+        room = self._room(stopped, min(shuffled.size, strip_height(self.columns)))
+        loops.descend()(
+            self._model, room, strips, shuffled, (first, second), teams, self._padded(arrays), rates, rows, path
+        )
+        theta, gradient, state = (one.take(self._places, axis=-1) for one in (path.theta, path.gradient, first.state))
+        return loops.Path(theta, path.loss, gradient), state
+
+    @cached_property
+    def _model(self) -> loops.Model:
+        runs = 1 if self.beyond else max(UNITS_AT_ONCE // self.units, 1)
+        return loops.Model(self.head.address, self.keys, self.units, self.columns, padded(self.columns), runs)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Of each parameter in a padded theta."""
+        first_layer = np.arange(self.units)[:, None] * padded(self.columns) + np.arange(self.columns)
+        return np.append(first_layer, self.units * padded(self.columns) + np.arange(self.beyond))
+
+    @cached_property
+    def _size(self) -> int:
+        return padded(int(self._places[-1]) + 1, padded(self.columns))
+
+    def _padded(self, values: Array) -> Array:
+        result = aligned_zeros(*values.shape[:-1], self._size)
+        result[..., self._places] = values
+        return result
+
+    def _padded_state(self, state: Sequence[Array], runs: int) -> Array:
+        result = aligned_zeros(runs, len(state), self._size)
+        for at, field in enumerate(state):
+            result[:, at, self._places] = field
+        return result
+
+    def _room(self, stopped: Array, gathered: int) -> loops.Room:
+        height = strip_height(self.columns)
+        scores = aligned_zeros(self._model.runs_at_once * self.units + self.room + 1, height)
+        return loops.Room(scores[:-1], aligned_zeros(gathered, padded(self.columns)), scores[-1:], stopped)
+
+
+def _keys_read(rule: Callable[..., Any], part: Any, runs: int) -> tuple["np.dtype[Any]", Array]:
+    """The fields of the part that the rule reads: as the type of a record, and as a row of numbers for each run."""
+    names = [field.name for field in fields(part) if field.name in rule.__code__.co_names] if part else []
+    keys = np.zeros((runs, len(names) + 1))  # a record cannot be empty
+    for at, name in enumerate(names):
+        keys[:, at : at + 1] = getattr(part, name)
+    return np.dtype([(name, float) for name in [*names, "_"]]), keys

@@ -1,0 +1,57 @@
+"""Data as the compiled loops read it. This alone of the folder needs no Numba."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pipeline.support.arrays import Array
+
+LANES = 4  # numbers that the processor works on at once
+CACHE_LINE = 64  # bytes
+# A strip's rows are a multiple of both widths of tile, and its numbers fit in the processor's second cache.
+STRIP_STEP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15
+
+Block = tuple[Array, Array]  # (columns, rows) of x, and y
+
+
+class Strips(NamedTuple):
+    """For passes over all rows in order."""
+
+    numbers: Array  # (strips, columns and then y, rows)
+    counts: Array  # of the rows in each; the rest is zeros
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block]) -> "Strips":
+        columns, most = blocks[0][0].shape
+        height = min(strip_height(columns), padded(most))
+        cuts = [(x[:, at : at + height], y[at : at + height]) for x, y in blocks for at in range(0, len(y), height)]
+        numbers = aligned_zeros(len(cuts), columns + 1, height)
+        for strip, (x, y) in zip(numbers, cuts, strict=True):
+            strip[:-1, : len(y)], strip[-1, : len(y)] = x, y
+        return cls(numbers, np.array([len(y) for _, y in cuts]))
+
+
+def by_rows(datasets: Sequence[Sequence[Block]]) -> tuple[Array, Array]:
+    """For mini-batches: x of (datasets, rows, padded columns), and y."""
+    y = np.array([np.concatenate([y for _, y in blocks]) for blocks in datasets])
+    x = aligned_zeros(*y.shape, padded(columns := len(datasets[0][0][0])))
+    for rows, blocks in zip(x, datasets, strict=True):
+        np.concatenate([block.T for block, _ in blocks], out=rows[:, :columns])
+    return x, y
+
+
+def strip_height(columns: int) -> int:
+    return min(max(STRIP_NUMBERS // columns // STRIP_STEP, 1) * STRIP_STEP, LONGEST_STRIP)
+
+
+def padded(count: int, unit: int = LANES) -> int:
+    return -(-count // unit) * unit
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Lanes that lie across two lines of the processor's cache take twice as long to load."""
+    room = np.zeros(math.prod(shape) + CACHE_LINE // 4)  # with a line to spare, which no other thread then shares
+    first = -room.__array_interface__["data"][0] % CACHE_LINE // 8
+    return room[first : first + math.prod(shape)].reshape(shape)

@@ -1,0 +1,225 @@
+"""The compiled loops over rows and steps. `kernel` prepares their arguments.
+
+Theta and all that has its shape are padded, so that each unit's weights begin a row of whole lanes. A team is some
+neighbouring runs that read the same rows in the same order.
+"""
+
+from functools import cache
+from typing import Any, NamedTuple
+
+import numba
+from numba import intp
+
+from pipeline.compiled.cache import CUBE, MATRIX, VECTOR, callback, compiled, invoke, subroutine
+from pipeline.compiled.lanes import load, prefetch, store
+from pipeline.compiled.layout import CACHE_LINE, LANES, Strips
+from pipeline.compiled.products import add_dots, add_product, set_dots, set_product
+from pipeline.support.arrays import Array
+
+ROWS_AHEAD = 16  # of a shuffle, that are on their way from memory
+
+
+class Model(NamedTuple):
+    head: int  # its address
+    keys: Array
+    units: int
+    columns: int
+    width: int  # the columns, padded
+    runs_at_once: int  # one, where more than the first layer stands between two runs' weights
+
+
+class Room(NamedTuple):
+    """One thread's own, but for the flag that tells them all to give up."""
+
+    scores: Array
+    x: Array
+    y: Array
+    stopped: Array
+
+
+class Shuffled(NamedTuple):
+    """For mini-batches. The size is 0 where there are none."""
+
+    epoch: int  # its address
+    size: int
+    x: Array  # (datasets, rows, width)
+    y: Array
+    orders: Array  # (shuffles, steps, rows)
+
+
+class Rule(NamedTuple):
+    update: int  # its address, or 0 for no rule
+    keys: Array
+    state: Array
+
+
+class Path(NamedTuple):
+    """Each has the steps first. The loss and gradient are sums over the rows."""
+
+    theta: Array
+    loss: Array
+    gradient: Array
+
+
+def _kind(of: type, *members: Any) -> Any:
+    return numba.types.BaseTuple.from_types(members, of)
+
+
+_MODEL, _ROOM = _kind(Model, intp, VECTOR, intp, intp, intp, intp), _kind(Room, MATRIX, MATRIX, MATRIX, intp[::1])
+_STRIPS, _TEAMS = _kind(Strips, CUBE, intp[::1]), intp[:, ::1]
+_RULE, _INDICES = _kind(Rule, intp, MATRIX, CUBE), intp[::1]
+
+
+def _sums(model: Model, room: Room, strips: Strips, teams: Array, theta: Array, loss: Array, gradient: Array) -> None:
+    """A team is its runs, its strips, and the slot of `loss` and `gradient` that it adds to."""
+    for team in teams:
+        runs, slot = slice(team[0], team[1]), team[4]
+        _add_sums(model, room, strips, team[2], team[3], theta[runs], loss[slot, runs], gradient[slot, runs])
+
+
+def _heads(model: Model, theta: Array, gradient: Array, scores: Array, y: Array, loss: Array, rows: int) -> None:
+    for run in range(len(theta)):
+        one = slice(run, run + 1)
+        invoke(model.head, (model.keys, theta[one], gradient[one], scores[run], y[one], loss[one], rows))
+
+
+def _descend(
+    model: Model,
+    room: Room,
+    strips: Strips,
+    shuffled: Shuffled,
+    rules: tuple[Rule, Rule],
+    teams: Array,
+    arrays: Array,
+    rates: Array,
+    rows: int,
+    path: Path,
+) -> None:
+    """A team is its runs, its strips, its dataset and its shuffle. The rules are the update and the proximal step."""
+    for team in teams:
+        runs = slice(team[0], team[1])
+        theta, gradient, ridge = arrays[0, runs], arrays[1, runs], arrays[2, runs]
+        update, proximal = _of_runs(rules[0], runs), _of_runs(rules[1], runs)
+        for step in range(len(rates)):
+            lr, sums = rates[step, runs], path.gradient[step, runs]
+            if shuffled.size:
+                x, y, order = shuffled.x[team[4]], shuffled.y[team[4]], shuffled.orders[team[5], step]
+                arguments = model, room, x, y, order, shuffled.size, update, proximal, theta, gradient, ridge, lr
+                invoke(shuffled.epoch, arguments)
+            else:
+                _move(update, proximal, theta, gradient, lr, 1.0)
+            _add_sums(model, room, strips, team[2], team[3], theta, path.loss[step, runs], sums)
+            kept = path.theta[step, runs]
+            for run in range(len(theta)):
+                for at in range(0, theta.shape[1], LANES):
+                    store(kept, run, at, load(theta, run, at))
+                    store(gradient, run, at, load(sums, run, at) / rows + load(ridge, run, at) * load(theta, run, at))
+
+
+@subroutine(_MODEL, _ROOM, _STRIPS, intp, intp, MATRIX, VECTOR, MATRIX)
+def _add_sums(
+    model: Model, room: Room, strips: Strips, first: int, end: int, theta: Array, loss: Array, gradient: Array
+) -> None:
+    weights, weight_sums = theta.reshape(-1, model.width), gradient.reshape(-1, model.width)
+    height = theta.shape[1] // model.width
+    for at in range(first, end):
+        if room.stopped[0]:
+            return
+        strip, count = strips.numbers[at], strips.counts[at]
+        for run in range(0, len(theta), model.runs_at_once):
+            runs, units = _some(model, run, len(theta), height)
+            scores = room.scores[: units.stop - units.start]
+            set_product(weights[units], strip, scores, count, model.columns)
+            y = strip[model.columns :]
+            invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, y, loss[runs], count))
+            add_dots(scores, strip, weight_sums[units], model.columns, count)
+
+
+def _epoch(
+    model: Model,
+    room: Room,
+    x: Array,
+    y: Array,
+    order: Array,
+    size: int,
+    update: Rule,
+    proximal: Rule,
+    theta: Array,
+    gradient: Array,
+    ridge: Array,
+    lr: Array,
+) -> None:
+    """A short last batch is divided by the full size, or it would add noise that never averages out."""
+    weights, weight_sums = theta.reshape(-1, model.width), gradient.reshape(-1, model.width)
+    height, no_loss, each = theta.shape[1] // model.width, lr[:0], 1 / size
+    for start in range(0, len(order), size):
+        end = min(start + size, len(order))
+        for run in range(len(theta)):
+            for at in range(0, theta.shape[1], LANES):
+                store(gradient, run, at, 0.0)
+        for first in range(start, end, len(room.x)):
+            if room.stopped[0]:
+                return
+            count = min(len(room.x), end - first)
+            _gather(x, y, order, first, count, room)
+            for run in range(0, len(theta), model.runs_at_once):
+                runs, units = _some(model, run, len(theta), height)
+                scores = room.scores[: units.stop - units.start]
+                set_dots(weights[units], room.x, scores, count, model.width)
+                invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, room.y, no_loss, count))
+                add_product(scores, room.x, weight_sums[units], model.width, count)
+        share = 1.0 if end - start == size else (end - start) / size
+        for run in range(len(theta)):
+            for at in range(0, theta.shape[1], LANES):
+                pull = share * load(ridge, run, at) * load(theta, run, at)
+                store(gradient, run, at, each * load(gradient, run, at) + pull)
+        _move(update, proximal, theta, gradient, lr, share)
+
+
+def _gather(x: Array, y: Array, order: Array, first: int, count: int, room: Room) -> None:
+    for place in range(count):
+        row, coming = order[first + place], order[min(first + place + ROWS_AHEAD, len(order) - 1)]
+        for at in range(0, x.shape[1], CACHE_LINE // 8):
+            prefetch(x, coming, at)
+        for at in range(0, x.shape[1], LANES):
+            store(room.x, place, at, load(x, row, at))
+        room.y[0, place] = y[row]
+
+
+def _move(update: Rule, proximal: Rule, theta: Array, gradient: Array, lr: Array, share: float) -> None:
+    invoke(update.update, (update.keys, theta, gradient, update.state, lr, 1.0))
+    if proximal.update:
+        invoke(proximal.update, (proximal.keys, theta, gradient, proximal.state, lr, share))
+
+
+def _some(model: Model, run: int, count: int, height: int) -> tuple[slice, slice]:
+    """The next runs to take at once, and the rows of their first layers."""
+    end = min(run + model.runs_at_once, count)
+    return slice(run, end), slice(run * height, (end - 1) * height + model.units)
+
+
+def _of_runs(rule: Rule, runs: slice) -> Rule:
+    return Rule(rule.update, rule.keys[runs], rule.state[runs])
+
+
+@cache
+def sums() -> Any:
+    return compiled(_sums, numba.void(_MODEL, _ROOM, _STRIPS, _TEAMS, MATRIX, MATRIX, CUBE))
+
+
+@cache
+def heads() -> Any:
+    return compiled(_heads, numba.void(_MODEL, MATRIX, MATRIX, CUBE, MATRIX, VECTOR, intp))
+
+
+@cache
+def descend() -> Any:
+    shuffled, path = _kind(Shuffled, intp, intp, CUBE, MATRIX, intp[:, :, ::1]), _kind(Path, CUBE, MATRIX, CUBE)
+    rules = numba.types.UniTuple(_RULE, 2)
+    return compiled(_descend, numba.void(_MODEL, _ROOM, _STRIPS, shuffled, rules, _TEAMS, CUBE, MATRIX, intp, path))
+
+
+@cache
+def epoch() -> Any:
+    kinds = _MODEL, _ROOM, MATRIX, VECTOR, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
+    return callback(_epoch, numba.void(*kinds))
