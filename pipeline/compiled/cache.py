@@ -16,7 +16,7 @@ from typing import Any
 import numba
 from filelock import FileLock
 from llvmlite import binding, ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.errors import NumbaError
 from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
 from platformdirs import user_cache_path
@@ -85,15 +85,13 @@ def _cached(function: Function, compiler: Callable[[bool], Any], rule: Function 
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{folder}.lock"), _cached_in(folder):  # Numba's cache is not safe for several at once
-            if not any(folder.rglob("*.nbc")):
-                _announce()
             return compiler(True)(function)
     except NumbaError:
         raise
     except Exception:  # a cache that is damaged, or cannot be written, only costs time
         shutil.rmtree(folder, ignore_errors=True)
-        _announce()
-        return compiler(False)(function)
+        with _cached_in(folder):
+            return compiler(False)(function)
 
 
 def _allow_calls_of(function: Function) -> None:
@@ -129,18 +127,31 @@ def _folder_of(function: Function, rule: Function | None) -> Path:
     """Numba would not notice a change in a function that this one calls, so the name has a digest of them all."""
     files = [*sorted(Path(__file__).parent.glob("*.py")), Path(inspect.getfile(rule or function))]
     digest = hashlib.sha256(b"".join([numba.__version__.encode(), *map(Path.read_bytes, files)])).hexdigest()
-    return Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path(), "gdsweep", f"{function.__qualname__}-{digest[:16]}")
+    return Path(
+        os.environ.get("NUMBA_CACHE_DIR") or user_cache_path(), "gdsweep", f"{function.__qualname__}-{digest[:16]}"
+    )
 
 
 @contextmanager
 def _cached_in(folder: Path) -> Iterator[None]:
     before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
-        yield
+        with event.install_listener("numba:run_pass", _ANNOUNCER):
+            yield
     finally:
         numba.config.CACHE_DIR = before
 
 
-@cache
-def _announce() -> None:
-    WATCHING.get().note("Compiling the loop for this model and optimizer. That takes a few seconds, once.")
+class _Announcer(event.Listener):
+    has_spoken = False
+
+    def on_start(self, compiling: Any) -> None:
+        if not self.has_spoken:
+            self.has_spoken = True
+            WATCHING.get().note("Compiling the loop for this model and optimizer. That takes a few seconds, once.")
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+_ANNOUNCER = _Announcer()

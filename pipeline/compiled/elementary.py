@@ -75,9 +75,7 @@ def _log1p(x: Lanes) -> Lanes:
 
 
 def _use(implementation: Any, function: Any) -> None:
-    overload(function, jit_options=INLINED, strict=False)(
-        lambda x: implementation if x == lanes else None
-    )
+    overload(function, jit_options=INLINED, strict=False)(lambda x: implementation if x == lanes else None)
 
 
 _use(_exp, np.exp)

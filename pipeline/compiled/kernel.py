@@ -33,6 +33,7 @@ class Rule(NamedTuple):
 
 
 NO_RULE = Rule(0, np.empty((0, 0)), ())
+_UNSHUFFLED = loops.Shuffled(0, 0, np.empty((0, 0, 0)), np.empty((0, 0)), np.empty((0, 0, 0), np.intp))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +62,23 @@ class Kernel:
         keys, inputs = np.array([classes, hidden, intercept, hidden * padded(columns)], float), hidden + intercept
         return cls(heads.network(), keys, hidden, columns, inputs * max(classes, 1), inputs + max(classes, 1))
 
+    def ready_for_sums(self) -> "Kernel":
+        """Compiles here, and not in several threads at once."""
+        loops.sums()
+        return self
+
+    def ready_for_steps(self, mini_batches: bool) -> "Kernel":
+        loops.descend()
+        if mini_batches:
+            loops.epoch()
+        return self
+
     def sums(self, strips: Strips, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
         """The loss and gradient, summed over each team's strips, as (slots, runs, ...)."""
         slots = teams[-1, -1] + 1
         loss, gradient = np.zeros((slots, len(theta))), aligned_zeros(slots, len(theta), self._size)
         loops.sums()(self._model, self._room(stopped, 0), strips, teams, self._padded(theta), loss, gradient)
-        return loss, gradient.take(self._places, axis=-1)
+        return loss, self._unpadded(gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """From the first layer's scores, of (runs, units, rows): the loss, their slopes, and the gradient beyond."""
@@ -80,24 +92,24 @@ class Kernel:
     def descend(
         self,
         strips: Strips,
-        shuffled: loops.Shuffled,
+        rows: int,
+        batches: tuple[int, Array, Array, Array] | None,
         rules: Sequence[Rule],
         teams: Array,
         arrays: Array,
         rates: Array,
-        rows: int,
         stopped: Array,
-    ) -> tuple[loops.Path, Array]:
-        """`arrays` are theta, the gradient and the ridge. Gives each step, and the first rule's state after the last."""
+    ) -> tuple[Array, ...]:
+        """`arrays` are theta, the gradient and the ridge. Gives the `Path`, and the first rule's state at its end."""
         steps, runs = rates.shape
         path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
         first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
+        shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
         room = self._room(stopped, min(shuffled.size, strip_height(self.columns)))
-        loops.descend()(
-            self._model, room, strips, shuffled, (first, second), teams, self._padded(arrays), rates, rows, path
-        )
-        theta, gradient, state = (one.take(self._places, axis=-1) for one in (path.theta, path.gradient, first.state))
-        return loops.Path(theta, path.loss, gradient), state
+        arrays, rates = self._padded(arrays), np.ascontiguousarray(rates)
+        loops.descend()(self._model, room, strips, shuffled, (first, second), teams, arrays, rates, rows, path)
+        state = first.state.swapaxes(0, 1)
+        return self._unpadded(path.theta), path.loss, self._unpadded(path.gradient), self._unpadded(state)
 
     @cached_property
     def _model(self) -> loops.Model:
@@ -118,6 +130,9 @@ class Kernel:
         result = aligned_zeros(*values.shape[:-1], self._size)
         result[..., self._places] = values
         return result
+
+    def _unpadded(self, values: Array) -> Array:
+        return values.take(self._places, axis=-1)
 
     def _padded_state(self, state: Sequence[Array], runs: int) -> Array:
         result = aligned_zeros(runs, len(state), self._size)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,7 +13,14 @@ CACHE_LINE = 64  # bytes
 # A strip's rows are a multiple of both widths of tile, and its numbers fit in the processor's second cache.
 STRIP_STEP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15
 
-Block = tuple[Array, Array]  # (columns, rows) of x, and y
+
+class Block(Protocol):
+    @property
+    def columns(self) -> Array:
+        """(columns, rows)"""
+
+    @property
+    def y(self) -> Array: ...
 
 
 class Strips(NamedTuple):
@@ -24,21 +31,29 @@ class Strips(NamedTuple):
 
     @classmethod
     def of(cls, blocks: Sequence[Block]) -> "Strips":
-        columns, most = blocks[0][0].shape
+        columns, most = blocks[0].columns.shape
         height = min(strip_height(columns), padded(most))
-        cuts = [(x[:, at : at + height], y[at : at + height]) for x, y in blocks for at in range(0, len(y), height)]
+        places = [(block, slice(at, at + height)) for block in blocks for at in range(0, len(block.y), height)]
+        cuts = [(block.columns[:, rows], block.y[rows]) for block, rows in places]
         numbers = aligned_zeros(len(cuts), columns + 1, height)
         for strip, (x, y) in zip(numbers, cuts, strict=True):
             strip[:-1, : len(y)], strip[-1, : len(y)] = x, y
         return cls(numbers, np.array([len(y) for _, y in cuts]))
 
+    @classmethod
+    def stacked(cls, datasets: Sequence["Strips"]) -> "Strips":
+        """Of one shape, one after the other."""
+        counts = np.concatenate([strips.counts for strips in datasets])
+        numbers = aligned_zeros(len(counts), *datasets[0].numbers.shape[1:])
+        return cls(np.concatenate([strips.numbers for strips in datasets], out=numbers), counts)
+
 
 def by_rows(datasets: Sequence[Sequence[Block]]) -> tuple[Array, Array]:
     """For mini-batches: x of (datasets, rows, padded columns), and y."""
-    y = np.array([np.concatenate([y for _, y in blocks]) for blocks in datasets])
-    x = aligned_zeros(*y.shape, padded(columns := len(datasets[0][0][0])))
+    y = np.array([np.concatenate([block.y for block in blocks]) for blocks in datasets])
+    x = aligned_zeros(*y.shape, padded(columns := len(datasets[0][0].columns)))
     for rows, blocks in zip(x, datasets, strict=True):
-        np.concatenate([block.T for block, _ in blocks], out=rows[:, :columns])
+        np.concatenate([block.columns.T for block in blocks], out=rows[:, :columns])
     return x, y
 
 

@@ -1,6 +1,6 @@
 """The one loop: all runs of a kind advance together, and each leaves when it stops."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -50,11 +50,14 @@ class Descent:
             raise FloatingPointError("the loss or its gradient is not finite at the start")
         self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point))
         self._watch, self.logbook = Watch(runs, point), Logbook(runs)
+        compiled_from = self._objective.compiled_from(self._optimizer.batch_size)
+        self._compiled_from = compiled_from if self._optimizer.is_elementwise else np.inf
 
     def __iter__(self) -> Iterator[dict[int, Trace]]:
         while len(self._active):
-            window = self._advance() if self._step >= 0 else ([self._state.point] * 2, [self._state.cost])
-            traces = self._examine(*window)
+            before, cost, _ = self._state
+            window = self._advance() if self._step >= 0 else (_stacked([before]), _stacked([cost]))
+            traces = self._examine(before, *window)
             yield traces
             if traces:  # only now, so that a snapshot can be taken of a run that has just ended
                 self._keep(np.flatnonzero(~np.isin(self._active, list(traces))))
@@ -80,29 +83,43 @@ class Descent:
         self._shufflers = [one.shuffler for one in snapshots if one.shuffler]
         self._watch.early_loss[:] = [one.early_loss for one in snapshots]
 
-    def _advance(self) -> tuple[list[Point], list[Cost]]:
+    def _advance(self) -> tuple[Point, Cost]:
         point, cost, state = self._state
         oracle = Oracle(self._objective, self._outsets, self._shufflers, cost)
         max_iter = self._watch.max_iter[self._active, None]
         # No window passes a run's last step, so that more steps can go on from its state there.
         steps = self._step + np.arange(min(self._window_length(), max_iter.min() - self._step), dtype=float)
-        points, costs = [point], []
-        for lr in self._optimizer.rates(steps[:, None, None], max_iter):
-            point, state = self._optimizer.step(oracle, point, state, lr)
-            points.append(point)
-            costs.append(oracle.cost)
-        self._state = State(point, oracle.cost, state)
+        rates = self._optimizer.rates(steps[:, None, None], max_iter)
+        if self._step >= self._compiled_from:
+            points, costs, state = oracle.descend(self._optimizer, point, state, rates)
+        else:
+            taken, spent = [], []
+            for lr in rates:
+                point, state = self._optimizer.step(oracle, point, state, lr)
+                taken.append(point)
+                spent.append(oracle.cost)
+            points, costs = _stacked(taken), _stacked(spent)
+        self._state = State(Point(*(values[-1] for values in points)), oracle.cost, state)
         return points, costs
 
     def _window_length(self) -> int:
         if self._optimizer.is_foreign:
             return 1  # users' code is never called past a run's end, where it might raise
-        affordable = self._objective.steps_within(WINDOW_WORK, self._optimizer.batch_size)
-        return max(min(affordable, LONGEST_WINDOW, FIRST_WINDOW + self._step // 4), 1)
+        batch_size = self._optimizer.batch_size
+        if self._step >= self._compiled_from:
+            affordable = self._objective.compiled_window(batch_size)
+        else:
+            affordable = min(self._objective.steps_within(WINDOW_WORK, batch_size), LONGEST_WINDOW)
+            affordable = int(min(affordable, self._compiled_from - self._step))
+        return max(min(affordable, FIRST_WINDOW + self._step // 4), 1)
 
-    def _examine(self, points: list[Point], costs: list[Cost]) -> dict[int, Trace]:
-        """The first point is that of the step before the window."""
-        window, steps = self._objective.with_slopes(Point(*_by_run(points))), self._step + 1 + np.arange(len(costs))
+    def _examine(self, before: Point, points: Point, costs: Cost) -> dict[int, Trace]:
+        """`before` is the step before the window, whose points and costs have the steps first."""
+        whole = (np.concatenate([first[None], rest]) for first, rest in zip(before, points, strict=True))
+        window, steps = (
+            self._objective.with_slopes(Point(*_by_run(whole))),
+            self._step + 1 + np.arange(len(points.loss)),
+        )
         gaps = gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs))
         self.logbook.add(self._active, steps[0], curves, window)
@@ -125,6 +142,10 @@ class Descent:
         self._shufflers = [self._shufflers[row] for row in rows] if self._shufflers else []
 
 
-def _by_run(steps: Sequence[tuple[Array, ...]]) -> list[Array]:
-    """Each member of the steps as one array of (runs, steps, ...)."""
-    return [np.ascontiguousarray(np.array(values).swapaxes(0, 1)) for values in zip(*steps, strict=True)]
+def _stacked(steps: Sequence[Any]) -> Any:
+    """NamedTuples of arrays as one, with the steps first."""
+    return type(steps[0])(*map(np.array, zip(*steps, strict=True)))
+
+
+def _by_run(members: Iterable[Array]) -> list[Array]:
+    return [np.ascontiguousarray(values.swapaxes(0, 1)) for values in members]

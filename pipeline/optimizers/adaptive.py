@@ -63,8 +63,8 @@ class RmsProp(Adaptive):
 class Moments(NamedTuple):
     mean: Array
     squares: Array
-    bias1: Array  # beta1 to the power of the updates so far
-    bias2: Array
+    weight1: Array  # the same averages of ones, by which they are debiased
+    weight2: Array
 
 
 @dataclass(frozen=True)
@@ -77,16 +77,16 @@ class Adam(Adaptive):
     jitters, stride = True, 0.1
 
     def init(self, point: Point) -> Moments:
-        zeros, ones = np.zeros_like(point.theta), np.ones_like(self.beta1)
-        return Moments(zeros, zeros, ones, ones)
+        zeros, weights = np.zeros_like(point.theta), np.zeros_like(self.beta1)
+        return Moments(zeros, zeros, weights, weights)
 
     def update(self, theta: Array, gradient: Array, state: Moments, lr: Array) -> tuple[Array, Moments]:
         mean = _average(state.mean, gradient, self.beta1)
         squares = _average(state.squares, gradient * gradient, self.beta2)
-        bias1, bias2 = state.bias1 * self.beta1, state.bias2 * self.beta2
-        size = np.sqrt(squares / (1 - bias2)) + self.eps
-        return theta - lr / (1 - bias1) * mean / size, Moments(mean, squares, bias1, bias2)
+        weight1, weight2 = _average(state.weight1, 1.0, self.beta1), _average(state.weight2, 1.0, self.beta2)
+        size = weight1 * (np.sqrt(squares / weight2) + self.eps)
+        return theta - lr * mean / size, Moments(mean, squares, weight1, weight2)
 
 
-def _average(past: Array, new: Array, memory: float) -> Array:
+def _average(past: Array, new: Array | float, memory: float) -> Array:
     return memory * past + (1 - memory) * new

@@ -77,7 +77,7 @@ class Optimizer(Part):
         return NoState()
 
     def update(self, theta: Array, gradient: Array, state: Any, lr: Array) -> tuple[Array, Any]:
-        """The next theta and state."""
+        """The next theta and state. It is plain arithmetic, and so runs on NumPy arrays and compiled alike."""
         raise NotImplementedError
 
     def step(self, oracle: Oracle, point: Point, state: Any, lr: Array) -> tuple[Point, Any]:
@@ -85,11 +85,19 @@ class Optimizer(Part):
         if self.batch_size is None:
             theta, state = self.update(point.theta, point.gradient, state, lr)
             return oracle.at(oracle.proximal(theta, lr)), state
+        if not self.is_foreign and oracle.compiled_from(self.batch_size) == 0:
+            points, _, state = oracle.descend(self, point, state, lr[None])
+            return Point(*(values[0] for values in points)), state
         theta = point.theta
         for gradient_at, share in zip(oracle.epoch(self.batch_size), oracle.batch_shares(self.batch_size), strict=True):
             theta, state = self.update(theta, gradient_at(theta), state, lr)
             theta = oracle.proximal(theta, lr if share == 1 else share * lr)
         return oracle.for_the_log(theta), state
+
+    @property
+    def is_elementwise(self) -> bool:
+        """Whether a step is `update` and nothing else, so that a whole window of steps can be compiled."""
+        return type(self).step is Optimizer.step and not self.is_foreign
 
     def check(self, parameters: int) -> None:
         """Refuses an optimizer that is wrongly written."""

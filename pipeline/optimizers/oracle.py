@@ -1,11 +1,11 @@
 """An optimizer's one way to its problem. It counts what is asked of it, so that costs are fair."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.problems.problem import Objective, Point, Problem
+from pipeline.problems.problem import Method, Objective, Point, Problem
 from pipeline.support.arrays import Array
 
 
@@ -50,6 +50,17 @@ class Oracle:
         """The gradient on each mini-batch of a shuffled pass over the rows, which costs one gradient in all."""
         self._gradient_evals = self._gradient_evals + 1
         return self._objective.epoch(self._shufflers, batch_size)
+
+    def compiled_from(self, batch_size: int | None) -> float:
+        return self._objective.compiled_from(batch_size)
+
+    def descend(self, optimizer: Any, point: Point, state: Any, rates: Array) -> tuple[Point, Cost, Any]:
+        """Compiled steps of the optimizer's `update`, for one gradient each. The steps are the first axis."""
+        method = Method(type(optimizer).update, optimizer, optimizer.batch_size, self._shufflers)
+        points, state = self._objective.descend(method, point, state, rates[..., 0])
+        spent = self._gradient_evals + np.arange(1, len(rates) + 1)[:, None]
+        self._gradient_evals = spent[-1]
+        return points, Cost(spent, np.broadcast_to(self._loss_evals, spent.shape)), state
 
     def charge(self, cost: Cost) -> None:
         """For what each run asked of its problem alone."""

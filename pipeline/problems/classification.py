@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pipeline.problems.design import Design
-from pipeline.problems.loss import Loss
+from pipeline.problems.loss import LayeredLoss, Loss
 from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.problem import Optimum, Problem
@@ -97,7 +97,7 @@ class SquaredHinge(Loss):
 
     def terms(self, scores: Array, y: Array) -> Terms:
         shortfall = np.maximum(1 - scores * y, 0.0)
-        return Terms(shortfall * shortfall, -2 * y * shortfall)
+        return Terms(shortfall * shortfall, -2 * y * shortfall, odds=0.0)
 
     def constant(self, y: Array) -> float:
         return float(y.mean())
@@ -107,7 +107,7 @@ class SquaredHinge(Loss):
         return Optimum(loss=0.0) if separated and not problem.l2 else None
 
 
-class Softmax(Probabilistic):
+class Softmax(Probabilistic, LayeredLoss):
     """Cross-entropy, with a row of weights for each class."""
 
     class_counts, curvature = MANY_CLASSES, 0.5

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pipeline.compiled.layout import Strips
 from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
 from pipeline.problems.rows import Rows, in_parallel, split
 from pipeline.problems.scaling import Scaling
@@ -41,6 +42,15 @@ class Design:
         x = np.concatenate([rows.columns.T for rows in self.blocks], out=np.empty((self.n, self.p)))
         x.flags.writeable = False
         return x
+
+    @cached_property
+    def strips(self) -> Strips:
+        """For the compiled loops."""
+        return Strips.of(self.blocks)
+
+    @cached_property
+    def reduced_strips(self) -> Strips:
+        return self.strips if self.reduced is self.blocks else Strips.of(self.reduced)
 
     # Which way its curvature is found. That follows from its shape alone.
 

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from pipeline.problems.iterated import Iterated
-from pipeline.problems.objective import MeanLoss, blocks_for
+from pipeline.problems.loss import blocks_for
+from pipeline.problems.objective import MeanLoss
 from pipeline.problems.optima import Optima
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import (

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
@@ -13,9 +13,13 @@ from pipeline.problems.model import Model
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Obstacle, Optimum, Problem
 from pipeline.problems.rows import Rows
+from pipeline.problems.terms import Terms
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FLAG, NOT_NEGATIVE, Number, Or
 from pipeline.support.parts import key
+
+if TYPE_CHECKING:
+    from pipeline.compiled.kernel import Kernel
 
 BOUND = Or(Number("a number from -1e100 to 1e100", -1e100, 1e100), None)
 
@@ -24,7 +28,7 @@ BOUND = Or(Number("a number from -1e100 to 1e100", -1e100, 1e100), None)
 class Loss(Model):
     """Theta begins with `units` rows of weights on the data's columns, each with its intercept first.
 
-    A convex loss of one score a row need only give `evaluate` and its `curvature`.
+    A convex loss of one score a row need only give `terms` and its `curvature`.
     """
 
     intercept: bool = key(FLAG, "Whether the model has a constant term")
@@ -42,9 +46,21 @@ class Loss(Model):
     def takes_data(self) -> Literal[True]:
         return True
 
+    def terms(self, scores: Array, y: Array) -> Terms:
+        """Each row's loss and slope. It is plain arithmetic, and so runs on NumPy arrays and compiled alike."""
+        raise NotImplementedError
+
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """The loss and its gradient for each run, summed over the rows."""
-        raise NotImplementedError
+        terms = self.terms(rows.forward(theta), rows.y)
+        losses = terms.loss + np.log1p(terms.odds) if np.ndim(terms.odds) else terms.loss
+        return losses.sum(axis=-1), rows.backward(terms.slope)
+
+    def kernel(self, columns: int) -> "Kernel":
+        """The same, compiled."""
+        from pipeline.compiled.kernel import Kernel
+
+        return Kernel.pointwise(type(self).terms, self, columns)
 
     @property
     def penalty(self) -> Penalty:
@@ -127,3 +143,17 @@ class Loss(Model):
     def obstacle(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> Obstacle | None:
         """Why no descent can get from here to a minimum, where its form shows that."""
         return None
+
+
+class LayeredLoss(Loss):
+    """It has several scores a row, and is written as a `kernel` alone."""
+
+    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
+        columns = rows.columns.shape[-2]
+        scores = rows.forward(self.first_layer(theta, columns))
+        loss, slopes, beyond = self.kernel(columns).on_scores(theta, scores, rows.y)
+        return loss, np.hstack([rows.backward(slopes).reshape(len(theta), -1), beyond])
+
+
+def blocks_for(loss: Loss, design: Design) -> list[Rows]:
+    return design.reduced if loss.quadratic else design.blocks

@@ -3,24 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.problems.classification import SEPARABLE, cross_entropy, log_shares, softmax
+from pipeline.problems.classification import SEPARABLE, log_shares, softmax
 from pipeline.problems.design import Design
-from pipeline.problems.loss import Loss
+from pipeline.problems.loss import LayeredLoss
 from pipeline.problems.model import MANY_CLASSES, NO_CLASSES
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Obstacle
-from pipeline.problems.regression import squared_error
 from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import Choice, whole
 from pipeline.support.parts import key
 
+if TYPE_CHECKING:
+    from pipeline.compiled.kernel import Kernel
+
 
 @dataclass(frozen=True)
-class Mlp(Loss):
+class Mlp(LayeredLoss):
     """Squared error on values, cross-entropy on classes. Theta is the hidden rows, then the output rows."""
 
     hidden: int = key(whole(1, 4096), "How many tanh units")
@@ -44,27 +47,20 @@ class Mlp(Loss):
     def units(self) -> int:
         return self.hidden
 
-    def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        activations, outer, scores = self._forward(theta, rows)
-        if self.classes:
-            loss, slopes = cross_entropy(scores, rows.y)
-        else:
-            loss, slopes = squared_error(scores[:, 0], rows.y)
-            slopes = slopes[:, None]
-        units = slice(int(self.intercept), None)
-        inner_slopes = (outer.mT @ slopes)[:, units] * (1 - np.square(activations[:, units]))
-        layers = rows.backward(inner_slopes), slopes @ activations.mT
-        return loss, np.concatenate([layer.reshape(len(theta), -1) for layer in layers], axis=1)
+    def kernel(self, columns: int) -> "Kernel":
+        from pipeline.compiled.kernel import Kernel
+
+        return Kernel.network(self.classes, self.hidden, self.intercept, columns)
 
     def encode(self, y: Array) -> Array:
         return y
 
     def predict(self, theta: Array, rows: Rows) -> Array:
-        scores = self._forward(theta, rows)[2]
+        scores = self._scores(theta, rows)
         return scores.argmax(axis=1) if self.classes else scores[:, 0]
 
     def probabilities(self, theta: Array, rows: Rows) -> Array | None:
-        return softmax(self._forward(theta, rows)[2]) if self.classes else None
+        return softmax(self._scores(theta, rows)) if self.classes else None
 
     def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
         units = [f"hidden{number}" for number in range(1, self.hidden + 1)]
@@ -95,10 +91,10 @@ class Mlp(Loss):
             return Obstacle("all hidden units are alike, which is a saddle", is_saddle=True)
         return None
 
-    def _forward(self, theta: Array, rows: Rows) -> tuple[Array, Array, Array]:
+    def _scores(self, theta: Array, rows: Rows) -> Array:
         runs, (p, n) = len(theta), rows.columns.shape[-2:]
         inner = theta[:, : self.hidden * p].reshape(runs, self.hidden, p)
         outer = np.ascontiguousarray(theta[:, self.hidden * p :]).reshape(runs, self.classes or 1, -1)
         activations = np.ones((runs, self.hidden + self.intercept, n))
         activations[:, int(self.intercept) :] = np.tanh(rows.forward(inner))
-        return activations, outer, outer @ activations
+        return outer @ activations

@@ -3,20 +3,22 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from pipeline.problems.design import Design
-from pipeline.problems.loss import Loss
+from pipeline.problems.loss import Loss, blocks_for
 from pipeline.problems.nonsmooth import Nonsmooth
+from pipeline.problems.passes import Passes
 from pipeline.problems.penalty import Penalties, Penalty
-from pipeline.problems.problem import Objective, Point
+from pipeline.problems.problem import Method, Objective, Point
 from pipeline.problems.rows import Rows, total
 from pipeline.support.arrays import Array
 
 GATHERED_NUMBERS = 2**20  # the rows of many mini-batches are picked at once
 WORK_OF_A_CALL = 2**14  # Python's time for one mini-batch, in multiplications
+UNCOMPILED_STEPS = 1024  # they take a tenth as long as loading the compiled loop
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class MeanLoss(Objective):
     n: int
     blocks: Sequence[Rows]
     designs: Array  # one a run
+    passes: Passes | None  # where the loss and its data can go through the compiled loops
 
     @classmethod
     def of(cls, loss: Loss, designs: Sequence[Design], penalties: list[Penalty]) -> "MeanLoss":
@@ -34,10 +37,28 @@ class MeanLoss(Objective):
         shared = blocks[0]
         if any(design is not designs[0] for design in designs):
             shared = [Rows(np.stack([rows.columns for (rows,) in blocks]), np.stack([rows.y for (rows,) in blocks]))]
-        return cls(loss, Penalties.of(penalties, loss.is_weight(designs[0].p)), designs[0].n, shared, np.array(designs))
+        passes = None if loss.is_foreign or designs[0].is_sparse else Passes.of(loss, designs)
+        together = Penalties.of(penalties, loss.is_weight(designs[0].p))
+        return cls(loss, together, designs[0].n, shared, np.array(designs), passes)
 
     def at(self, theta: Array) -> Point:
+        if self.passes and not self._is_quick_uncompiled:
+            return self._mean(theta, self.passes.sums(theta), self.n)
         return self._mean(theta, total(self.loss.evaluate, theta, self.blocks), self.n)
+
+    def compiled_from(self, batch_size: int | None) -> float:
+        if not self.passes or (batch_size is None and self.passes.layout.stripes > 1):
+            return np.inf  # on large data, Python's part of a step is nothing
+        return UNCOMPILED_STEPS if batch_size is None and self._is_quick_uncompiled else 0
+
+    def compiled_window(self, batch_size: int | None) -> int:
+        assert self.passes is not None
+        return self.passes.steps_in_a_window(batch_size)
+
+    def descend(self, method: Method, point: Point, state: Any, rates: Array) -> tuple[Point, Any]:
+        assert self.passes is not None
+        (theta, *sums), state = self.passes.descend(method, self.penalties, point, state, rates)
+        return self._mean(theta, sums, self.n), state
 
     @property
     def nonsmooth(self) -> Nonsmooth | None:
@@ -47,8 +68,9 @@ class MeanLoss(Objective):
         return np.minimum(np.arange(self.n, 0, -size) / min(size, self.n), 1)
 
     def take(self, runs: Array) -> Self:
-        blocks = [rows.take(runs) for rows in self.blocks]
-        return replace(self, blocks=blocks, penalties=self.penalties.take(runs), designs=self.designs[runs])
+        blocks, passes = [rows.take(runs) for rows in self.blocks], self.passes and self.passes.take(runs)
+        penalties = self.penalties.take(runs)
+        return replace(self, blocks=blocks, penalties=penalties, designs=self.designs[runs], passes=passes)
 
     def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
         orders, size = np.array([shuffler.permutation(self.n) for shuffler in shufflers]), min(size, self.n)
@@ -73,6 +95,11 @@ class MeanLoss(Objective):
         # The exact gaps of several steps are one product, which costs no more for a whole tile than for one row.
         return max(work // step, self.blocks[0].tile // runs if self.loss.quadratic else 0)
 
+    @property
+    def _is_quick_uncompiled(self) -> bool:
+        """Least squares on few columns has few rows left, so its short runs need not wait for the compiler."""
+        return self.loss.quadratic and len(self.blocks) == 1
+
     def _batch_gradient(self, rows: Rows, size: int, theta: Array) -> Array:
         count = rows.y.shape[-1]
         gradient = self._mean(theta, self.loss.evaluate(theta, rows), count).gradient
@@ -80,11 +107,7 @@ class MeanLoss(Objective):
             gradient *= count / size
         return gradient
 
-    def _mean(self, theta: Array, sums: tuple[Array, ...], n: int) -> Point:
+    def _mean(self, theta: Array, sums: Sequence[Array], n: int) -> Point:
         loss, gradient = sums[0] / n, sums[1] / n
         self.penalties.add(theta, loss, gradient)
         return Point(theta, loss, gradient)
-
-
-def blocks_for(loss: Loss, design: Design) -> list[Rows]:
-    return design.reduced if loss.quadratic else design.blocks

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -50,6 +50,15 @@ class Obstacle(NamedTuple):
     is_saddle: bool = False  # else the loss falls for ever
 
 
+class Method(NamedTuple):
+    """What the compiled loop needs of an optimizer."""
+
+    update: Callable[..., Any]  # (keys, theta, gradient, state, lr) -> (theta, state)
+    keys: Any
+    batch_size: int | None
+    shufflers: Sequence["np.random.Generator"]
+
+
 class Objective(ABC):
     """The problems of several runs, evaluated together."""
 
@@ -83,6 +92,18 @@ class Objective(ABC):
     def steps_within(self, work: int, batch_size: int | None) -> int:
         """How many steps of all its runs take about this many multiplications. One, where a step may raise."""
         return work
+
+    def compiled_from(self, batch_size: int | None) -> float:
+        """The step from which `descend` takes the steps. It follows from one run's job alone."""
+        return np.inf
+
+    def compiled_window(self, batch_size: int | None) -> int:
+        """How many steps `descend` should take at once."""
+        raise NotImplementedError
+
+    def descend(self, method: Method, point: Point, state: Any, rates: Array) -> tuple[Point, Any]:
+        """A step for each row of rates, in one compiled call. Gives the points, steps first, and the state."""
+        raise NotImplementedError
 
 
 class Problem(ABC):

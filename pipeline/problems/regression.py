@@ -28,7 +28,7 @@ class LeastSquares(Loss):
 
     def terms(self, scores: Array, y: Array) -> Terms:
         residuals = scores - y
-        return Terms(0.5 * residuals * residuals, residuals)
+        return Terms(0.5 * residuals * residuals, residuals, odds=0.0)
 
     def constant(self, y: Array) -> float:
         return float(y.mean())
@@ -58,7 +58,7 @@ class Huber(Loss):
         """A far target's loss is counted from the edge of the range. The rest is the offset, while its slope stays."""
         slopes, edge = np.clip(scores - y, -self.delta, self.delta), np.clip(y, self.low, self.high)
         beyond = slopes * (edge - y) - self.delta * np.abs(edge - y)
-        return Terms(slopes * (scores - edge - 0.5 * slopes) + beyond, slopes)
+        return Terms(slopes * (scores - edge - 0.5 * slopes) + beyond, slopes, odds=0.0)
 
     def adapted_to(self, design: Design) -> Self:
         low, high = _near_range(design, self.delta)

@@ -91,8 +91,14 @@ def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence
     return tuple(np.concatenate(parts) for parts in zip(*by_share, strict=True))
 
 
-def in_parallel(work: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
-    return _threads().map(work, items) if len(items) > 1 else map(work, items)
+def in_parallel(work: Callable[[Any], T], items: Sequence[Any], even_one: bool = False) -> Iterable[T]:
+    """`even_one` is for long work that Python cannot interrupt, so that this thread stays free for Ctrl-C."""
+    return _threads().map(work, items) if len(items) > 1 or even_one else map(work, items)
+
+
+@cache
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def one_blas_thread() -> AbstractContextManager[Any]:
@@ -116,7 +122,7 @@ def _thread_pools(with_scipy: bool) -> ThreadpoolController:
 
 @cache
 def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count())
+    return ThreadPoolExecutor(cores())
 
 
 if hasattr(os, "register_at_fork"):

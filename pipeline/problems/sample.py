@@ -8,8 +8,7 @@ from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.data.features import held_out_of, polynomial, polynomial_names
 from pipeline.problems.design import Design
-from pipeline.problems.loss import Loss
-from pipeline.problems.objective import blocks_for
+from pipeline.problems.loss import Loss, blocks_for
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.support.arrays import Array, dots

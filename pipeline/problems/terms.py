@@ -10,4 +10,4 @@ class Terms(NamedTuple):
 
     loss: Array
     slope: Array  # of the row's loss, in its score
-    odds: Array | float = 0.0
+    odds: Array | float

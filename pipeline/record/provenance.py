@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info
 from pipeline.descent import NUMERICS_VERSION
 
 # The parts of the environment that can change a result's last bits.
-NUMERIC_FACTS = ("numerics", "python", "numpy", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
-_LIBRARIES = ("gdsweep", "numpy", "scipy", "scikit-learn", "pandas", "pyarrow", "hydra-core", "mlflow")
+NUMERIC_FACTS = ("numerics", "python", "numpy", "numba", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
+_LIBRARIES = ("gdsweep", "numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow", "hydra-core", "mlflow")
 
 
 @cache

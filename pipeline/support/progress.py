@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pipeline.support.observer import Observer
+from pipeline.support.observer import WATCHING, Observer
 from pipeline.support.words import printable
 
 QUIET_SECONDS = 1.0
@@ -46,8 +46,10 @@ class _Display(Observer):
 def watching(aside: bool = False) -> Iterator[Observer]:
     """A progress bar appears once the work has taken a while. With `aside`, notes go to standard error."""
     display = _Display(aside)
+    before = WATCHING.set(display)
     try:
         yield display
     finally:
+        WATCHING.reset(before)
         if display.bar:
             display.bar.stop()

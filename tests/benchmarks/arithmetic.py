@@ -44,8 +44,12 @@ OTHER_SHAPES = {
         "linear", 300, 5, 200_000, lr=1e-6, more="optimizer=momentum"
     ),
     "least squares 50,000 x 8, batches of 10, 20 epochs, 6 runs": sweep("linear", 50_000, 8, 20, 6, 1e-4, batches(10)),
-    "logistic 30,000 x 30, batches of 1, 5 epochs, 12 shuffles": sweep("logistic", 30_000, 30, 5, more=batches(1) + SEEDS),
-    "logistic 3,000 x 400, nesterov, 500 steps, 3 runs": sweep("logistic", 3000, 400, 500, 3, 1e-4, "optimizer=nesterov"),
+    "logistic 30,000 x 30, batches of 1, 5 epochs, 12 shuffles": sweep(
+        "logistic", 30_000, 30, 5, more=batches(1) + SEEDS
+    ),
+    "logistic 3,000 x 400, nesterov, 500 steps, 3 runs": sweep(
+        "logistic", 3000, 400, 500, 3, 1e-4, "optimizer=nesterov"
+    ),
     "logistic 500,000 x 3, 100 steps, 2 runs": sweep("logistic", 500_000, 3, 100, 2),
     "svm 64,000 x 100, rmsprop, batches of 256, 10 epochs, 4 runs": sweep(
         "svm", 64_000, 100, 10, 4, 1e-4, batches(256, "rmsprop")
@@ -107,7 +111,7 @@ def jax_shapes():
 
 
 def sgd():
-    """scikit-learn shuffles in its own way, so the answers are compared on a further fit, which takes the rows in our order."""
+    """It shuffles in its own way, so the answers are compared on a further fit, with the rows in our order."""
     from sklearn.linear_model import SGDClassifier
 
     jobs, data, mine, results = our_side(SIXTEEN_STOCHASTIC)
@@ -122,4 +126,10 @@ def sgd():
     order = np.concatenate([shuffler.permutation(len(data.y)) for _ in range(10)])
     same = fitted(jobs[0], results[0], order, max_iter=1, shuffle=False)
     np.testing.assert_allclose(theta(results[0]), [*same.intercept_, *same.coef_[0]], rtol=1e-6)
-    report("16 stochastic runs beside scikit-learn's SGD", f"{mine:.3f} s", f"{theirs:.3f} s", f"{theirs / mine:.1f}x", "3x, 6x")
+    report(
+        "16 stochastic runs beside scikit-learn's SGD",
+        f"{mine:.3f} s",
+        f"{theirs:.3f} s",
+        f"{theirs / mine:.1f}x",
+        "3x, 6x",
+    )

@@ -1,0 +1,191 @@
+"""A loss's passes over dense data, through the compiled loops and on all cores."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from pipeline.compiled.layout import Strips, by_rows
+from pipeline.problems.design import Design
+from pipeline.problems.loss import Loss, blocks_for
+from pipeline.problems.nonsmooth import proximal
+from pipeline.problems.penalty import Penalties
+from pipeline.problems.problem import Method, Point
+from pipeline.problems.rows import cores, in_parallel
+from pipeline.support.arrays import Array
+
+if TYPE_CHECKING:
+    from pipeline.compiled.kernel import Kernel
+
+T = TypeVar("T")
+
+# Work is counted in multiplications.
+WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
+WORTH_A_THREAD = 2**20
+MOST_STRIPES = 16
+WINDOW_WORK, WINDOW_NUMBERS = 2**28, 2**18  # the second is of the thetas that a window gives
+
+
+class Limits(NamedTuple):
+    l1: Array
+    lower: Array
+    upper: Array
+
+
+def _proximal_step(keys: None, theta: Array, gradient: Array, limits: Limits, lr: Array) -> tuple[Array, Limits]:
+    return proximal(theta, lr * limits.l1, limits.lower, limits.upper), limits
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Datasets of one shape. Nothing is compiled or copied before it is needed."""
+
+    loss: Loss
+    designs: Sequence[Design]
+
+    @cached_property
+    def kernel(self) -> "Kernel":
+        return self.loss.kernel(self.designs[0].p)
+
+    @cached_property
+    def strips(self) -> Strips:
+        each = [design.reduced_strips if self.loss.quadratic else design.strips for design in self.designs]
+        return each[0] if len(each) == 1 else Strips.stacked(each)
+
+    @cached_property
+    def rows(self) -> tuple[Array, Array]:
+        return by_rows([design.blocks for design in self.designs])
+
+    @cached_property
+    def parameters(self) -> int:
+        return len(self.loss.is_weight(self.designs[0].p))
+
+    @cached_property
+    def work(self) -> int:
+        """Of one run's pass."""
+        return self.work_of(sum(len(rows.y) for rows in blocks_for(self.loss, self.designs[0])))
+
+    def work_of(self, rows: int) -> int:
+        return rows * (self.parameters + WORK_OF_A_SCORE * self.loss.units)
+
+    @cached_property
+    def stripes(self) -> int:
+        """Large data is summed in parts, so that a lone run has all cores. Its shape alone decides how many."""
+        return min(2 ** max((self.work // WORTH_A_THREAD).bit_length() - 1, 0), MOST_STRIPES)
+
+
+@dataclass(frozen=True)
+class Passes:
+    layout: Layout
+    datasets: Array  # each run's, by its place in the layout
+
+    @classmethod
+    def of(cls, loss: Loss, designs: Sequence[Design]) -> "Passes":
+        places = {design: place for place, design in enumerate(dict.fromkeys(designs))}
+        return cls(Layout(loss, list(places)), np.array([places[design] for design in designs]))
+
+    def take(self, runs: Array) -> "Passes":
+        return replace(self, datasets=self.datasets[runs])
+
+    def sums(self, theta: Array) -> tuple[Array, Array]:
+        """Each run's loss and gradient, summed over all rows."""
+        layout, runs = self.layout, np.arange(len(theta))
+        kernel, strips, stripes = layout.kernel.ready_for_sums(), layout.strips, layout.stripes
+
+        def of_stripes(slots: Array, runs: Array, stopped: Array) -> tuple[Array, Array]:
+            teams = [
+                (first, end, *self._strips_of(dataset, slot, stripes), place)
+                for place, slot in enumerate(slots.tolist())
+                for dataset, first, end in _neighbours(self.datasets[runs].tolist())
+            ]
+            return kernel.sums(strips, np.array(teams), theta[runs], stopped)
+
+        slots, work = np.arange(stripes), layout.work * len(theta)
+        if stripes == 1:
+            parts = _shared_out(lambda some, stopped: of_stripes(slots, some, stopped), runs, work)
+            loss, gradient = (np.concatenate(values, axis=1)[0] for values in zip(*parts, strict=True))
+        else:
+            parts = _shared_out(lambda some, stopped: of_stripes(some, runs, stopped), slots, work)
+            loss, gradient = (sum(slot for part in values for slot in part) for values in zip(*parts, strict=True))
+        return loss, gradient
+
+    def steps_in_a_window(self, batch_size: int | None) -> int:
+        runs = len(self.datasets)
+        return min(
+            WINDOW_WORK // (runs * self._step_work(batch_size)), WINDOW_NUMBERS // (runs * self.layout.parameters)
+        )
+
+    def descend(
+        self, method: Method, penalties: Penalties, point: Point, state: Any, rates: Array
+    ) -> tuple[Point, Any]:
+        """A step at each row of rates. Gives the points, with sums for the loss and gradient, and the state."""
+        from pipeline.compiled.kernel import NO_RULE, Rule
+
+        layout, count, n = self.layout, len(self.datasets), self.layout.designs[0].n
+        size, nonsmooth = min(method.batch_size or 0, n), penalties.nonsmooth
+        kernel, strips, rows = layout.kernel.ready_for_steps(bool(size)), layout.strips, layout.rows if size else None
+        update = Rule.of(method.update, method.keys, state, count)
+        projection = Rule.of(_proximal_step, None, Limits(*nonsmooth[:3]), count) if nonsmooth else None
+        ridge = np.zeros_like(point.theta) if penalties.ridge is None else penalties.ridge
+        arrays = np.array([point.theta, point.gradient, ridge])
+        shuffles = [repr(shuffler.bit_generator.state) for shuffler in method.shufflers] or [""] * count
+        sources = list(zip(self.datasets.tolist(), shuffles, strict=True))
+
+        def of_runs(runs: Array, stopped: Array) -> tuple[Array, ...]:
+            teams, orders, places = [], [], dict[str, int]()
+            for (dataset, shuffle), first, end in _neighbours([sources[run] for run in runs]):
+                if size and shuffle not in places:
+                    places[shuffle] = len(orders)
+                    alike = [method.shufflers[run] for run in runs if shuffles[run] == shuffle]
+                    orders.append(_orders(alike, len(rates), n))
+                teams.append((first, end, *self._strips_of(dataset, 0, 1), dataset, places.get(shuffle, 0)))
+            rules = update.take(runs), projection.take(runs) if projection else NO_RULE
+            batches = (size, *rows, np.array(orders)) if rows else None
+            return kernel.descend(strips, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped)
+
+        order = np.array(sorted(range(count), key=sources.__getitem__))
+        parts = _shared_out(of_runs, order, len(rates) * count * self._step_work(method.batch_size))
+        *path, fields = (
+            np.concatenate(values, axis=1).take(order.argsort(), axis=1) for values in zip(*parts, strict=True)
+        )
+        return Point(*path), type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
+
+    def _step_work(self, batch_size: int | None) -> int:
+        layout, n = self.layout, self.layout.designs[0].n
+        update = WORK_OF_AN_UPDATE + layout.parameters
+        return layout.work + (layout.work_of(n) + update * -(-n // batch_size) if batch_size else update)
+
+    def _strips_of(self, dataset: int, stripe: int, stripes: int) -> tuple[int, int]:
+        each = len(self.layout.strips.counts) // len(self.layout.designs)
+        return dataset * each + each * stripe // stripes, dataset * each + each * (stripe + 1) // stripes
+
+
+def _neighbours(values: Sequence[T]) -> list[tuple[T, int, int]]:
+    """Each stretch of equal values, with where it begins and ends."""
+    stretches, first = [], 0
+    for value, equal in groupby(values):
+        stretches.append((value, first, first := first + len(list(equal))))
+    return stretches
+
+
+def _orders(shufflers: Sequence["np.random.Generator"], epochs: int, rows: int) -> Array:
+    """The next permutations of shufflers that are all in one state."""
+    orders = np.tile(np.arange(rows), (epochs, 1))
+    shufflers[0].permuted(orders, axis=1, out=orders)
+    for shuffler in shufflers[1:]:
+        shuffler.bit_generator.state = shufflers[0].bit_generator.state
+    return orders
+
+
+def _shared_out(task: Callable[[Array, Array], T], items: Array, work: int) -> list[T]:
+    """The task on each core's share of the items. It also gets a flag, by which Ctrl-C ends it early."""
+    stopped, count = np.zeros(1, np.intp), min(work // WORTH_A_THREAD, len(items), cores())
+    if not count:
+        return [task(items, stopped)]
+    try:
+        return list(in_parallel(lambda some: task(some, stopped), np.array_split(items, count), even_one=True))
+    finally:
+        stopped[0] = 1
