@@ -123,6 +123,7 @@ def _steps_needed(run: Run, trace: Trace, lr: float, rule: StopRule) -> float:
     modes = _modes(run, lr)
     # Far from the optimum the loss may be all but straight, and then each step covers the same ground.
     approach = (modes.gradient[0] / modes.curvatures[0]) ** 2 / (lr * trace.curves.gap[0])
+    approach += run.optimizer.warmup or 0
     seen = extrapolated_steps(run, trace) if lr == run.optimizer.lr and rule is run.rule else None
     return ESTIMATE_MARGIN * max(approach + modes.steps_until(rule.enough(run.problem, modes)), seen or 0)
 
@@ -154,11 +155,12 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
     plan = {} if asked.lr == AUTO else {"optimizer.lr": AUTO}
     plan |= {} if asked.schedule == schedule else {"optimizer.schedule": schedule}
     plan |= {"optimizer.decay_steps": AUTO} if schedule == "step" and asked.decay_steps not in (None, AUTO) else {}
+    plan |= {"optimizer.warmup": "null"} if optimizer.warmup else {}
     return plan | _automatic_rule(run, USUAL_STEPS)
 
 
 def dependable(run: Run, trace: Trace | None = None) -> Overrides:
-    if run.optimizer.name == DEPENDABLE:
+    if run.optimizer.is_dependable:
         if trace is None or trace.ending != Ending.BUDGET:
             return _automatic_rule(run, USUAL_STEPS)
         needed = ESTIMATE_MARGIN * (extrapolated_steps(run, trace) or 0)

@@ -72,5 +72,12 @@ class Run:
             parts = hessian.parts(self.start - self.problem.optimum.theta, self.problem.gradient_weights)
             shrinking = recurrence.shrinking(optimizer.lr, parts.curvatures)
             modes = Modes(parts.curvatures, shrinking, parts.weights, parts.sizes)
-            steps = modes.steps_until(self.rule.enough(self.problem, modes)) + (optimizer.warmup or 0)
+            enough, swelling = (
+                self.rule.enough(self.problem, modes),
+                recurrence.swelling(optimizer.lr, modes.curvatures),
+            )
+            steps = modes.steps_until(enough)
+            if swelling.any():
+                steps = modes.steps_until(enough / (1 + steps * swelling))
+            steps += optimizer.warmup or 0
         return Theory(limit, recurrence.best_rate(hessian), int(np.ceil(steps)) if np.isfinite(steps) else None)

@@ -20,6 +20,7 @@ from pipeline.engine.solve import Executor
 from pipeline.engine.view import mark_outdated, most_ranked_by_launch, renew_after_launch
 from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
+from pipeline.jobs.pairing import notes_on
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record import kept
 from pipeline.record.display import Display
@@ -50,8 +51,8 @@ def sweep(
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
         name = _experiment_name(plan, jobs, address)
-        for summary in preflight.summaries:
-            observer.note(summary)
+        for note in [*preflight.summaries, *notes_on(plan.passed_over)]:
+            observer.note(note)
         if plan.switches.dry_run:
             runs, todo = _resumed(jobs, _runs_if_any(address, name, jobs, observer), plan.switches.force)
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)

@@ -34,6 +34,7 @@ class Axis:
     key: str
     values: Sequence[Any] | Interval
     prefix: str | None = None  # of the override, where each value needs a composition of its own
+    is_glob: bool = False  # the user named none of its values
 
     def listed(self, points: int) -> Sequence[Any]:
         if not isinstance(self.values, Interval):

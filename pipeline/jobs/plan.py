@@ -1,6 +1,7 @@
 """A launch's overrides as jobs. The config is composed once for each combination of groups."""
 
 import itertools
+import math
 import re
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from pipeline.jobs.keys import GROUPS, JOB_GROUPS, flat, group_of, nested
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.options import Cluster, Switches, Tracking
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
+from pipeline.jobs.pairing import PairingError, Unfit
 from pipeline.jobs.schema import KEYS, OPTIONS, is_shared, job_of, part_of, unknown_key, unused_key
 from pipeline.jobs.search import Search, Trial
 from pipeline.jobs.sweeps import axis_of
@@ -57,6 +59,7 @@ class Plan:
         self._structure = [line for line in fixed.values() if not is_plain(parse(line))]
         self._plain = {key: parse(line).value() for key, line in fixed.items() if is_plain(parse(line))}
         self._bases: dict[tuple[str, ...], tuple[dict[str, Any], bool]] = {}
+        self.passed_over: dict[Unfit, PairingError] = {}
         self._used: set[str] = set()
         self._from_files: set[str] = set()
         self._models: dict[str, Model] = {}  # one of each name
@@ -85,20 +88,34 @@ class Plan:
         if self.search.samples:  # check the values that chance might only reach later
             for at, axis in enumerate(self._axes):
                 for value in itertools.islice(axis.listed(2), VALUES_CHECKED_AHEAD):
-                    self._job([*self._first[:at], value, *self._first[at + 1 :]], recorded)
+                    self._job_if_any([*self._first[:at], value, *self._first[at + 1 :]], recorded)
         trials = self.search.rounds(self._axes)
-        first = [self._job(trial, recorded) for trial in next(trials)]
+        first = [self._job_if_any(trial, recorded) for trial in next(trials)]
+        if not any(first):
+            raise next(iter(self.passed_over.values()))
         self._refuse_unused()
 
-        def all_rounds(jobs: list[Job]) -> Rounds:
+        def all_rounds(jobs: list[Job | None]) -> Rounds:
             with closing(trials), suppress(StopIteration):
                 while True:
-                    jobs = [self._job(trial, recorded) for trial in trials.send((yield jobs))]
+                    results = iter((yield [job for job in jobs if job]) if any(jobs) else [])
+                    badness = [next(results) if job else math.inf for job in jobs] if self.search.learns else []
+                    jobs = [self._job_if_any(trial, recorded) for trial in trials.send(badness)]
 
         return all_rounds(first)
 
-    def job_at_first(self, recorded: Settings) -> Job:
-        return self._job(self._first, recorded)
+    def job_at_first(self, recorded: Settings) -> Job | None:
+        return self._job_if_any(self._first, recorded)
+
+    def _job_if_any(self, trial: Trial, recorded: Settings | None) -> Job | None:
+        """A pairing that cannot work is refused where the user named it, and passed over where a glob led to it."""
+        try:
+            return self._job(trial, recorded)
+        except PairingError as error:
+            if not any(axis.is_glob and axis.key in ("optimizer", "model") for axis in self._axes):
+                raise
+            self.passed_over.setdefault(error.unfit, error)
+            return None
 
     def _job(self, trial: Trial, recorded: Settings | None) -> Job:
         values = self._values(trial, recorded)

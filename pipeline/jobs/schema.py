@@ -13,6 +13,7 @@ from pipeline.jobs.automatic import rule_for, schedule_for, start_for
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import GROUPS, JOB_GROUPS, group_of
 from pipeline.jobs.options import LAUNCH_PARTS
+from pipeline.jobs.pairing import check_pairing
 from pipeline.jobs.search import SEARCHES
 from pipeline.optimizers.plugin import PluginOptimizer
 from pipeline.optimizers.registry import OPTIMIZERS
@@ -54,26 +55,15 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
     values = {**values, **model.imposed, "init": start_for(model, values)}
     values["optimizer.schedule"] = schedule_for(_class_of("optimizer", values), values)
     job = Job(*(model if group == "model" else part_of(group, values, find_plugin) for group in JOB_GROUPS))
-    if job.optimizer.batch_size and not job.optimizer.takes_mini_batches:
-        others = ", ".join(name for name, other in OPTIMIZERS.items() if other.takes_mini_batches)
-        raise GdsweepError(
-            f"optimizer={job.optimizer.name} needs all rows for each step, so it takes no optimizer.batch_size. "
-            f"These do: {others}."
-        )
-    _check_penalty(job)
+    _check_bounds(job)
+    check_pairing(job)
     return replace(job, stop=rule_for(job), automatic=tuple(key for key in automatic if key in job.settings))
 
 
-def _check_penalty(job: Job) -> None:
+def _check_bounds(job: Job) -> None:
     penalty = job.model.penalty
     if penalty.lower > penalty.upper:
         raise GdsweepError(f"The bounds cross: model.lower={penalty.lower} is above model.upper={penalty.upper}.")
-    if not (penalty.is_smooth or job.optimizer.is_proximal):
-        others = ", ".join(name for name, other in OPTIMIZERS.items() if other.is_proximal)
-        asked = "model.l1" if penalty.l1 else "model.lower or model.upper"
-        raise GdsweepError(
-            f"optimizer={job.optimizer.name} takes no proximal steps, so it takes no {asked}. These do: {others}."
-        )
 
 
 def part_of(group: str, values: Settings, find_plugin: FindPlugin) -> Any:

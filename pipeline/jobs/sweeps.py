@@ -37,7 +37,7 @@ def axis_of(override: Override, loader: ConfigLoader) -> Axis:
         raise GdsweepError(f"{line} gives no values, so the sweep is empty. {hint}")
     if getattr(sweep, "shuffle", False):  # in the same order each time, so that the sweep can be resumed
         values = random.Random(key).sample(values, len(values))
-    return Axis(key, values, prefix)
+    return Axis(key, values, prefix, isinstance(sweep, Glob))
 
 
 def _interval(override: Override, sweep: IntervalSweep) -> Interval:

@@ -66,10 +66,12 @@ class Optimizer(Part):
     warmup: int | None = key(Or(whole(0, MAX_STEPS), None), "The steps over which the rate rises to lr at first")
 
     takes_mini_batches = True
+    needs_optimum = False  # it steers by the optimum's loss
     finds_its_rate = False  # so lr hardly matters
     is_proximal = False  # a proximal step after each update leads it to the optimum, so it takes l1 and bounds
     normalizes = False  # its steps are about lr long, whatever the gradient's size
     jitters = False  # at a constant rate it never comes to rest, even on all rows
+    is_dependable = False  # it converges on hard problems too, so no remedy advises another
     is_foreign = False  # its code may raise
     mini_batch_tolerance = 1e-5  # for stop.tol=auto
 

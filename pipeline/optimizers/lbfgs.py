@@ -43,6 +43,8 @@ class Lbfgs(SelfPaced):
     history_size: int = key(whole(1, 100), "How many of the last steps estimate the curvature", same_in_batch=True)
     wolfe: float = key(Number("a number from 0.001 to 0.999", 0.001, 0.999), "The share of the slope that may be left")
 
+    is_dependable = True
+
     def init(self, point: Point) -> Secants:
         (runs, size), slots = point.theta.shape, self.history_size
         shapes = (2, size), (2,), (slots,), (), (slots,)

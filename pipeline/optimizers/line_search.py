@@ -79,7 +79,7 @@ class Backtracking(LineSearch):
 class BarzilaiBorwein(LineSearch):
     """t = s.s / s.y for the last changes s in theta and y in g, under a non-monotone Armijo rule (Raydan)."""
 
-    memory = 50
+    memory, is_dependable = 50, True
 
     def next_length(self, length: Array, point: Point, found: Point) -> Array:
         moved = found.theta - point.theta

@@ -89,12 +89,16 @@ class Oracle:
         return self._objective.at(theta)
 
 
+def runs_by_problem(outsets: Sequence[Outset]) -> dict[Problem, list[int]]:
+    runs: dict[Problem, list[int]] = {}
+    for run, outset in enumerate(outsets):
+        runs.setdefault(outset.problem, []).append(run)
+    return runs
+
+
 def gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
     """Each run's gaps on its own problem, for some of its steps."""
-    rows_by_problem: dict[Problem, list[int]] = {}
-    for row, outset in enumerate(outsets):
-        rows_by_problem.setdefault(outset.problem, []).append(row)
     gaps = np.empty_like(loss)
-    for problem, rows in rows_by_problem.items():
+    for problem, rows in runs_by_problem(outsets).items():
         gaps[rows] = problem.gaps(theta[rows], loss[rows])
     return gaps

@@ -2,9 +2,11 @@
 
 from pipeline.optimizers.adaptive import Adagrad, Adam, RmsProp
 from pipeline.optimizers.base import Optimizer
+from pipeline.optimizers.fista import Fista
 from pipeline.optimizers.lbfgs import Lbfgs
 from pipeline.optimizers.line_search import Backtracking, BarzilaiBorwein
 from pipeline.optimizers.momentum import GradientDescent, Momentum, Nesterov
+from pipeline.optimizers.polyak import Polyak
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "gd": GradientDescent,
@@ -16,5 +18,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "backtracking": Backtracking,
     "barzilai_borwein": BarzilaiBorwein,
     "lbfgs": Lbfgs,
+    "fista": Fista,
+    "polyak": Polyak,
 }
 DEPENDABLE = "barzilai_borwein"  # what remedies fall back on

@@ -38,6 +38,12 @@ class Model(Part):
         return None
 
     @property
+    def has_optimum(self) -> bool:
+        """Whether its lowest loss is stated, or is solved for."""
+        stated = self.statement
+        return self.convex or bool(stated and (len(stated.argmin) or stated.minimum is not None))
+
+    @property
     def parameter_order(self) -> str:
         """In words."""
         return listed(self.statement.names) if self.statement else ""

@@ -20,6 +20,8 @@ AVERAGED = 1 / 16  # what is left of the rounding of each row's score in their m
 EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
 MAX_PARAMETERS = 200_000
 POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
+MAX_HESSIAN = 200  # parameters
+LEAST_CURVATURE = 1e-7  # that differences of gradients can tell from none, as a share of the largest
 
 
 class Point(NamedTuple):
@@ -206,6 +208,22 @@ class Problem(ABC):
         """For a direction of length 1, by a difference of gradients."""
         step = DIFFERENCE * max(length(point.theta), 1.0)
         return (self.at(point.theta + step * direction).gradient - point.gradient) / step
+
+    def curvatures_at(self, point: Point) -> Array:
+        """The Hessian's eigenvalues, rising. There are none where they cost too much, or are not finite."""
+        if self.size > MAX_HESSIAN:
+            return np.empty(0)
+        hessian = np.array([self.hessian_times(point, direction) for direction in np.eye(self.size)])
+        return np.linalg.eigvalsh(hessian + hessian.T) / 2 if np.isfinite(hessian).all() else np.empty(0)
+
+    @cached_property
+    def smallest_curvature(self) -> float:
+        """At the optimum, along the directions that change the loss. NaN where it is not known."""
+        if self.hessian:
+            return self.hessian.smallest
+        found = np.empty(0) if self.optimum.theta is None else self.curvatures_at(self.at(self.optimum.theta))
+        found = found[found > LEAST_CURVATURE * found.max(initial=0)]
+        return float(found[0]) if len(found) else self.optimum.flattest
 
     def batch_steepness(self, batch_size: int | None) -> float:
         """The expected curvature of a random mini-batch, over that of all rows."""

@@ -14,7 +14,6 @@ from pipeline.support.words import short
 
 ROUNDED_LOSS, ROUNDED_THETA = 1e-4, 0.05  # how far off, as a share of its size, a stated number may be
 SAME_LOSS = 1e-8  # as a share of the fall from the customary start
-MAX_HESSIAN = 200  # parameters
 
 
 class Stated(Problem):
@@ -97,10 +96,7 @@ class Stated(Problem):
         return Optimum(point.theta, float(point.loss), doubt=solution.doubt, flattest=self._flattest(point))
 
     def _flattest(self, point: Point) -> float:
-        if self.size > MAX_HESSIAN:
-            return np.nan
-        hessian = np.array([self.hessian_times(point, direction) for direction in np.eye(self.size)])
-        least = np.linalg.eigvalsh(hessian + hessian.T)[0] / 2 if np.isfinite(hessian).all() else 0.0
+        least = min(self.curvatures_at(point), default=0.0)
         return float(least) if least > 0 else np.nan
 
     def _misstated(self, claim: str) -> GdsweepError:

@@ -1,0 +1,2 @@
+name: fista
+restart: true

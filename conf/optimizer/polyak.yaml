@@ -1,0 +1,2 @@
+name: polyak
+relaxation: 1

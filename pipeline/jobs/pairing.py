@@ -1,0 +1,51 @@
+"""Whether a job's optimizer can work on its problem."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from pipeline.jobs.job import Job
+from pipeline.optimizers.registry import OPTIMIZERS
+from pipeline.support.errors import GdsweepError
+
+
+class Unfit(NamedTuple):
+    optimizer: str
+    cause: str  # follows the optimizer's name in a sentence
+
+
+class PairingError(GdsweepError):
+    def __init__(self, unfit: Unfit, others: Iterable[str]) -> None:
+        super().__init__(f"optimizer={unfit.optimizer} {unfit.cause}. These do: {', '.join(others)}.")
+        self.unfit = unfit
+
+
+def check_pairing(job: Job) -> None:
+    demands = dict(_demands(job))
+    for cause, is_met in demands.items():
+        if not is_met(job.optimizer):
+            others = [name for name, other in OPTIMIZERS.items() if all(met(other) for met in demands.values())]
+            raise PairingError(Unfit(job.optimizer.name, cause), others)
+
+
+def notes_on(passed_over: Iterable[Unfit]) -> list[str]:
+    """A sentence for each cause."""
+    by_cause: dict[str, list[str]] = {}
+    for optimizer, cause in passed_over:
+        by_cause.setdefault(cause, []).append(optimizer)
+    return [
+        f"Passing over optimizer={','.join(names)}: {'each' if len(names) > 1 else 'it'} {cause}."
+        for cause, names in by_cause.items()
+    ]
+
+
+def _demands(job: Job) -> Iterator[tuple[str, Callable[[Any], bool]]]:
+    """What is said of an optimizer that fails each, and the test."""
+    model = job.model
+    if job.optimizer.batch_size:
+        yield "needs all rows for each step, so it takes no optimizer.batch_size", lambda one: one.takes_mini_batches
+    if not model.penalty.is_smooth:
+        asked = "model.l1" if model.penalty.l1 else "model.lower or model.upper"
+        yield f"takes no proximal steps, so it takes no {asked}", lambda one: one.is_proximal
+    if job.optimizer.needs_optimum and not model.has_optimum:
+        cause = f"needs the optimum's loss, so it does not work on model={model.name}"
+        yield cause, lambda one: not one.needs_optimum
