@@ -11,7 +11,7 @@ from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.rows import Rows
-from pipeline.problems.separation import SURE_MARGIN, margins, separating_direction
+from pipeline.problems.separation import SURE_MARGIN, can_be_searched, margins, separating_direction
 from pipeline.problems.terms import Terms
 from pipeline.support.arrays import Array
 from pipeline.support.words import listed
@@ -37,7 +37,7 @@ def log_shares(y: Array) -> Array:
 class Probabilistic(Loss):
     """A classifier whose loss falls for ever where the classes are separable."""
 
-    takes_values = False
+    takes_values, separated_loss = False, np.log(2)  # which one row on the wrong side would cost
 
     def against_last(self, layer: Array) -> Array:
         """Each class's weights but the last, less the last's."""
@@ -56,10 +56,11 @@ class Probabilistic(Loss):
             return Optimum(endless=SEPARABLE)
         if not np.any(np.isfinite(fitted) & (fitted > SURE_MARGIN)):
             return None
-        whitening = design.spectrum.whitening
-        if (direction := separating_direction([(x @ whitening, y) for x, y in blocks], fitted)) is None:
+        if not can_be_searched(design, weights):
+            return None if solution.drift is None else Optimum()
+        if (direction := separating_direction(design, blocks, fitted)) is None:
             return None
-        sizes = np.abs(direction @ whitening.T).max(axis=0) * design.column_sizes
+        sizes = np.abs(direction).max(axis=0) * design.column_sizes
         columns = [
             design.names[at] for at in np.argsort(-sizes) if sizes[at] > NAMED * sizes.max() and at >= design.intercept
         ]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pipeline.compiled.layout import Strips
 from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
+from pipeline.problems import krylov
 from pipeline.problems.rows import Rows, in_parallel, split
 from pipeline.problems.scaling import Scaling
 from pipeline.problems.spectrum import Cholesky, Spectrum
@@ -19,7 +20,7 @@ LARGEST_GRAM = 5000  # columns. Up to here, X'X costs less than a hundred passes
 # The most numbers in a factorization of sparse data, and the most multiplications: where it is cheap, and at all.
 CHEAP, AFFORDABLE = (2**20, 2e10), (2**23, 2e11)
 FAITHFUL_GRAM = 1e6  # the most that its factor may magnify rounding, to stand for the rows
-REFINEMENTS = 2
+REFINEMENTS, ROUGH_STEPS = 2, 30
 TASKS, DENSE_NUMBERS = 8, 2**22  # how many tasks a pass is cut into, and the most that one makes dense at a time
 
 
@@ -89,9 +90,14 @@ class Design:
             return self.gram @ weights
         return self._mean(lambda rows: rows.columns @ (weights @ rows.columns))
 
+    @cached_property
+    def steepest(self) -> float:
+        """The largest eigenvalue of X'X / n, by iteration."""
+        return krylov.largest_eigenvalue(self.gram_times, self.p)
+
     def _mean(self, measure: Callable[[Rows], Array]) -> Array:
         """Of something that is summed over the rows."""
-        count = max(-(-len(self.blocks) // TASKS), 2)
+        count = max(-(-len(self.blocks) // TASKS), self.blocks[0].blocks_per_task)
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
         return np.sum(list(in_parallel(lambda group: sum(map(measure, group)), groups)), axis=0) / self.n
 
@@ -100,7 +106,7 @@ class Design:
     @cached_property
     def gram(self) -> Array:
         """X'X / n"""
-        if self.is_sparse or self.p <= NARROW:
+        if self.is_sparse or self.p <= NARROW or len(self.blocks) == 1:
             return self._mean(lambda rows: dense(rows.columns @ rows.columns.T))
 
         def of_half(blocks: list[Rows]) -> Array:
@@ -176,6 +182,15 @@ class Design:
     @cached_property
     def spectrum(self) -> Spectrum:
         return Spectrum.of(self.root)
+
+    def fitted(self, y: Array, weights: Array) -> Array:
+        """The scores of a rough weighted least-squares fit, by iteration."""
+        units = 1 / self.column_sizes
+
+        def times(vector: Array) -> Array:
+            return units * self.backward(weights * self.forward(units * vector))
+
+        return self.forward(units * krylov.solve(times, units * self.backward(weights * y), ROUGH_STEPS)[0])
 
     @cached_property
     def standardized_root(self) -> Array:

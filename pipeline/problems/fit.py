@@ -145,6 +145,8 @@ class Fit(Problem):
     def standardized_condition(self) -> float | None:
         if self.design.standardized or (self.condition < WORTH_STANDARDIZING and not self._loses_a_column):
             return None
+        if self.optimum.loss is None and not self.design.can_be_factorized:
+            return None  # the search for the optimum has scaled the columns already
         if self._iterated:
             condition = self._iterated.standardized_condition
         else:
@@ -179,7 +181,7 @@ class Fit(Problem):
         """For wide data, unless only a factorization can tell its flattest directions from none."""
         if not self.design.is_wide:
             return None
-        iterated = Iterated(self.design, self.loss.assumed_curvature, self.l2)
+        iterated = Iterated(self.design, self.loss.assumed_curvature, self.l2, is_bound=not self.loss.quadratic)
         return iterated if not self.design.can_be_factorized or iterated.is_resolved else None
 
     @cached_property

@@ -19,8 +19,11 @@ IN_THE_SPAN = 1e-4  # the share of a random vector that solving for it may miss
 class Iterated(Curvatures):
     """Of `factor` X'X / n, plus l2 on each column but the intercept's."""
 
-    def __init__(self, design: Design, factor: float, l2: float) -> None:
+    def __init__(self, design: Design, factor: float, l2: float, is_bound: bool) -> None:
+        """`is_bound` means that it is no Hessian itself, but only bounds one."""
         self._design, self._factor, self._l2 = design, factor, l2
+        # Its eigenvalues are the design's plus l2, or may be taken to be. All penalties then share the work.
+        self._is_shifted = is_bound or not (l2 and design.intercept)
         self._ridge = l2 * (np.arange(design.p) >= design.intercept)
         self._parts: dict[bytes, Parts] = {}
 
@@ -29,6 +32,8 @@ class Iterated(Curvatures):
 
     @cached_property
     def largest(self) -> float:
+        if self._is_shifted:
+            return self._factor * self._design.steepest + self._l2
         return krylov.largest_eigenvalue(self.times, self._design.p)
 
     @cached_property
@@ -37,10 +42,11 @@ class Iterated(Curvatures):
         design, whitening = self._design, self.whitening
         if whitening.size:
             return 1 / krylov.largest_eigenvalue(lambda vector: whitening @ (vector @ whitening), design.p)
-        if self._has_ridge_alone:
+        if self._has_ridge_alone and self._is_shifted:
             return self._l2
-        start = self.times(krylov.random_vector(design.p))
-        return float(krylov.eigenvalues(self.times, start, ESTIMATE_STEPS).values[0])
+        start = krylov.random_vector(design.p)
+        found = krylov.eigenvalues(self.times, start if self._l2 else self.times(start), ESTIMATE_STEPS).values[0]
+        return float(min(found, self._l2) if self._has_ridge_alone else found)
 
     @cached_property
     def whitening(self) -> Array:  # type: ignore[override]

@@ -56,10 +56,11 @@ def eigenvalues(times: Product, start: Array, most: int) -> Ritz:
 
 
 def largest_eigenvalue(times: Product, size: int) -> float:
-    entries = []
-    for count, step in enumerate(islice(_steps(times, times(random_vector(size))), MOST_STEPS), 1):
-        entries.append((step.diagonal, step.beside))
-        if count % (4 + count // 64 * 4) == 0 and (ritz := Ritz.of(entries)).residuals[-1] <= SHARP * ritz.values[-1]:
+    start, entries = random_vector(size), []
+    shift = float(np.linalg.norm(times(start)) / np.linalg.norm(start))  # so that a null space breaks no step
+    for count, step in enumerate(islice(_steps(lambda vector: times(vector) + shift * vector, start), MOST_STEPS), 1):
+        entries.append((step.diagonal - shift, step.beside))
+        if count % (2 + count // 16) == 0 and (ritz := Ritz.of(entries)).residuals[-1] <= SHARP * ritz.values[-1]:
             break
     return float(Ritz.of(entries or [(1.0, 0.0)]).values[-1])
 

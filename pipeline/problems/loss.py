@@ -40,6 +40,7 @@ class Loss(Model):
 
     takes_values = convex = True
     takes_labels_as_values = False
+    separated_loss = -np.inf  # a sum over the rows, under which there is no optimum to find without a penalty
     curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
 
     @property

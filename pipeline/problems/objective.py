@@ -14,6 +14,7 @@ from pipeline.problems.passes import Passes
 from pipeline.problems.penalty import Penalties, Penalty
 from pipeline.problems.problem import Method, Objective, Point
 from pipeline.problems.rows import Rows, total
+from pipeline.problems.sparse import SparseBatches
 from pipeline.support.arrays import Array
 
 GATHERED_NUMBERS = 2**20  # the rows of many mini-batches are picked at once
@@ -74,6 +75,14 @@ class MeanLoss(Objective):
 
     def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
         orders, size = np.array([shuffler.permutation(self.n) for shuffler in shufflers]), min(size, self.n)
+        return (partial(self._batch_gradient, rows, size) for rows in self._batches(orders, size))
+
+    def _batches(self, orders: Array, size: int) -> Iterator[Rows]:
+        if (design := self.designs[0]).is_sparse:
+            yield from (
+                SparseBatches.of(design.x, design.y, orders[:, at : at + size]) for at in range(0, self.n, size)
+            )
+            return
         stride = size * max(GATHERED_NUMBERS // (size * len(orders) * self.designs[0].p), 1)
         for start in range(0, self.n, stride):
             picks = orders[:, start : start + stride]
@@ -83,7 +92,7 @@ class MeanLoss(Objective):
                 x = np.stack([design.x[pick] for design, pick in zip(self.designs, picks, strict=True)])
                 y = np.stack([design.y[pick] for design, pick in zip(self.designs, picks, strict=True)])
             for at in range(0, picks.shape[1], size):
-                yield partial(self._batch_gradient, Rows(x[:, at : at + size].mT, y[:, at : at + size]), size)
+                yield Rows(x[:, at : at + size].mT, y[:, at : at + size])
 
     def steps_within(self, work: int, batch_size: int | None) -> int:
         if self.loss.is_foreign:

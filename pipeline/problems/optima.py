@@ -73,7 +73,8 @@ class Optima:
             least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
             return minimize(self.problem, start, coordinates, np.nan_to_num(least), unit=None)
         least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
-        return minimize(self.problem, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
+        lowest = -np.inf if self.problem.l2 else self.loss.separated_loss / self.design.n
+        return minimize(self.problem, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest)
 
     def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point

@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from pipeline.data.matrices import dense
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.model import TWO_CLASSES
@@ -94,12 +95,13 @@ def _near_range(design: Design, delta: float) -> tuple[float, float]:
 
 def _robust_deviation(design: Design, least: float) -> float:
     """Of the residuals of a fit to a sample of rows, reweighted until outliers no longer pull on it."""
-    every = max(design.n // (SAMPLED_ROWS + 4 * design.p), 1)
-    x = np.concatenate([rows.columns.T[::every] for rows in design.blocks])
+    every = 1 if design.is_wide else max(design.n // (SAMPLED_ROWS + 4 * design.p), 1)
     y = np.concatenate([rows.y[::every] for rows in design.blocks]).clip(*_near_range(design, least))
+    x = None if design.is_wide else np.concatenate([dense(rows.columns.T[::every]) for rows in design.blocks])
     roots, typical = np.ones(len(y)), np.inf
     for _ in range(MAX_REWEIGHTINGS):
-        sizes = np.abs(x @ Spectrum.of(x * roots[:, None]).solve(y * roots) - y)
+        fitted = design.fitted(y, roots**2) if x is None else x @ Spectrum.of(x * roots[:, None]).solve(y * roots)
+        sizes = np.abs(fitted - y)
         before, typical = typical, float(np.median(sizes))
         if typical <= least / 2 or typical > 0.9 * before:
             break

@@ -26,7 +26,6 @@ SMALL = 2**13  # up to this many numbers, data is one block and each run gets a 
 # on a single run.
 NARROW, NARROW_TILE, WIDE_TILE = 256, 4, 8
 BLOCK = 125_000
-BLOCKS_PER_TASK = 4
 SCORES_PER_TASK = 2**17
 
 
@@ -37,6 +36,8 @@ class Rows:
     columns: Array  # ([runs,] columns, rows)
     y: Array  # ([runs,] rows)
     tile: int = 0
+
+    blocks_per_task = 4
 
     def forward(self, weights: Array) -> Array:
         """(runs, [outputs,] columns) -> (runs, [outputs,] rows)"""
@@ -79,7 +80,8 @@ def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence
     if len(blocks) == 1 and len(theta) <= width:
         return measure(theta, blocks[0])
     shares = [slice(start, start + width) for start in range(0, len(theta), width)]
-    groups = [blocks[start : start + BLOCKS_PER_TASK] for start in range(0, len(blocks), BLOCKS_PER_TASK)]
+    count = blocks[0].blocks_per_task
+    groups = [blocks[start : start + count] for start in range(0, len(blocks), count)]
 
     def task(work: tuple[slice, Sequence[Rows]]) -> Sums:
         runs, group = work

@@ -4,19 +4,22 @@ A margin is a row's score for its own class, less that for a rival. The last cla
 classes have one row of weights.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
+from pipeline.data.matrices import Matrix, dense
+from pipeline.problems.design import Design
 from pipeline.support.arrays import Array
 
 SURE_MARGIN = 12.0  # a solver that ran until rounding stopped it leaves separated rows well past this
 MAX_DIRECTIONS = 4000  # past this, only complete separation is looked for
-CHUNK = 2**21  # numbers
+CHUNK = 2**19  # numbers
 UNMOVED = 1e-6  # a change in a margin, as a share of the largest
+PLAINLY = 1e-12  # an eigenvalue that is not zero, as a share of their sum
 MAX_CUTS = 30
 
-Block = tuple[Array, Array]  # some rows, and their class numbers
+Block = tuple[Matrix, Array]  # some rows, and their class numbers
 
 
 def margins(blocks: Sequence[Block], weights: Array) -> Array:
@@ -28,22 +31,45 @@ def margins(blocks: Sequence[Block], weights: Array) -> Array:
     return result
 
 
-def separating_direction(blocks: Sequence[Block], fitted: Array) -> Array | None:
+def can_be_searched(design: Design, weights: Array) -> bool:
+    """Whether `separating_direction` is affordable."""
+    return design.can_be_factorized and len(weights) * min(design.n, design.p) <= MAX_DIRECTIONS
+
+
+def separating_direction(design: Design, blocks: Sequence[Block], fitted: Array) -> Array | None:
     """A direction that lowers no margin and raises some, given the margins as near the optimum as can be had.
 
-    It is (classes - 1, columns), and the columns are orthonormal.
+    It is (classes - 1, columns). It leaves the margins in doubt as they are, so only their null space is searched.
     """
-    if (size := (fitted.shape[1] - 1) * blocks[0][0].shape[1]) > MAX_DIRECTIONS:
+    in_doubt = fitted <= SURE_MARGIN
+    if design.keeps_gram and _doubts_gram(((dense(x) / design.column_sizes, y) for x, y in blocks), in_doubt) is None:
+        return None  # without the cost of whitening the columns
+    whitening = design.spectrum.whitening
+    whitened = [(x @ whitening, y) for x, y in blocks]
+    if (gram := _doubts_gram(whitened, in_doubt)) is None or not (free := _null_space(gram)).size:
         return None
-    # Such a direction leaves the margins in doubt as they are, so only their null space needs searching.
-    gram = np.zeros((size, size))
-    for count, rows in enumerate(_margin_rows(blocks, fitted <= SURE_MARGIN), 1):
-        gram += rows.T @ rows
-        if count.bit_count() == 1 and not _null_space(gram).size:  # most data is settled by its first rows
-            return None
-    if not (free := _null_space(gram)).size:
-        return None
-    return _search(blocks, free, fitted)
+    direction = _search(whitened, free, fitted)
+    return None if direction is None else direction @ whitening.T
+
+
+def _doubts_gram(blocks: Iterable[Block], in_doubt: Array) -> Array | None:
+    """That of the rows which give these margins, or None as soon as it plainly has no null space."""
+    gram, count, due = np.zeros((1, 1)), 0, 0
+    for rows in _margin_rows(blocks, in_doubt):
+        gram, count = gram + rows.T @ rows, count + len(rows)
+        if count >= max(due, 2 * len(gram)):  # most data is settled by its first rows
+            if _is_regular(gram):
+                return None
+            due = 2 * count
+    return None if _is_regular(gram) else gram
+
+
+def _is_regular(gram: Array) -> bool:
+    try:
+        np.linalg.cholesky(gram - PLAINLY * np.trace(gram) * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
+        return False
+    return True
 
 
 def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Array | None:
@@ -70,15 +96,15 @@ def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Array | None
     return None
 
 
-def _margin_rows(blocks: Sequence[Block], chosen: Array) -> Iterator[Array]:
+def _margin_rows(blocks: Iterable[Block], chosen: Array) -> Iterator[Array]:
     """Rows of the matrix that turns weights into the chosen margins, a few at a time."""
     identity, first = np.eye(chosen.shape[1])[:, :-1], 0
     for x, y in blocks:
         rows, rivals = np.nonzero(chosen[first : first + len(y)])
-        height, first = max(CHUNK // (identity.shape[1] * x.shape[1]), 1), first + len(y)
-        for part in (slice(at, at + height) for at in range(0, len(rows), height)):
+        height, first = max(CHUNK // (size := identity.shape[1] * x.shape[1]), size), first + len(y)
+        for part in (slice(at, at + height) for at in range(0, max(len(rows), 1), height)):
             contrasts = identity[y[rows[part]]] - identity[rivals[part]]
-            yield (contrasts[:, :, None] * x[rows[part], None, :]).reshape(len(contrasts), -1)
+            yield (contrasts[:, :, None] * x[rows[part], None, :]).reshape(-1, size)
 
 
 def _null_space(gram: Array) -> Array:

@@ -13,7 +13,7 @@ from pipeline.problems.rows import Rows
 from pipeline.support.arrays import Array
 
 # Each block gives a whole gradient, so it must hold many numbers for each column to be worth one.
-BLOCK_NUMBERS, NUMBERS_A_COLUMN, NUMBERS_A_ROW = 2**17, 64, 4
+BLOCK_NUMBERS, NUMBERS_A_COLUMN, NUMBERS_A_ROW = 2**18, 24, 4
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class SparseRows(Rows):
     """`columns` is a SciPy array that is stored row of data by row of data."""
 
     tile: int = 1
+
+    blocks_per_task = 1
 
     def forward(self, weights: Array) -> Array:
         return _each(self._by_rows, weights)
