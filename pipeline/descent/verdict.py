@@ -30,10 +30,8 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     if trace.ending >= Ending.BLEW_UP or (trace.ending == Ending.BUDGET and _is_growing(run, trace)):
         return "diverged", _reason(causes.of_divergence(run, trace), remedies.to_converge(run, trace, went_wrong=True))
     if disproves_optimum(run, trace):
-        if problem.optimum.is_stated:
-            return "stalled", f"the loss went below the minimum that the plug-in states, {problem.optimum.loss:.6g}"
         below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
-        return "stalled", f"{below}, so it is not convex; take convex = True out of the plug-in"
+        return "stalled", f"{below}, so {problem.if_disproved}"
     if obstacle := problem.obstacle(trace.theta[-1], trace.curves.loss[-1]):
         remedy = remedies.from_another_start(run) if obstacle.is_saddle else remedies.for_a_finite_optimum(run)
         return "stalled", _reason(obstacle.cause, remedy)
@@ -43,7 +41,7 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     # Under the automatic rule, the promise is half the digits of the tolerance.
     kept_promise = run.has_automatic_rule and (accuracy.within(run.rule.tol**0.5) or _rests_at_bottom(run, accuracy))
     if accuracy.is_near and (trace.ending == Ending.RULE or not run.rule.can_be_met or kept_promise):
-        return "converged", _how_converged(run, accuracy, steps)
+        return "converged", _how_converged(run, trace, accuracy, steps)
     is_flat = problem.steepness(trace.gradient[-1]) <= problem.small_gradient(TRAPPED)
     if is_flat and not (problem.convex or accuracy.is_near):
         return "stalled", _reason(
@@ -124,15 +122,14 @@ def _rests_at_bottom(run: Run, accuracy: Accuracy) -> bool:
     return accuracy.at_bottom and accuracy.gap <= run.rule.tol
 
 
-def _how_converged(run: Run, accuracy: Accuracy, steps: str) -> str:
+def _how_converged(run: Run, trace: Trace, accuracy: Accuracy, steps: str) -> str:
     if run.problem.optimum.theta is None and run.problem.optimum.is_stated:
         return f"at the stated minimum after {steps}"
     if run.problem.optimum.theta is None:
         return f"no loss left after {steps}; the classes are separable, so only model.l2 makes theta unique"
     if accuracy.at_bottom and not accuracy.within(CLEARLY_OFF):
         return f"at the optimum's loss after {steps}; the loss is flat there, so other thetas do as well"
-    note = "; the columns do not determine theta uniquely" if run.problem.is_undetermined else ""
-    return f"{accuracy} after {steps}{note}"
+    return "; ".join(filter(None, [f"{accuracy} after {steps}", run.problem.caveat(trace.theta[-1])]))
 
 
 def _is_unbounded(run: Run, trace: Trace) -> bool:

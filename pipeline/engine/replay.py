@@ -140,12 +140,13 @@ def _at_recorded_thetas(problem: Problem, recorded: Result) -> list[Measures]:
     def measured(thetas: Array) -> Measures:
         parts = np.split(thetas, range(THETAS_AT_ONCE, len(thetas), THETAS_AT_ONCE))
         points = [problem.together([problem] * len(part)).at(part) for part in parts]
-        loss = np.concatenate([point.loss for point in points])
+        as_one_run = Point(*(np.concatenate(values)[None] for values in zip(*points, strict=True)))
+        _, (loss,), (gradient,) = problem.objective.with_slopes(as_one_run)
         gaps = {} if problem.optimum.loss is None else {"gap": Measure(steps, problem.gaps(thetas[None], loss[None]).T)}
         return {
             "loss": Measure(steps, loss[:, None] + problem.offset),
             **gaps,
-            "grad_norm": Measure(steps, np.concatenate([norms(point.gradient) for point in points])[:, None]),
+            "grad_norm": Measure(steps, norms(gradient)[:, None]),
             **{name: Measure(steps[-1:], score[:, None]) for name, score in problem.scores(thetas[-1:]).items()},
         }
 

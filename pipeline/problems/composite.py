@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -16,9 +16,15 @@ from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Poi
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, length
 
+HIDDEN_GAP = 1e-9  # as a share of the loss
+FIRMLY = 1e-9  # a push, as a share of the gradient's scale
+MAX_WHITENED = 2000  # free weights. Past this, factorizing their columns costs more than it saves.
+
 
 class CompositeFit(Fit):
     """Its loss is the whole objective, and its gradient that of the smooth part."""
+
+    if_disproved = "theta left its bounds; an optimizer must report its points after their proximal step"
 
     @classmethod
     def together(cls, problems: Sequence[Self]) -> MeanLoss:
@@ -48,7 +54,7 @@ class CompositeFit(Fit):
         if is_weight.all():
             return guess
         intercepts = Face(self, self.nonsmooth, guess.theta, np.flatnonzero(~is_weight), np.zeros(self.size))
-        return self.at(intercepts.whole(self._polish(intercepts, intercepts.part_of(guess)).point.theta))
+        return self.at(intercepts.whole(self._polish(intercepts, intercepts.part_of(guess), guess).point.theta))
 
     @property
     def hessian(self) -> None:
@@ -58,15 +64,39 @@ class CompositeFit(Fit):
     def optimum(self) -> Optimum:
         if self._loses_a_column:
             return Optimum()
-        solution = minimize_nonsmooth(self, self.nonsmooth, self.baseline, self._polish)
-        if not solution.is_certified:
+        solution = minimize_nonsmooth(self, self.nonsmooth, self.baseline, partial(self._polish, baseline=self.baseline))
+        theta, loss, gradient = solution.point
+        may_run_away = not self.penalty.l1 and np.isinf(self.penalty.upper - self.penalty.lower)
+        if may_run_away and solution.drift is not None:
+            if irregular := self.loss.irregular_optimum(self, self.design, solution):
+                return irregular
+        # l1 keeps the optimum within loss / l1 of zero, so a slope far below l1 hides no fall in a flat direction.
+        hides_nothing = np.abs(self.nonsmooth.slope(theta, gradient)).max() < HIDDEN_GAP * self.penalty.l1
+        if not (solution.is_certified and (hides_nothing or self.spectrum.is_resolved)):
             return Optimum()
-        theta, loss, _ = solution.point
+        if self.loss.units > 1 and self.design.intercept:  # softmax ignores a shift of all intercepts
+            theta = theta - theta[:: self.design.p].mean() * (1 - self.loss.is_weight(self.design.p))
         return Optimum(theta, float(loss), doubt=solution.doubt, flattest=solution.flattest)
 
     @cached_property
     def gap_floor(self) -> float:
         return super(Fit, self).gap_floor  # no gap is exact here, not even that of least squares
+
+    def errors(self, theta: Array, start: Array) -> tuple[float, float]:
+        """A weight that l1 or a bound holds is determined, even where other columns could stand in for its own."""
+        predictions, weights = super().errors(theta, start)
+        best = self.optimum.theta * self.loss.is_weight(self.design.p) / self.gradient_weights
+        stray = length(((theta - self.optimum.theta) / self.gradient_weights)[self._held])
+        return predictions, max(weights, stray / length(best) if best.any() else 0.0)
+
+    def caveat(self, theta: Array) -> str:
+        if strays := np.count_nonzero((theta != self.optimum.theta)[self._held]):
+            return f"{strays:,} of the optimum's {self._held.sum():,} zeros and bounds are not met exactly"
+        if self._iterated or self._held.all() or not self.spectrum.undetermined:
+            return ""
+        return (
+            super().caveat(theta) if any(one.undetermined for one in self._spectra(np.flatnonzero(~self._held))) else ""
+        )
 
     def to_user(self, theta: Array) -> Array:
         """Dividing by a column's scale must not round a weight off its bound."""
@@ -85,16 +115,32 @@ class CompositeFit(Fit):
         scale = np.append(np.ones(int(self.design.intercept)), self.design.scaling.scale)
         return self._user_bounds * np.tile(scale, self.loss.units)
 
-    def _polish(self, face: Face, start: Point) -> Solution:
+    @cached_property
+    def _held(self) -> Array:
+        """Which weights every optimum has at zero or at a bound, as they would stay there under a slight push."""
+        theta, _, gradient = self.at(self.optimum.theta)
+        push = FIRMLY * self.gradient_scale / self.gradient_weights
+        return np.all([self.nonsmooth.slope(theta, gradient + side * push) == 0 for side in (-1, 1)], axis=0)
+
+    def _polish(self, face: Face, start: Point, baseline: Point) -> Solution:
         from scipy.linalg import block_diag
 
-        spectra = []
-        for unit in range(self.loss.units):
-            if (columns := face.free[face.free // self.design.p == unit] % self.design.p).size:
-                root = self.design.root[:, columns] * np.sqrt(self.loss.curvature)
-                ridge = np.sqrt(self.l2) * np.eye(len(columns))[columns >= self.design.intercept]
-                spectra.append(Spectrum.of(np.vstack([root, ridge])))
-        coordinates = Coordinates(block_diag(*(one.whitening for one in spectra)), np.empty(0))
-        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
+        if self._iterated or face.size > MAX_WHITENED:
+            diagonal = np.sqrt(self.nonsmooth.safe_rate[face.free])
+            coordinates, flattest = Coordinates(np.empty((face.size, 0)), diagonal), diagonal.max() ** -2
+        else:
+            spectra = self._spectra(face.free)
+            coordinates = Coordinates(block_diag(*(one.whitening for one in spectra)), np.empty(0))
+            flattest = min(one.smallest for one in spectra)
+        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(baseline.loss)))
         solution = minimize(face, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
-        return solution._replace(flattest=solution.flattest * min(one.smallest for one in spectra))
+        return solution._replace(flattest=solution.flattest * flattest)
+
+    def _spectra(self, parameters: Array) -> list[Spectrum]:
+        """Of these parameters' columns, for each row of weights that has any."""
+        units, columns = np.divmod(parameters, self.design.p)
+        spectra = []
+        for part in (columns[units == unit] for unit in np.unique(units)):
+            ridge = np.sqrt(self.l2) * np.eye(len(part))[(part >= self.design.intercept) & bool(self.l2)]
+            spectra.append(Spectrum.of(np.vstack([self.design.root[:, part] * np.sqrt(self.loss.curvature), ridge])))
+        return spectra

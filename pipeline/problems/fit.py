@@ -137,9 +137,9 @@ class Fit(Problem):
     def obstacle(self, theta: Array, loss: float) -> Obstacle | None:
         return super().obstacle(theta, loss) or self.loss.obstacle(self.design, self.penalty, theta, loss)
 
-    @property
-    def is_undetermined(self) -> bool:
-        return self.spectrum.undetermined and not self.loss.is_foreign
+    def caveat(self, theta: Array) -> str:
+        undetermined = self.spectrum.undetermined and not self.loss.is_foreign
+        return "the columns do not determine theta uniquely" if undetermined else ""
 
     @cached_property
     def standardized_condition(self) -> float | None:

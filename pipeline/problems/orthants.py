@@ -12,7 +12,7 @@ import numpy as np
 
 from pipeline.problems.minimizing import NOISE, UNREACHABLE, Solution
 from pipeline.problems.nonsmooth import Nonsmooth
-from pipeline.problems.problem import Objective, Point, Problem
+from pipeline.problems.problem import ROUNDING, Objective, Point, Problem
 from pipeline.problems.rows import one_blas_thread
 from pipeline.support.arrays import Array, length
 
@@ -20,7 +20,7 @@ MAX_ROUNDS = 200
 PATIENCE = 12  # rounds that change no weight's side, and in which the slope must halve
 ROUND_SHRINK, ROUND_EVALUATIONS = 1e-2, 500  # a round ends when the slope is down to this share, or after these
 FEWEST_RELEASED = 50  # a round frees as many weights as are free already, or this many, the steepest first
-WORTH_POLISHING, VANISHED = 1e-3, 1e-10  # slopes, as shares of the problem's scale
+WORTH_POLISHING, VANISHED = 1e-3, 1e-12  # slopes, as shares of the problem's scale
 
 
 class Face(Problem, Objective):
@@ -64,7 +64,9 @@ def minimize_nonsmooth(
             break
         if slope <= NOISE * scale or (len(slopes) > 1 and slope <= WORTH_POLISHING * scale):
             point, solution = _polished(problem, nonsmooth, point, polish)
-            if solution and problem.steepness(nonsmooth.slope(point.theta, point.gradient)) <= VANISHED * scale:
+            rounding = ROUNDING * length(point.theta / nonsmooth.safe_rate * problem.gradient_weights)
+            left = problem.steepness(nonsmooth.slope(point.theta, point.gradient))
+            if solution and left <= max(VANISHED * scale, rounding):
                 return solution
         point, last_sides = _round(problem, nonsmooth, point), sides
     return Solution(point, is_certified=False)
@@ -96,8 +98,8 @@ def _polished(
             return point, None
         if not (outside := np.flatnonzero(inside != target)).size:
             point, doubt = problem.at(target), np.zeros(problem.size)
-            doubt[free] = solution.doubt
-            return point, solution._replace(point=point, doubt=doubt) if solution.is_certified else None
+            doubt[free], has_ended = solution.doubt, solution.is_certified or solution.drift is not None
+            return point, solution._replace(point=point, doubt=doubt) if has_ended else None
         if (clipped := problem.at(inside)).loss < point.loss:
             point = clipped
             continue

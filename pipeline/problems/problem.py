@@ -112,6 +112,7 @@ class Problem(ABC):
     names: Sequence[str]  # of the parameters
 
     rows = 0  # of data
+    if_disproved = "it is not convex; take convex = True out of the plug-in"  # what a loss below the optimum's shows
     outputs = "theta"  # what the first of its `errors` is about
     convex = False
     is_bounded_below = False
@@ -286,10 +287,9 @@ class Problem(ABC):
 
     # What is reported.
 
-    @property
-    def is_undetermined(self) -> bool:
-        """Whether many thetas give the same predictions."""
-        return False
+    def caveat(self, theta: Array) -> str:
+        """What to add of a theta that is near the optimum's."""
+        return ""
 
     @property
     def standardized_condition(self) -> float | None:

@@ -22,6 +22,8 @@ class Stated(Problem):
     def __init__(self, model: Model, statement: Statement) -> None:
         self.model, self._statement = model, statement
         self.names, self.convex, self.is_bounded_below = statement.names, model.convex, not model.is_foreign
+        if statement.argmin or statement.minimum is not None:
+            self.if_disproved = "the plug-in states a minimum that is not the lowest; correct that"
 
     @property
     def own_start(self) -> Array:
