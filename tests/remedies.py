@@ -1,4 +1,4 @@
-"""Follow the remedies of unconverged runs on varied problems: python -m tests.remedies [COUNT] [SEED]"""
+"""Follow the remedies of unconverged runs on varied problems: python -m tests.remedies [COUNT] [SEED] [KIND]"""
 
 import random
 import sys
@@ -37,6 +37,8 @@ DATA = {
     "softmax": MANY_CLASSES,
     "mlp model.hidden=3": ["data=curve", "data=curve data.n_samples=30 data.test_fraction=0.3", *MANY_CLASSES],
 }
+FUNCTIONS = ["rosenbrock", "rosenbrock model.dimension=6", "beale", "himmelblau", "saddle", "worst_case"]
+NONSMOOTH = ["model.l1=0.001", "model.l1=0.1", "model.lower=0", "model.lower=-1 model.upper=0.5 model.l1=0.01"]
 RULES = ["stop=relative"] * 3 + [
     "stop.tol=1e-2",
     "stop=gradient stop.tol=1e-2",
@@ -61,6 +63,18 @@ def random_job(rng):
     ).split()
 
 
+def random_function(rng):
+    words = [word for word in random_job(rng) if not word.startswith(("model", "data", "optimizer.batch", "init"))]
+    start = rng.choice(["init=auto", f"init=normal init.seed={rng.randrange(100)}"])
+    return [*words, *f"model={rng.choice(FUNCTIONS)} {start}".split()]
+
+
+def random_nonsmooth(rng):
+    while "model=mlp" in (words := random_job(rng)) or not {"optimizer=gd", "optimizer=backtracking"} & set(words):
+        pass
+    return [*words, *rng.choice(NONSMOOTH).split()]
+
+
 def remedy_of(outcome):
     return outcome.reason.partition("; try ")[2].split()
 
@@ -77,18 +91,21 @@ def follow(overrides):
     return job, before, after
 
 
-def followed(count, seed):
+KINDS = {"smooth": random_job, "functions": random_function, "nonsmooth": random_nonsmooth}
+
+
+def followed(count, seed, kind="smooth"):
     rng = random.Random(seed)
     while count:
-        if found := follow(overrides := random_job(rng)):
+        if found := follow(overrides := KINDS[kind](rng)):
             count -= 1
             yield overrides, *found
 
 
 if __name__ == "__main__":
-    count, seed = map(int, [*sys.argv[1:], *["200", "0"][len(sys.argv) - 1 :]])
+    count, seed, kind = [*sys.argv[1:], *["200", "0", "smooth"][len(sys.argv) - 1 :]]
     tally = Counter()
-    for overrides, _, before, after in followed(count, seed):
+    for overrides, _, before, after in followed(int(count), int(seed), kind):
         tally["converged at once" if after.status == "converged" else "did not"] += 1
         tally["kept their optimizer"] += not any(word.startswith("optimizer=") for word in remedy_of(before))
         if after.status != "converged":

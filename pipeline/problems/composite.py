@@ -64,12 +64,14 @@ class CompositeFit(Fit):
     def optimum(self) -> Optimum:
         if self._loses_a_column:
             return Optimum()
-        solution = minimize_nonsmooth(self, self.nonsmooth, self.baseline, partial(self._polish, baseline=self.baseline))
+        solution = minimize_nonsmooth(
+            self, self.nonsmooth, self.baseline, partial(self._polish, baseline=self.baseline)
+        )
         theta, loss, gradient = solution.point
         may_run_away = not self.penalty.l1 and np.isinf(self.penalty.upper - self.penalty.lower)
-        if may_run_away and solution.drift is not None:
-            if irregular := self.loss.irregular_optimum(self, self.design, solution):
-                return irregular
+        runs_away = may_run_away and solution.drift is not None
+        if runs_away and (irregular := self.loss.irregular_optimum(self, self.design, solution)):
+            return irregular
         # l1 keeps the optimum within loss / l1 of zero, so a slope far below l1 hides no fall in a flat direction.
         hides_nothing = np.abs(self.nonsmooth.slope(theta, gradient)).max() < HIDDEN_GAP * self.penalty.l1
         if not (solution.is_certified and (hides_nothing or self.spectrum.is_resolved)):
