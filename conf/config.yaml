@@ -41,6 +41,8 @@ tracking:
   series: [loss, gap]
   keep_data: true # copy a table into the store, so that reruns outlive the file
   artifacts: null # where a new experiment in a database server keeps its files
+  tags: {} # your own, as in +tracking.tags.owner=lab
+  note: null
 
 cluster:
   address: null

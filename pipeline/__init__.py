@@ -5,9 +5,21 @@ from typing import TYPE_CHECKING, Any
 from pipeline.support.errors import GdsweepError
 
 if TYPE_CHECKING:
-    from pipeline.api.public import Study, figures, load, predict, rerun, run, vary
+    from pipeline.api.public import Study, copy, delete, experiments, figures, load, predict, rerun, run, vary
 
-__all__ = ["GdsweepError", "Study", "figures", "load", "predict", "rerun", "run", "vary"]
+__all__ = [
+    "GdsweepError",
+    "Study",
+    "copy",
+    "delete",
+    "experiments",
+    "figures",
+    "load",
+    "predict",
+    "rerun",
+    "run",
+    "vary",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,25 +1,28 @@
 """The functions of `import pipeline`, which take and give pandas frames."""
 
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pipeline.api.housekeeping import Copied, Deleted, copy_runs, delete_runs, list_experiments
 from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
 from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
 from pipeline.api.study import Study, launched, load
 from pipeline.data.in_memory import Table, as_file, overrides_for
 from pipeline.jobs.overrides import literal
+from pipeline.support.asking import agrees
 from pipeline.support.progress import watching
 from pipeline.tracking.address import Uri
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Study", "figures", "load", "predict", "rerun", "run", "vary"]
+__all__ = ["Study", "copy", "delete", "experiments", "figures", "load", "predict", "rerun", "run", "vary"]
 
 
 def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir: str | Path | None = None) -> Study:
@@ -62,3 +65,29 @@ def predict(
     """New rows, as a DataFrame, an array, a sparse matrix or a file, with a run's prediction beside each."""
     with open_run(run_id, uri, allow, with_history=False) as opened, watching(aside=True) as observer:
         return predict_rows(opened, rows, observer)
+
+
+def experiments(*, uri: Uri = None) -> pd.DataFrame:
+    """A row an experiment, the last launched first: its runs, winner, estimated bytes and last launch."""
+    with watching(aside=True) as observer:
+        return pd.DataFrame(list_experiments(uri, observer))
+
+
+def copy(
+    experiment: str, to: str | Path, *, where: str | None = None, uri: Uri = None, artifacts: str | None = None
+) -> Copied:
+    """Copy whole runs, with their data and plug-ins, into another store or a folder. Safe to repeat.
+
+    `where` is a filter such as "status = converged". Gives how many were `copied`, `already_there` and `damaged`.
+    """
+    with watching(aside=True) as observer:
+        return copy_runs(experiment, where, to, uri, artifacts, observer)
+
+
+def delete(experiment: str, *, where: str | None = None, yes: bool = False, uri: Uri = None) -> Deleted | None:
+    """Remove runs for good, with the data and plug-ins that no other run needs. It asks first, unless `yes`.
+
+    Gives how many `runs` and `kept_files` went, or None where the answer was no.
+    """
+    with watching(aside=True) as observer:
+        return delete_runs(experiment, where, uri, None if yes else partial(agrees, way_around="yes=True"), observer)

@@ -12,6 +12,7 @@ from pipeline.engine.outcome import Outcome
 from pipeline.engine.reruns import vary, verify
 from pipeline.jobs.keys import JOB_GROUPS
 from pipeline.record.checking import Check
+from pipeline.record.labels import labels_on
 from pipeline.record.reading import read_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
@@ -32,6 +33,11 @@ class OpenRun:
 
     record: Record
     inputs: Inputs
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The user's own tags and note."""
+        return labels_on(self.record.run)
 
     def figures(self, observer: Observer) -> dict[str, "Picture"]:
         from pipeline.engine.pictures import recorded_figures

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pandas as pd
 
 from pipeline.engine.lookup import experiment_runs, find_experiment
+from pipeline.record.labels import labels_on
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.report.contests import HELD_OUT, with_rivals
@@ -55,8 +56,9 @@ class Study:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """A row a run: id, name, status, settings and final metrics."""
-        return self._frame.drop(columns=["reached", "held_out"])
+        """A row a run: id, name, status, settings, final metrics, and the user's own tags."""
+        labels = pd.DataFrame([labels_on(run) for run in self.stored], index=self._frame.index)
+        return self._frame.drop(columns=["reached", "held_out"]).join(labels.sort_index(axis=1).add_prefix("tags."))
 
     @cached_property
     def ranked(self) -> Ranking:

@@ -18,6 +18,7 @@ from pipeline.support.words import printable
 
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
+WHERE: dict[str, Any] = {"metavar": "FILTER", "help": 'such as "optimizer = gd and lr < 0.1"'}
 
 
 def program() -> int:
@@ -94,7 +95,7 @@ def _dispatch(arguments: list[str]) -> int:
     if not arguments or arguments[0] not in commands:
         parser.parse_args(arguments or ["--help"])
     options = commands[arguments[0]].parse_intermixed_args(arguments[1:])
-    return getattr(importlib.import_module(f"pipeline.cli.{arguments[0]}"), arguments[0])(options)
+    return getattr(importlib.import_module(f"pipeline.cli.{options.module}"), options.module)(options)
 
 
 class Parser(argparse.ArgumentParser):
@@ -122,6 +123,7 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
     def command(name: str, purpose: str, plugins: bool = False) -> Parser:
         sub = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
+        sub.set_defaults(module=name)
         sub.add_argument("--uri", help="the store; default: MLFLOW_TRACKING_URI, else runs/mlflow.db")
         if plugins:
             sub.add_argument(
@@ -137,7 +139,7 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     def comparison(name: str, purpose: str, draws: bool = False) -> Parser:
         sub = command(name, purpose)
         sub.add_argument("experiment", **EXPERIMENT)
-        sub.add_argument("--where", metavar="FILTER", help='such as "optimizer = gd and lr < 0.1"')
+        sub.add_argument("--where", **WHERE)
         sub.add_argument("--best-per", metavar="KEY", help="each value of KEY at its best setting; or none")
         sub.add_argument("--by", metavar="METRIC", help="another order, such as steps, gap or test_r2")
         if draws:
@@ -178,4 +180,19 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     predict.add_argument(
         "dialect", nargs="*", metavar="data.KEY=VALUE", help="separator, decimal, header, encoding or sheet"
     )
+
+    def some_runs(name: str, purpose: str) -> Parser:
+        sub = command(name, purpose)
+        sub.add_argument("experiment", metavar="EXPERIMENT")
+        sub.add_argument("--where", **WHERE)
+        return sub
+
+    command("list", "list the experiments, with their runs, winner and size").set_defaults(module="experiments")
+
+    copy = some_runs("copy", "copy whole runs, with their data and plug-ins, into another store")
+    copy.add_argument("--to", required=True, metavar="URI", help="a folder, FILE.db, a server or PostgreSQL")
+    copy.add_argument("--artifacts", metavar="DIR", help="where a new experiment in PostgreSQL keeps its files")
+
+    delete = some_runs("delete", "remove runs for good, and free their space")
+    delete.add_argument("--yes", action="store_true", help="do not ask")
     return parser, dict(commands.choices)

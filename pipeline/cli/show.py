@@ -24,6 +24,8 @@ def show(options: Namespace) -> int:
             say(record.data.summary)
         print_run(record)
         say("\n" + " ".join(f"{key}={as_text(value):.200}" for key, value in record.settings.items()), "dim")
+        for name, label in opened.labels.items():
+            say(f"{name}: {label}")
         figures, sources = opened.figures(observer), opened.sources(observer)
     folder = Path(options.out or Path("runs", "plots", record.run.id[:8]))
     for name, figure in figures.items():

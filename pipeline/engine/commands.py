@@ -16,8 +16,11 @@ _NUMBER = re.compile(r"[-\d.e]{1,8}")
 def commands_of(plan: Plan, address: Address, stood_in: bool) -> Commands:
     """The store is named by its address, since the environment may have given it, and without its credentials."""
     words = [_public(word, address) for word in plan.arguments if not word.lstrip("+").startswith("tracking.uri=")]
-    store = "" if address.file == DEFAULT.absolute() else shlex.quote(address.public)
-    return Commands(shlex.join(words), store, stood_in)
+    return Commands(shlex.join(words), store_word(address), stood_in)
+
+
+def store_word(address: Address) -> str:
+    return "" if address.file == DEFAULT.absolute() else shlex.quote(address.public)
 
 
 def _public(word: str, address: Address) -> str:

@@ -13,7 +13,7 @@ from pipeline.support.errors import GdsweepError, nearest
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.opening import open_store
-from pipeline.tracking.store import WRITTEN_TAG, Experiment, LiveRun, Params, Store, StoredRun
+from pipeline.tracking.store import LAUNCH_TAG, WRITTEN_TAG, Experiment, LiveRun, Params, Store, StoredRun
 
 
 def experiment_in_environment(address: Address) -> str | None:
@@ -41,7 +41,7 @@ def find_experiment(store: Store, address: Address, name: str | None) -> Experim
     if not ours:
         raise NoStoreError(address)
     if name is None:
-        return max(ours, key=_last_written)
+        return max(ours, key=last_written)
     for experiment in active:
         if experiment.name == name:
             return experiment
@@ -92,6 +92,12 @@ def experiment_runs(store: Store, experiment: Experiment, observer: Observer) ->
     return _at_least_one(store, experiment, counted_runs(store, experiment, observer))
 
 
+def unfinished_runs(store: Store, experiment: Experiment) -> list[tuple[StoredRun, str]]:
+    """Ours that are live or half written, or were when they were stopped, each with its state in MLflow."""
+    found = store.upkeep.unfinished(experiment)
+    return [(run, state) for run, state in found if LAUNCH_TAG in run.tags or run.summary.is_checked]
+
+
 def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
     found = store.find(prefix.lower(), 6) if re.fullmatch(r"[0-9a-fA-F]+", prefix) else []
     if len(found) == 1:
@@ -135,9 +141,9 @@ def _why_no_result(run: LiveRun) -> str:
     return f"Run {run.id[:8]} was interrupted, and the command that began it goes on with it."
 
 
-def _last_written(experiment: Experiment) -> int:
+def last_written(experiment: Experiment) -> int:
     written = experiment.tags.get(WRITTEN_TAG, "")
-    return int(written) if re.fullmatch(r"[0-9]{1,30}", written) else 0
+    return int(written) if re.fullmatch(r"[0-9]{1,19}", written) else 0
 
 
 def _listed(runs: list[StoredRun]) -> str:

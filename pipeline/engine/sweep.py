@@ -17,6 +17,7 @@ from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.saving import Saving
 from pipeline.engine.solve import Executor
+from pipeline.engine.space import Allowance
 from pipeline.engine.view import mark_outdated, most_ranked_by_launch, renew_after_launch
 from pipeline.engine.writer import Writer
 from pipeline.jobs.job import Job
@@ -24,6 +25,7 @@ from pipeline.jobs.pairing import notes_on
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record import kept
 from pipeline.record.display import Display
+from pipeline.record.labels import labelling, tags_of
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
 from pipeline.record.record import Record
@@ -45,8 +47,8 @@ def sweep(
 ) -> Outcome:
     """`parents` are the runs that its jobs vary."""
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)
-    if address.file and tracking.artifacts:
-        raise GdsweepError("tracking.artifacts is for shared stores. A SQLite store keeps its files beside itself.")
+    address.refuse_artifacts(tracking.artifacts, "tracking.artifacts")
+    labels = tags_of(tracking)
     preflight = Preflight(library, whole_path="theta" in tracking.series)
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
@@ -58,7 +60,9 @@ def sweep(
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
-            display = Display(tracking.series, commands_of(plan, address, stood_in=bool(library.files.stand_ins)))
+            display = Display(
+                tracking.series, commands_of(plan, address, stood_in=bool(library.files.stand_ins)), labels
+            )
             saving = Saving(CheckpointFile(address, experiment.id), store, parents, observer)
             with closing(Live(store, experiment, Presence(address), display, observer)) as live:
                 launch = _Launch(plan, observer, preflight, executor, store, experiment, display, live, saving)
@@ -106,6 +110,7 @@ class _Launch:
         self._display, self._writer = display, Writer(store, experiment)
         self._live, self._saving, self._noted = live, saving, set[str]()
         self._settled = 0  # how many of the stored jobs
+        self._allowance = Allowance(Address.of(plan.tracking.uri), self._series, observer)
         self._kept: set[str] = set()  # by digest
         store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
         live.mark_abandoned()
@@ -117,6 +122,7 @@ class _Launch:
         for run in earlier:
             self._run_ids.setdefault(run.job_id, []).append(run.id)
         stored, todo = _resumed([job for job in jobs if job.id in new], earlier, self._plan.switches.force)
+        self._allowance.check(todo, self._preflight.sizes, self._plan.search.trials_after(len(self._jobs)))
         todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series, self._observer)]
         if self._plan.tracking.keep_data:
             self._keep_inputs([job for job in todo if job.id not in stored])
@@ -140,6 +146,7 @@ class _Launch:
         store, experiment, count = self._store, self._experiment, len(self.runs)
         self._live.settle(self.runs)
         self._adopt(store.tidy(experiment, shared_params(self._jobs)))
+        self._label()
         whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
         runs = one_a_job(checked(store, whole or list(self.runs.values()), self._observer))
         runs = with_todays_costs(store, runs, self._observer)
@@ -152,6 +159,13 @@ class _Launch:
             self._observer.note(f"The runs are stored, but MLflow's view of them is not renewed. {error}")
         self._adopt(runs)
         return None if whole is None else [run for run in runs if run.job_id not in self.runs]
+
+    def _label(self) -> None:
+        """The runs that were stored already get the user's tags and note too."""
+        edits = [labelling(run, self._display.labels) for run in self.runs.values()]
+        if edits := [edit for edit in edits if edit.tags]:
+            self._store.edit(edits)
+            self._adopt([edit.applied() for edit in edits])
 
     def _adopt(self, runs: Sequence[StoredRun]) -> None:
         self.runs |= {run.job_id: run for run in runs if run.job_id in self.runs}

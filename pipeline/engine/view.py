@@ -8,7 +8,7 @@ from pipeline.engine.lookup import counted_runs
 from pipeline.record.display import COLOUR_TAG, GIVEN_TAG, LOG_GAP, log_gap
 from pipeline.report.view import EVALS, RANK_TAG, RUNS_CHARTED, view_tags
 from pipeline.support.observer import Observer
-from pipeline.tracking.store import DESCRIPTION_TAG, NAME_TAG, Edit, Experiment, Points, Store, StoredRun
+from pipeline.tracking.store import DESCRIPTION_TAG, NAME_TAG, WRITTEN_TAG, Edit, Experiment, Points, Store, StoredRun
 
 if TYPE_CHECKING:
     from pipeline.report.standing import Standing
@@ -63,6 +63,12 @@ def renew(store: Store, experiment: Experiment, runs: Sequence[StoredRun]) -> li
     tags[RANKED_TAG] = _digest_of(runs)  # last, so that an interrupted renewal is made again
     store.tag_experiment(experiment, {key: text for key, text in tags.items() if experiment.tags.get(key) != text})
     return runs
+
+
+def forget_runs(store: Store, experiment: Experiment) -> None:
+    """For one that has none left. It is no longer the last one written."""
+    description = {DESCRIPTION_TAG: ""} if _our_description(store, experiment) else {}
+    store.tag_experiment(experiment, {**description, RANKED_TAG: "", WRITTEN_TAG: "0"})
 
 
 def _changed_tags(run: StoredRun, standing: "Standing") -> dict[str, str]:

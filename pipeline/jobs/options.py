@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from pipeline.support.kinds import FLAG, Choice, ListOf, Or, Text
+from pipeline.support.kinds import FLAG, Choice, ListOf, NamedTexts, Or, Text
 from pipeline.support.parts import Part, key
 
 SERIES = ("loss", "gap", "grad_norm", "theta")
+MAX_NOTE = 1000
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,10 @@ class Tracking(Part):
     )
     keep_data: bool = key(FLAG, "Copy the fitted columns of a table, and plug-ins' source, into the store")
     artifacts: str | None = key(Or(Text("a folder or URI", True), None), "Where a shared store keeps files")
+    tags: tuple[tuple[str, str], ...] = key(NamedTexts(), "Your own tags for the runs, as in +tracking.tags.owner=lab")
+    note: str | None = key(
+        Or(Text(f"text of at most {MAX_NOTE:,} characters", True, MAX_NOTE), None), "Shown on each run"
+    )
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,8 @@ def in_hydras_grammar(argument: str) -> str:
         raise GdsweepError(f"'{argument}' is no override. Write KEY=VALUE, and quote it if it holds spaces.")
     if key in GROUPS or key == "experiment":
         return f"{key}={value}"  # Hydra users type +experiment=NAME by habit
+    if key.startswith("tracking.tags."):  # any text, whether or not a config has that tag already
+        return f"++{key}={_quote(value)}"
     items, kind = _items(value), declared.bare_kind if (declared := _declared(key)) else None
     if isinstance(kind, ListOf) and len(items) > 1 and not all(item.startswith("[") for item in items):
         raise GdsweepError(f"{key}={value} would be a sweep. For one list, write '{key}=[{value}]'.")

@@ -35,6 +35,10 @@ class Search(Part):
     def badness(self, status: str, metrics: Mapping[str, float]) -> float:
         return 0.0
 
+    def trials_after(self, done: int) -> int:
+        """How many it may add in later rounds."""
+        return 0
+
 
 @dataclass(frozen=True)
 class Grid(Search):
@@ -84,6 +88,9 @@ class Tpe(Random):
     )
 
     learns = True
+
+    def trials_after(self, done: int) -> int:
+        return max(self.trials - done, 0)
 
     def rounds(self, axes: Sequence[Axis]) -> Trials:
         try:

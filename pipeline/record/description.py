@@ -1,6 +1,7 @@
 """The text at the top of a run's page in MLflow."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from pipeline.record.record import DataFacts, Record
@@ -10,6 +11,9 @@ from pipeline.tracking.keys import clipped
 
 MAX_THETA_ROWS, MAX_NAME, MAX_REASON, MAX_COMMAND = 20, 40, 600, 1500
 ID_DIGITS = 12
+_RUN = re.compile(rf"gdsweep run\b(?: tracking\.uri={markdown.SHELL_WORD})?")
+_RERUN = re.compile(rf"gdsweep rerun ([0-9a-f]{{{ID_DIGITS}}})(?: --uri {markdown.SHELL_WORD})?")
+_ELSEWHERE = "(In the store that this run was copied from.)\n\n"
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,22 @@ def _made_by(parent: str | None, commands: Commands) -> str:
     command = f"{commands.rerun(parent) if parent else commands.run} {commands.arguments}"
     words = "Made in Python, on data in memory, as if by:" if commands.stood_in and not parent else "Made by:"
     return f"{words}\n\n{markdown.command(clipped(command.strip(), MAX_COMMAND))}"
+
+
+def relocated(description: str, commands: Commands, new_ids: Mapping[str, str]) -> str:
+    """For a copy of its run, with the other store and the ids there. What a user added stays."""
+
+    def moved(line: str) -> str:
+        if launch := _RUN.match(line):
+            return markdown.command(commands.run + line[launch.end() :])
+        if not (rerun := _RERUN.match(line)):
+            return markdown.command(line)
+        for old, new in new_ids.items():
+            if old.startswith(rerun[1]):
+                return markdown.command(commands.rerun(new) + line[rerun.end() :])
+        return f"{_ELSEWHERE}{markdown.command(line)}"
+
+    return markdown.commands_replaced(description.replace(_ELSEWHERE, ""), "gdsweep", moved)
 
 
 def _shape(data: DataFacts) -> str:

@@ -15,6 +15,7 @@ from pipeline.jobs.job import Job
 from pipeline.jobs.options import SERIES
 from pipeline.record.description import Commands, description_of, live_description
 from pipeline.record.files import files_of, theta_metrics
+from pipeline.record.labels import with_note
 from pipeline.record.provenance import git_state
 from pipeline.record.record import FORMAT, Record, Timing
 from pipeline.support.arrays import Array
@@ -43,9 +44,15 @@ SAMPLED_STEPS = np.unique(np.rint(np.append(0, np.logspace(0, 7, 71))).astype(in
 class Display:
     """Turns the records of one launch into runs for the store."""
 
-    def __init__(self, series: Sequence[str], commands: Commands) -> None:
+    def __init__(self, series: Sequence[str], commands: Commands, labels: Mapping[str, str]) -> None:
+        self.labels = labels  # the user's own tags
         self._series, self._commands, self._git, self._started = series, commands, git_state(), 0
-        self._source = {"mlflow.user": _user(), "mlflow.source.name": "gdsweep", "mlflow.source.type": "LOCAL"}
+        self._source = {
+            **labels,
+            "mlflow.user": _user(),
+            "mlflow.source.name": "gdsweep",
+            "mlflow.source.type": "LOCAL",
+        }
         if self._git["commit"]:
             self._source |= {"mlflow.source.git.commit": self._git["commit"], "git_dirty": as_text(self._git["dirty"])}
 
@@ -62,23 +69,23 @@ class Display:
         self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes], live: LiveRun | None = None
     ) -> NewRun:
         timing = record.timing or Timing(time.time(), time.time(), 0)
-        data, series = record.data, series_of(record.result, self._series)
+        series = series_of(record.result, self._series)
         if live and not _leads_to(live.points, series):
             live = None
         started = live.started if live else self._start(timing.began)
         ended = max(round(1000 * timing.ended), started + 1)
-        source = json.dumps({"tags": {"data": record.settings["data"]}})
+        description = description_of(record, self._commands)
         return NewRun(
             started,
             ended,
             params_of(record.settings),
             self._tags(record, started),
-            description_of(record, self._commands),
+            lambda run_id: with_note(description(run_id), self.labels),
             metrics_of(record.result) | ({"seconds": timing.share} if record.result.theta else {}),
             series,
             log_gap(series["gap"]) if "gap" in series else {},
             {**files_of(record, self._git), **plots},
-            (clipped(data.name, MAX_NAME), data.digest, source) if data else None,
+            dataset_of(record),
             frozenset(replaces),
             live,
         )
@@ -107,6 +114,11 @@ def _leads_to(points: Points, series: Series) -> bool:
         key in series and max(values) < len(series[key]) and series[key][list(values)].tolist() == [*values.values()]
         for key, values in points.items()
     )
+
+
+def dataset_of(record: Record) -> tuple[str, str, str] | None:
+    source = json.dumps({"tags": {"data": record.settings["data"]}})
+    return (clipped(record.data.name, MAX_NAME), record.data.digest, source) if record.data else None
 
 
 def params_of(settings: Mapping[str, Any]) -> dict[str, str]:

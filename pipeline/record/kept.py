@@ -1,7 +1,7 @@
 """What a store keeps once for all the runs that share it: the numbers that were fitted, and plug-ins' source."""
 
+import hashlib
 import json
-import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +16,7 @@ from pipeline.record.record import Record
 from pipeline.support.arrays import Array
 from pipeline.support.plugin import Plugin
 from pipeline.tracking.store import Experiment, Store
+from pipeline.tracking.upkeep import KEPT_NAME
 
 MAX_BYTES = 100_000_000
 CELLS_AT_ONCE = 2**17
@@ -43,9 +44,32 @@ def keep_source(store: Store, experiment: Experiment, plugin: Plugin) -> None:
     _keep(store, experiment, f"{plugin.digest}.txt", lambda file: file.write_bytes(plugin.source))
 
 
+def keep_file(store: Store, experiment: Experiment, name: str, file: Path) -> None:
+    store.upkeep.claim(experiment, name)  # or a delete could take it before a run is stored that needs it
+    store.keep_table(experiment, name, file)
+
+
+def kept_names(record: Record) -> dict[str, list[str]]:
+    """For each file of the user's that it read, the names under which a store may keep that."""
+    names = {facts.file: [f"{facts.digest}.txt"] for facts in record.plugins.values()}
+    if record.data and record.file:
+        names[Path(record.file.path).name] = [f"{record.data.digest}.npz", *filter(None, [record.file.copy])]
+    return names
+
+
+def sound_kept_file(store: Store, record: Record, name: str) -> Path | None:
+    """As `kept_file`, but one that does not hold what its name says is an error."""
+    if file := kept_file(store, record, name):
+        if record.data and name == f"{record.data.digest}.npz":
+            kept_dataset(store, record)
+        elif not hashlib.sha256(file.read_bytes()).hexdigest().startswith(name.partition(".")[0]):
+            raise DamagedRecordError.in_file(record.run, f"kept file, {name}", "its content is another")
+    return file
+
+
 def kept_file(store: Store, record: Record, name: str | None) -> Path | None:
     """The name comes from a record, so it must be a digest and no path."""
-    return store.kept_table(record.run, name) if name and re.fullmatch(r"[0-9a-f]{32}(\.\w+)*", name) else None
+    return store.kept_table(record.run, name) if name and KEPT_NAME.fullmatch(name) else None
 
 
 def kept_dataset(store: Store, record: Record) -> Dataset | None:
@@ -85,7 +109,7 @@ def kept_plugin(store: Store, record: Record, target: str, group: str) -> Plugin
 def _keep(store: Store, experiment: Experiment, name: str, write: Callable[[Path], object]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         write(file := Path(folder, name))
-        store.keep_table(experiment, name, file)
+        keep_file(store, experiment, name, file)
 
 
 def _flag_columns(x: Array) -> Array:

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from pipeline.support.words import as_text
+
 
 class Kind(Protocol):
     @property
@@ -52,11 +54,25 @@ class Choice:
 class Text:
     wants: str = "text"
     may_hold_commas: bool = False  # elsewhere a comma makes a sweep
+    longest: float = math.inf
 
     def __call__(self, value: Any) -> str:
         if isinstance(value, bool) or not isinstance(value, str | int | float) or value == "":
             raise ValueError
+        if len(str(value)) > self.longest:
+            raise ValueError
         return str(value)
+
+
+@dataclass(frozen=True)
+class NamedTexts:
+    wants: str = "at most 50 names, each with a text of 1 to 1,000 characters"
+
+    def __call__(self, value: Any) -> tuple[tuple[str, str], ...]:
+        if len(named := dict(value or {})) > 50:
+            raise ValueError
+        text = Text(longest=1000)
+        return tuple((str(name), text(as_text(one) if isinstance(one, bool) else one)) for name, one in named.items())
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,12 @@
 """Text for MLflow's descriptions, which are Markdown. Users' text stays text."""
 
+import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 # Besides the marks themselves: what would begin a link, an emoji or an ellipsis. An underscore within a word is none.
 _MARKS = re.compile(r"[\\`*\[\]<>&|~@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|\.(?=\.)", re.IGNORECASE)
-_SHELL_WORD = re.compile(r"""(?:'[^']*'|"[^"]*"|\S)+""")
+SHELL_WORD = r"""(?:'[^']*'|"[^"]*"|\S)+"""
 COMMAND_WIDTH = 76
 _MARKS_IN_HTML = re.compile(r"[`~<>&]")
 
@@ -21,7 +22,7 @@ def preformatted(*lines: str) -> str:
 
 def command(line: str) -> str:
     """Continued on several lines as a shell allows, since one long line would push MLflow's page off the screen."""
-    first, *words = _SHELL_WORD.findall(line)
+    first, *words = re.findall(SHELL_WORD, line)
     lines = [first]
     for word in words:
         if len(lines[-1]) + len(word) < COMMAND_WIDTH:
@@ -29,6 +30,15 @@ def command(line: str) -> str:
         else:
             lines[-1:] = f"{lines[-1]} \\", f"  {word}"
     return preformatted(*lines)
+
+
+def commands_replaced(text: str, program: str, replacement: Callable[[str], str]) -> str:
+    """With each `command` of that program replaced by what is made of its line."""
+
+    def replaced(block: re.Match[str]) -> str:
+        return replacement(html.unescape(block[1]).replace(" \\\n  ", " "))
+
+    return re.sub(f"<pre>({program} [^<]*)</pre>", replaced, text)
 
 
 def table(rows: Sequence[Sequence[str]]) -> str:

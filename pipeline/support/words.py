@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from decimal import ROUND_UP, Context
 from typing import Any
 
+_UNITS = ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
+
 
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}" + ("" if count == 1 else "s")
+
+
+def in_bytes(count: float) -> str:
+    """Such as 450 MB or 1.2 GB."""
+    size, unit = next((count / scale, unit) for scale, unit in _UNITS if count >= scale or unit == "kB")
+    return f"{size:,.0f} {unit}" if size >= 9.95 else f"{size:.1f} {unit}"
 
 
 def either(words: Sequence[str]) -> str:

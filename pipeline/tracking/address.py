@@ -50,6 +50,10 @@ class Address:
     def is_database(self) -> bool:
         return bool(self.file) or self.uri.lower().startswith(("postgresql", "mysql", "mssql", "sqlite"))
 
+    def refuse_artifacts(self, artifacts: str | None, option: str) -> None:
+        if self.file and artifacts:
+            raise GdsweepError(f"{option} is for shared stores. A SQLite store keeps its files beside itself.")
+
     def __str__(self) -> str:
         return str(self.file or redact(self.uri, self.uri))
 

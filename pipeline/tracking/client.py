@@ -5,12 +5,12 @@ import re
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
-from functools import partial, wraps
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numpy as np
 from mlflow import MlflowClient
@@ -23,7 +23,8 @@ from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.client_live import ClientLiveRuns, active_run, metrics_of
-from pipeline.tracking.connection import WRITERS, cause_of, interruptibly, is_forbidden, reported, retried
+from pipeline.tracking.client_upkeep import ClientUpkeep, owner_tags
+from pipeline.tracking.connection import WRITERS, cause_of, is_forbidden, reported, reporting, retried
 from pipeline.tracking.files import SERVED, Files, as_uri
 from pipeline.tracking.store import (
     LAUNCH_TAG,
@@ -40,8 +41,6 @@ from pipeline.tracking.store import (
 )
 from pipeline.tracking.summary import FORMAT_TAG
 
-F = TypeVar("F", bound=Callable[..., Any])
-
 POINTS_IN_HAND = 50_000
 RUNS_A_PAGE = 200  # with 100 features, about 4 MB and a second of the server's time
 MAX_ARTIFACTS_URI = 148  # MLflow's column holds 200 characters, and /EXPERIMENT/RUN_ID/artifacts is added
@@ -51,37 +50,24 @@ _WHOLE = ("FAILED", "FINISHED")  # the better one last
 _UNFINISHED = " AND ".join([f"tags.`{FORMAT_TAG}` LIKE '%'", *(f"attributes.status != '{state}'" for state in _WHOLE)])
 
 
-def _reporting(action: str) -> Callable[[F], F]:
-    """The method's faults become messages, and Ctrl-C ends the wait for it."""
-
-    def decorate(method: F) -> F:
-        @wraps(method)
-        def call(store: "ClientStore", *arguments: Any) -> Any:
-            with reported(store.address, action):
-                return interruptibly(partial(method, store, *arguments))
-
-        return cast(F, call)
-
-    return decorate
-
-
 class ClientStore:
     """Nothing is atomic here, so a run stays RUNNING until all of it is stored, and is no run of ours until then."""
 
     rows_per_write = 10_000 * WRITERS
 
-    def __init__(self, client: MlflowClient, address: Address, files: Files) -> None:
+    def __init__(self, client: MlflowClient, address: Address, files: Files, closers: ExitStack) -> None:
         self.address, self._client, self._files = address, client, files
         self._threads = DaemonThreads(1 if address.file else WRITERS)
         self._writes: dict[str, Future[StoredRun]] = {}  # by job id
         self.live = ClientLiveRuns(client, address, self._threads, self._search)
+        self.upkeep = ClientUpkeep(client, address, files, self._threads, self._every_run, closers)
         self._may_delete = True  # until a server says otherwise
 
-    @_reporting("read")
+    @reporting("read")
     def experiments(self) -> list[Experiment]:
         return [_experiment(one) for one in _pages(partial(self._client.search_experiments, ViewType.ALL))]
 
-    @_reporting("write to")
+    @reporting("write to")
     def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
         location = None  # a server chooses its own place
         if artifacts or self.address.is_database:
@@ -93,13 +79,13 @@ class ClientStore:
             location = f"{root}/{hashlib.sha256(name.encode()).hexdigest()[:8]}"
             self._try_writing(location, "Choose another tracking.artifacts.")  # an experiment keeps its place for good
         try:
-            retried(partial(self._client.create_experiment, name, location))
+            retried(partial(self._client.create_experiment, name, location, owner_tags(self.address)))
         except MlflowException:
             if self._client.get_experiment_by_name(name) is None:
                 raise
         return _experiment(self._client.get_experiment_by_name(name))
 
-    @_reporting("write to")
+    @reporting("write to")
     def check_files(self, experiment: Experiment, artifacts: str | None) -> None:
         location = as_uri(experiment.artifact_uri)
         if artifacts and as_uri(artifacts) not in (location, location.rpartition("/")[0]):
@@ -111,7 +97,7 @@ class ClientStore:
             advice = f"The experiment '{experiment.name}' keeps its files there for good."
             self._try_writing(location, f"{advice} Choose a new tracking.experiment, with tracking.artifacts.")
 
-    @_reporting("write to")
+    @reporting("write to")
     def tag_experiment(self, experiment: Experiment, tags: Mapping[str, str]) -> None:
         for key, value in tags.items():
             try:
@@ -119,20 +105,20 @@ class ClientStore:
             except MlflowException:  # two processes adding one tag at once; a second try updates it
                 self._client.set_experiment_tag(experiment.id, key, value)
 
-    @_reporting("read")
+    @reporting("read")
     def runs(self, experiment: Experiment) -> list[StoredRun]:
         return self._whole(experiment, _OURS)
 
-    @_reporting("read")
+    @reporting("read")
     def runs_with(self, experiment: Experiment, params: Params) -> list[StoredRun]:
         return self._whole(experiment, _ours_with(params))
 
-    @_reporting("read")
+    @reporting("read")
     def runs_if_few(self, experiment: Experiment, most: int) -> list[StoredRun] | None:
         found = self._all(experiment, _OURS, most + 1)
         return None if len(found) > most else [_stored(run) for run in found if _is_whole(run)]
 
-    @_reporting("read")
+    @reporting("read")
     def find(self, prefix: str, most: int) -> list[StoredRun]:
         experiments = [experiment.id for experiment in self.experiments()]
         found = self._search(experiments, f"{_OURS} AND attributes.run_id LIKE '{prefix}%'", ViewType.ALL)
@@ -148,7 +134,7 @@ class ClientStore:
         with reported(self.address, "write to"):
             return [future.result() for future in futures if future.done() and not future.cancelled()]
 
-    @_reporting("write to")
+    @reporting("write to")
     def tidy(self, experiment: Experiment, params: Params) -> list[StoredRun]:
         jobs: dict[str, list[Run]] = {}
         found = [*self._all(experiment, _UNFINISHED), *self._all(experiment, _ours_with(params))]
@@ -171,7 +157,7 @@ class ClientStore:
                     self._client.restore_run((run if _is_whole(run) else best).info.run_id)
         return kept
 
-    @_reporting("write to")
+    @reporting("write to")
     def add_series(self, additions: Sequence[tuple[StoredRun, Series, str]]) -> None:
         def add(addition: tuple[StoredRun, Series, str]) -> None:
             run, series, tag = addition
@@ -180,7 +166,7 @@ class ClientStore:
 
         list(self._threads.map(add, additions))
 
-    @_reporting("write to")
+    @reporting("write to")
     def edit(self, edits: Sequence[Edit]) -> None:
         now = time.time_ns() // 10**6  # of two points at one step, MLflow shows the later
 
@@ -190,7 +176,7 @@ class ClientStore:
 
         list(self._threads.map(send, edits))
 
-    @_reporting("read")
+    @reporting("read")
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
         points = sorted(self._client.get_metric_history(run.id, key), key=lambda point: point.step)
         return np.array([point.value for point in points], dtype=float)
@@ -201,11 +187,11 @@ class ClientStore:
                 uris = [run.artifact_uri for run in runs[start : start + 64]]
                 yield from self._threads.map(partial(self._files.read, name=name), uris)
 
-    @_reporting("write the files of")
+    @reporting("write the files of")
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
         self._files.keep_table(experiment.artifact_uri, key, file)
 
-    @_reporting("read the files of")
+    @reporting("read the files of")
     def kept_table(self, run: StoredRun, key: str) -> Path | None:
         return self._files.kept_table(run.artifact_uri, key)
 
@@ -230,6 +216,12 @@ class ClientStore:
             if len(runs) == most:
                 break
         return list(runs.values())
+
+    def _every_run(self, experiment: Experiment, whole: bool) -> list[tuple[StoredRun, str]]:
+        """Deleted ones too, each with its state."""
+        found = self._search([experiment.id], _OURS if whole else _UNFINISHED, ViewType.ALL)
+        runs = {run.info.run_id: run for run in found if _is_whole(run) == whole}
+        return [(_stored(run), run.info.status) for run in runs.values()]
 
     def _whole(self, experiment: Experiment, condition: str) -> list[StoredRun]:
         return [_stored(run) for run in self._all(experiment, condition) if _is_whole(run)]

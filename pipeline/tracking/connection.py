@@ -4,8 +4,9 @@ import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial, wraps
 from http import HTTPStatus
-from typing import TypeVar
+from typing import Any, TypeVar, cast
 
 from pipeline.support.errors import GdsweepError
 from pipeline.support.quiet import environment_defaults, environment_without, silenced
@@ -15,6 +16,7 @@ from pipeline.tracking.address import Address
 from pipeline.tracking.sqlite_file import TELEMETRY_OFF
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 WRITERS = 3
 PATIENCE = 4  # seconds for a first answer
@@ -68,6 +70,20 @@ def reported(address: Address, action: str) -> Iterator[None]:
         raise
     except Exception as error:
         raise GdsweepError(redact(f"Cannot {action} the store {address}: {cause_of(error)}.", address.uri)) from None
+
+
+def reporting(action: str) -> Callable[[F], F]:
+    """For methods of what has an `address`. Their faults become messages, and Ctrl-C ends the wait for them."""
+
+    def decorate(method: F) -> F:
+        @wraps(method)
+        def call(store: Any, *arguments: Any) -> Any:
+            with reported(store.address, action):
+                return interruptibly(partial(method, store, *arguments))
+
+        return cast(F, call)
+
+    return decorate
 
 
 def cause_of(error: Exception) -> str:

@@ -55,8 +55,24 @@ class Files:
     def try_writing(self, uri: str) -> None:
         name = f"gdsweep-trial-{uuid.uuid4().hex}"
         self.write(uri, {name: b""})
+        self.remove_if_allowed(uri, name)
+
+    def sizes(self, uri: str) -> dict[str, int]:
+        """By name. That of a folder or a link ends in a slash."""
+        repository = self._repository(uri)
+        local = getattr(repository, "artifact_dir", None)  # MLflow follows links
+        return {
+            f"{one.path}/" if one.is_dir or (local and Path(local, one.path).is_symlink()) else one.path: one.file_size
+            or 0
+            for one in repository.list_artifacts()
+        }
+
+    def remove(self, uri: str, name: str) -> None:
+        self._repository(uri).delete_artifacts(name)
+
+    def remove_if_allowed(self, uri: str, name: str) -> None:
         with suppress(Exception):  # a user may be allowed to add files and not to delete them
-            self._repository(uri).delete_artifacts(name)
+            self.remove(uri, name)
 
     def keep_table(self, experiment_uri: str, key: str, file: Path) -> None:
         tables = self._repository(f"{experiment_uri}/tables")

@@ -1,7 +1,7 @@
 """Opening a store: in bulk where it is SQLite of a known shape, and else through MLflow's client."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pipeline.tracking.address import Address, NoStoreError
@@ -29,7 +29,7 @@ def open_store(address: Address, create: bool = False) -> Iterator[Store]:
 def _through_client(address: Address, create: bool) -> Iterator[Store]:
     if address.uri.startswith("file:") and not create and not Path(address.uri.removeprefix("file:")).exists():
         raise NoStoreError(address)
-    with open_files(address) as files:
+    with open_files(address) as files, ExitStack() as closers:
         from mlflow import MlflowClient
 
         from pipeline.tracking.client import ClientStore
@@ -41,4 +41,4 @@ def _through_client(address: Address, create: bool) -> Iterator[Store]:
 
         if address.uri.startswith("http"):
             greet_server(address)
-        yield ClientStore(interruptibly(connect), address, files)
+        yield ClientStore(interruptibly(connect), address, files, closers)

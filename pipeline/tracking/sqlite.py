@@ -23,6 +23,7 @@ from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, ex
 from pipeline.tracking.sqlite_folder import ArtifactFolder
 from pipeline.tracking.sqlite_live import SqliteLiveRuns
 from pipeline.tracking.sqlite_rows import insert_metrics, insert_points, insert_record
+from pipeline.tracking.sqlite_upkeep import SqliteUpkeep
 from pipeline.tracking.store import (
     MARKS,
     NAME_TAG,
@@ -55,6 +56,7 @@ class SqliteStore:
         self.file, self._db, self._folder = file, database, ArtifactFolder(file)
         self._address, self._closers = Address(f"sqlite:///{file}", file), closers
         self.live = SqliteLiveRuns(self._read, self._writing, self._folder)
+        self.upkeep = SqliteUpkeep(file, self._read, self._writing, self._runs, self._names_elsewhere, closers)
 
     @classmethod
     @contextmanager
@@ -201,6 +203,10 @@ class SqliteStore:
             return None  # it would have been here
         with reported(self._address, "read the files of"):
             return self._other_files.kept_table(self._folder.elsewhere(run), key)
+
+    def _names_elsewhere(self, uri: str) -> list[str]:
+        with reported(self._address, "read the files of"):
+            return list(self._other_files.sizes(uri))
 
     @cached_property
     def _other_files(self) -> Files:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
@@ -142,11 +142,70 @@ class LiveRuns(Protocol):
     def discard(self, runs: Sequence[LiveRun]) -> None: ...
 
 
+class Swept(NamedTuple):
+    """The names of kept files that no run needs."""
+
+    removed: Sequence[str] = ()
+    claimed: Sequence[str] = ()  # by a launch that may still be going
+
+
+class Upkeep(Protocol):
+    """What listing, copying and deleting ask of a store."""
+
+    @property
+    def erases(self) -> bool:
+        """Whether `erase` can work. A server only lets runs be hidden."""
+
+    def runs(self, experiment: Experiment) -> list[StoredRun]:
+        """As `Store.runs`, with the deleted ones."""
+
+    def unfinished(self, experiment: Experiment) -> list[tuple[StoredRun, str]]:
+        """Runs that are not whole, deleted ones too, each with its state in MLflow. Others' may be among them."""
+
+    def ended(self, run: StoredRun) -> int | None: ...
+
+    def points(self, run: StoredRun, key: str) -> dict[int, float]:
+        """By step, in order, without NaN. Of two points at one step, the later."""
+
+    def files(self, run: StoredRun) -> list[str]:
+        """The names of its artifacts. That of a folder or a link ends in a slash."""
+
+    def file_bytes(self, runs: Sequence[StoredRun]) -> int | None:
+        """None where measuring would take a request a run."""
+
+    def kept_bytes(self, experiment: Experiment) -> dict[str, int]:
+        """By name, of the kept files that its runs can use."""
+
+    def claim(self, experiment: Experiment, name: str) -> None:
+        """While the store is open, nobody sweeps this kept file away, though no run names it yet."""
+
+    def owned(self, experiment: Experiment, runs: Sequence[StoredRun]) -> list[StoredRun]:
+        """Those whose files are inside this store, and are no other store's too."""
+
+    def hide(self, runs: Sequence[StoredRun]) -> None:
+        """Mark them as deleted."""
+
+    def sweep_kept(self, experiment: Experiment, going: Sequence[StoredRun]) -> Swept:
+        """Remove the kept files that no run needs but those that are going."""
+
+    def remove_files(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
+        """Of those that are owned."""
+
+    def erase(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
+        """Remove them from the database."""
+
+    def compact(self) -> None:
+        """Give the database's free space back to the disk, where that is worth the time."""
+
+
 class Store(Protocol):
     rows_per_write: int  # what it can take in a second or two
 
     @property
     def live(self) -> LiveRuns: ...
+
+    @property
+    def upkeep(self) -> Upkeep: ...
 
     def experiments(self) -> list[Experiment]: ...
 

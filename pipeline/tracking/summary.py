@@ -11,10 +11,11 @@ from pipeline.tracking.keys import clipped
 STATUSES = ("converged", "max_iter", "stalled", "diverged", "failed")
 FORMAT_TAG, CHECKSUM_TAG = "gdsweep.format", "gdsweep.checksum"
 # In the order of the fields.
-_TAGS = (
+_FIELD_TAGS = (
     *("status", "status_reason", "job_id", "rerun_of", "gdsweep.problem", "gdsweep.held_out"),
     *("gdsweep.reached", "gdsweep.versions", FORMAT_TAG),
 )
+SUMMARY_TAGS = (*_FIELD_TAGS, CHECKSUM_TAG)
 _COUNT, _VERSION = re.compile(r"[0-9]{1,18}"), re.compile(r'"(\w+\.(?:source|digest))": "(\w+)"')
 
 
@@ -33,7 +34,7 @@ class Summary(NamedTuple):
     @classmethod
     def claimed(cls, tags: Mapping[str, str], started: int) -> "Summary":
         """Whatever text the tags hold."""
-        texts = [tags.get(tag, "") for tag in _TAGS]
+        texts = [tags.get(tag, "") for tag in _FIELD_TAGS]
         status, reason, job_id, parent, problem, held_out, reached, versions, format = texts
         costs, digests = list(map(int, _COUNT.findall(reached))), dict(_VERSION.findall(versions))
         is_checked = tags.get(CHECKSUM_TAG) == _checksum(texts, started)
@@ -43,7 +44,7 @@ class Summary(NamedTuple):
         reached, versions = json.dumps(self.reached, separators=(",", ":")), json.dumps(self.versions)
         texts = [self.status, clipped(self.reason), self.job_id, self.parent, self.problem, self.held_out]
         texts += [reached, versions if self.versions else "", self.format]
-        tags = {tag: text for tag, text in zip(_TAGS, texts, strict=True) if text}
+        tags = {tag: text for tag, text in zip(_FIELD_TAGS, texts, strict=True) if text}
         return tags | {CHECKSUM_TAG: _checksum(texts, started)}
 
 

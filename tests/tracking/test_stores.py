@@ -3,9 +3,12 @@
 import re
 import socket
 import subprocess
+from contextlib import closing
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
+import psycopg2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -83,6 +86,17 @@ def exercise(cli, uri):
     assert "30 predictions" in command("predict", best, "new.csv")
     command("report")
     command("run", *sweep[2:], "--cfg", "job")
+    assert re.search(r" t 5 gd lr=0.3 [\d.]+ MB ", command("list"))
+    assert "Copied 1 run of t" in (copied := command("copy", "t", "--to", "runs")) and "4 already there" in copied
+    assert "Deleted 4 runs of t." in command("delete", "t", "--where", "lr = 5", "--yes")  # with the two replaced
+    assert (
+        pipeline.delete("t", yes=True, uri=uri).kept_files == 1
+        and "no runs" in cli("compare", "t", "--uri", uri, code=2).text
+    )
+    assert pipeline.copy("t", uri).copied == 5 and fingerprint(pipeline.load("t", uri=uri)) == fingerprint(
+        pipeline.load("t")
+    )
+    assert command("rerun", "--experiment", "t").endswith("5 identical")
     assert PASSWORD not in " ".join(said) + repr(remote)
     assert not any(PASSWORD.encode() in file.read_bytes() for file in Path().rglob("*") if file.is_file())
 
@@ -91,6 +105,11 @@ def test_every_command_on_a_server(cli, store, server):
     uri = server.uri.replace("://", f"://team:{PASSWORD}@")
     exercise(cli, uri)
     assert f"{server.uri}/#/experiments/" in cli("ui", "--no-browser", "--uri", uri).out
+    folder = server.file.parent / "files" / pipeline.load("t", uri=uri).stored[0].experiment_id
+    assert len(list(folder.rglob("result.json"))) == 5
+    assert f"mlflow gc --tracking-uri {server.uri} " in cli("delete", "t", "--yes", "--uri", uri).text
+    assert not any(file.is_file() for file in folder.rglob("*"))
+    assert "has no runs" in cli("delete", "t", "--yes", "--uri", uri, code=2).text
     assert not any(PASSWORD.encode() in file.read_bytes() for file in server.file.parent.rglob("*") if file.is_file())
 
 
@@ -105,6 +124,23 @@ def test_every_command_on_postgresql(cli, store, database):
         names = [experiment.name for experiment in MlflowClient(link.partition("/?")[0]).search_experiments()]
         ui.terminate()
     assert "t" in names
+    deleting_from_postgresql(cli, database)
+
+
+def deleting_from_postgresql(cli, database):
+    """From a copy of the database, which names the original's files, and then from the original."""
+    folder = Path(unquote(pipeline.load("t", uri=database).stored[0].artifact_uri.removeprefix("file://"))).parents[1]
+    before, copy = sorted(folder.rglob("*")), database.rpartition("/")[0] + "/copied"
+    with closing(psycopg2.connect(database)) as connection, connection.cursor() as cursor:
+        connection.autocommit = True
+        idle = "pg_stat_activity WHERE datname = 'postgres' AND pid != pg_backend_pid()"  # MLflow's pool
+        cursor.execute(f"SELECT pg_terminate_backend(pid, 9000) FROM {idle}")
+        cursor.execute("CREATE DATABASE copied TEMPLATE postgres")
+        assert "The files of 5 runs stay" in cli("delete", "t", "--yes", "--uri", copy).text
+        assert sorted(folder.rglob("*")) == before
+        assert "mlflow gc" not in cli("delete", "t", "--yes", "--uri", database).text
+        cursor.execute("SELECT (SELECT count(*) FROM runs) + count(*) FROM metrics")
+        assert cursor.fetchall() == [(0,)] and not any(file.is_file() for file in folder.rglob("*"))
 
 
 def test_a_server_that_dies_mid_sweep(tmp_path):

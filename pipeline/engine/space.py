@@ -1,0 +1,101 @@
+"""The room that runs take in a store, and whether a launch's will fit."""
+
+import shutil
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pipeline.engine.preflight import Size
+from pipeline.jobs.job import Job
+from pipeline.record.display import series_in
+from pipeline.record.files import MAX_THETA_METRICS
+from pipeline.support.errors import GdsweepError
+from pipeline.support.observer import Observer
+from pipeline.support.words import counted, in_bytes
+from pipeline.tracking.address import Address
+from pipeline.tracking.store import Store, StoredRun
+
+# Measured in a SQLite store, with its indexes.
+BYTES_A_POINT, BYTES_OF_ROWS, BYTES_OF_FILES, BYTES_A_STEP, BYTES_A_THETA = 290, 15_000, 20_000, 24, 16
+MOST_THETAS = 2**18  # about where a history's thinning holds them
+A_LOT = 250_000_000
+SUREST_SHARE = 0.5  # of an estimate. No run takes less.
+
+
+class Room(NamedTuple):
+    points: int
+    rows: int  # in bytes, as are the files
+    files: int
+
+    @classmethod
+    def of_run(cls, steps: int, parameters: int, series: Sequence[str]) -> "Room":
+        kept = steps + 1
+        points = kept * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in series)
+        files = BYTES_OF_FILES + BYTES_A_STEP * kept + BYTES_A_THETA * min(kept * parameters, MOST_THETAS)
+        return cls(points, BYTES_OF_ROWS + BYTES_A_POINT * points, files)
+
+    @classmethod
+    def of_all(cls, rooms: Sequence["Room"]) -> "Room":
+        return cls(*map(sum, zip(cls(0, 0, 0), *rooms, strict=True)))
+
+    @property
+    def bytes(self) -> int:
+        return self.rows + self.files
+
+
+def most_room(jobs: Sequence[Job], sizes: Mapping[str, Size], series: Sequence[str]) -> Room:
+    """If each takes all its steps."""
+    return Room.of_all([Room.of_run(job.stop.max_iter, sizes[job.id].parameters, series) for job in jobs])
+
+
+def stored_bytes(store: Store, runs: Sequence[StoredRun]) -> int:
+    """Files are measured where that is quick. The rest is estimated."""
+    room = Room.of_all([_room_of(run) for run in runs])
+    files = store.upkeep.file_bytes(runs)
+    return room.rows + (room.files if files is None else files)
+
+
+class Allowance:
+    """Tells once of a launch that may write a lot, and refuses one that cannot fit."""
+
+    def __init__(self, address: Address, series: Sequence[str], observer: Observer) -> None:
+        self._address, self._series, self._observer, self._has_told = address, series, observer, False
+
+    def check(self, jobs: Sequence[Job], sizes: Mapping[str, Size], later: int) -> None:
+        """Before the jobs run. A search will add up to `later` more like them."""
+        if not jobs:
+            return
+        steps = [0 if job.stop.can_be_met else job.stop.max_iter for job in jobs]
+        rooms = [
+            Room.of_run(count, sizes[job.id].parameters, self._series) for count, job in zip(steps, jobs, strict=True)
+        ]
+        least, folder = Room.of_all(rooms).bytes, self._address.file and self._address.file.parent
+        free = shutil.disk_usage(folder).free if folder else None  # of other stores, it is not known
+        if free is not None and SUREST_SHARE * least > free:
+            raise GdsweepError(
+                f"{counted(len(jobs), 'new run')} would take {'at least' if not any(steps) else 'about'} "
+                f"{in_bytes(least)}, and {folder} has {in_bytes(free)} free. {self._advice(jobs, sizes, 1)} "
+                "`gdsweep list` and `gdsweep delete` help to make room."
+            )
+        scale = 1 + later / len(jobs)
+        most = scale * most_room(jobs, sizes, self._series).bytes
+        is_tight = free is not None and most > free
+        if (most >= A_LOT or is_tight) and not self._has_told:
+            self._has_told = True
+            size = f"{counted(len(jobs) + later, 'new run')} may write up to {in_bytes(most)}, if none ends early"
+            disk = f", and only {in_bytes(free or 0)} is free" if is_tight else ""
+            self._observer.note(f"{size}{disk}. {self._advice(jobs, sizes, scale)}")
+
+    def _advice(self, jobs: Sequence[Job], sizes: Mapping[str, Size], scale: float) -> str:
+        whole, bare = (scale * most_room(jobs, sizes, series).bytes for series in (self._series, ()))
+        if bare > whole / 2:
+            return "Fewer jobs or a lower stop.max_iter would write less."
+        return (
+            f"With 'tracking.series=[]' it is at most {in_bytes(bare)}: MLflow then charts no curves, "
+            "but reports and reruns have them all."
+        )
+
+
+def _room_of(run: StoredRun) -> Room:
+    parameters = sum(key.startswith("theta/") for key in run.metrics)
+    series = [name for name in series_in(run) if name in run.metrics or name == "theta"]
+    return Room.of_run(int(run.metrics.get("iterations", 0)), parameters, series)

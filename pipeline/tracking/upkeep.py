@@ -1,0 +1,27 @@
+"""What the upkeep of every kind of store shares."""
+
+import re
+from collections.abc import Iterable
+
+KEPT_NAME = re.compile(r"[0-9a-f]{32}(\.\w+)*")  # of a kept table or plug-in: its digest, and a suffix
+NAMING_FILE = "result.json"  # the file of a run that holds the digests of all that is kept for it
+_DIGEST = re.compile(rb"[0-9a-f]{32}")
+
+_LINKS = "FROM inputs WHERE destination_type = 'RUN' AND destination_id = :id"
+# As `mlflow gc` removes a run from a database, and also its link to its dataset.
+ERASE_RUN = [
+    f"DELETE FROM input_tags WHERE input_uuid IN (SELECT input_uuid {_LINKS})",
+    f"DELETE {_LINKS}",
+    *(f"DELETE FROM {table} WHERE run_uuid = :id" for table in ("metrics", "latest_metrics", "params", "tags", "runs")),
+]
+ERASE_DATASETS = "DELETE FROM datasets WHERE experiment_id = :id AND dataset_uuid NOT IN (SELECT source_id FROM inputs)"
+
+
+def unneeded(names: Iterable[str], naming_files: Iterable[bytes | None]) -> list[str]:
+    """The kept files that none of these names. It reads no more of them than it must."""
+    left = [name for name in names if KEPT_NAME.fullmatch(name)]
+    for content in naming_files if left else ():
+        digests = {digest.decode() for digest in _DIGEST.findall(content or b"")}
+        if not (left := [name for name in left if name.partition(".")[0] not in digests]):
+            break
+    return left
