@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -110,14 +111,21 @@ def passed_over(is_own: bool, error: BaseException) -> str:
 
 
 def resume(descent: Descent, started: Sequence[Started]) -> None:
-    """From their checkpoints. Objects are made only of the classes that the new descent's own state has."""
-    classes, snapshots = classes_in(descent.snapshot(0)), []
+    """From their checkpoints."""
+    classes, snapshots = _classes_in_state(started[0].run), []
     for place, one in enumerate(started):
         assert one.checkpoint is not None
         head, pages, _ = one.checkpoint
         snapshots.append(unpacked(head.snapshot, classes))
         descent.logbook.restore(place, [page for part in pages if (page := _page(part, one.facts))], head.step)
     descent.resume(snapshots)
+
+
+def _classes_in_state(run: Run) -> list[type]:
+    """Only these may be made from a checkpoint. A plug-in may make its own as late as its first step."""
+    trial = Descent([run])
+    windows = islice(trial, 2 if run.optimizer.plugin else 1)
+    return [kind for _ in windows for kind in classes_in(trial.snapshot(0))]
 
 
 def _page(part: bytes, facts: Mapping[str, str]) -> Page | None:

@@ -64,7 +64,7 @@ class Follower:
 
     def _updates(self, going: Mapping[int, Started], seconds: float) -> dict[str, Update]:
         """By job id, when they are due."""
-        if (now := time.monotonic()) < self._next_update:
+        if (now := time.monotonic()) < self._next_update or not self._descent.step:
             return {}
         updates = {
             one.job.id: Update(self._began, self._points(at, one), self._saved(at, one, self._first_unsaved, seconds))

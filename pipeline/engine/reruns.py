@@ -45,7 +45,7 @@ def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Ob
     for chunk in _chunks(whole):
         for done, progress in _checks(store, chunk, inputs):
             checks |= {one.run_id: one for one in done}
-            observer.progress(len(checks) + progress.under_way, len(whole))
+            observer.progress(len(checks), len(whole), progress.under_way, progress.front)
     return [checks[run.id] for run in whole]
 
 

@@ -48,9 +48,13 @@ class Saving:
     def drop(self, stored: Collection[str]) -> None:
         """Those of jobs whose records are stored."""
         if ended := [id for id in self.saved if id in stored]:
-            self.saved.difference_update(ended)
-            with self._noting("The checkpoints of finished runs stay."):
-                self._file.drop(ended)
+            self.drop_all(ended)
+
+    def drop_all(self, job_ids: Collection[str]) -> None:
+        """Also those that a launch left which was killed just as it had stored their runs."""
+        self.saved.difference_update(job_ids)
+        with self._noting("The checkpoints of finished runs stay."):
+            self._file.drop(job_ids)
 
     @contextmanager
     def _noting(self, consequence: str) -> Iterator[None]:

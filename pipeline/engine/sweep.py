@@ -145,6 +145,7 @@ class _Launch:
         """Gives the experiment's runs of other jobs, or none where they are too many for this launch to read."""
         store, experiment, count = self._store, self._experiment, len(self.runs)
         self._live.settle(self.runs)
+        self._saving.drop_all(self.runs)
         self._adopt(store.tidy(experiment, shared_params(self._jobs)))
         self._label()
         whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
@@ -177,8 +178,8 @@ class _Launch:
         offered = (replace(batch, offers=self._saving.offers(batch.jobs)) for batch in cut)
         with closing(self._executor.run(offered)) as steps:
             for progress in steps:
-                done += len(progress.records)
-                self._observer.progress(done + progress.under_way, len(jobs))
+                under_way = progress.under_way + len(progress.records)  # these count until they are handed on
+                self._observer.progress(done, len(jobs), under_way, progress.front)
                 for note in progress.notes:
                     self._note_once(note)
                 self._saving.save({id: update for id, update in progress.updates.items() if id in going})
@@ -191,6 +192,8 @@ class _Launch:
                 for record in progress.records:
                     if going.pop(record.job_id, None):
                         self._store_soon(record, self._plots(jobs[0], record) if alone else {})
+                    done, under_way = done + 1, under_way - 1
+                    self._observer.progress(done, len(jobs), under_way, progress.front)
                 self._writer.add([])
                 self._settle()
         self._writer.commit()

@@ -27,7 +27,9 @@ def files_of(record: Record, git: Mapping[str, Any]) -> dict[str, bytes]:
     if record.result.theta:
         np.savez(history := io.BytesIO(), allow_pickle=False, **record.result.history.arrays())
         files[HISTORY] = history.getvalue()
-    return files | ({STATE: record.state} if record.state else {})
+    if record.state and record.keep_data:  # a state may hold a number for each row
+        files[STATE] = record.state
+    return files
 
 
 def theta_metrics(result: Result) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pipeline.support.front import Front
 from pipeline.support.observer import WATCHING, Observer
 from pipeline.support.words import printable
 
@@ -15,7 +16,7 @@ QUIET_SECONDS = 1.0
 class _Display(Observer):
     def __init__(self, aside: bool) -> None:
         self.bar: Any = None
-        self._aside = aside
+        self._aside, self._done, self._count = aside, 0.0, (0, 0)
         self._next_update = time.monotonic() + QUIET_SECONDS
 
     def note(self, text: str) -> None:
@@ -25,21 +26,34 @@ class _Display(Observer):
 
         PlainConsole(self._aside).print(Text(printable(text)))
 
-    def progress(self, done: float, total: int) -> None:
+    def progress(self, ended: int, total: int, under_way: float = 0, front: Front | None = None) -> None:
         # A notebook is no terminal, but it too redraws a line that ends in a carriage return.
         if time.monotonic() < self._next_update or not (sys.stderr.isatty() or "ipykernel" in sys.modules):
             return
+        # Work that is done again, as after a plug-in's fault, holds the bar still.
+        self._done = max(ended + under_way, self._done if (ended, total) >= self._count else 0)
+        self._count = ended, total
+        fields = {"count": f"{ended:,}/{total:,} jobs", "front": str(front or "")}
         if self.bar is None:
-            from rich.console import Console
-            from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
-
-            console = Console(stderr=sys.stderr.isatty(), force_terminal=True, force_jupyter=False)
-            columns = BarColumn(), "{task.percentage:.0f}%", MofNCompleteColumn(), TimeElapsedColumn()
-            self.bar = Progress("jobs", *columns, console=console, transient=True)
-            self.bar.add_task("", completed=int(done), total=total)
+            self.bar = _new_bar()
+            self.bar.add_task("", completed=self._done, total=total, **fields)
             self.bar.start()
-        self.bar.update(self.bar.task_ids[0], completed=done, total=total)
+        self.bar.update(self.bar.task_ids[0], completed=self._done, total=total, **fields)
         self._next_update = time.monotonic() + 0.1
+
+
+def _new_bar() -> Any:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=sys.stderr.isatty(), force_terminal=True, force_jupyter=False)
+    columns = (
+        "{task.percentage:.0f}%",
+        "{task.fields[count]}",
+        "{task.fields[front]}",
+        TimeRemainingColumn(compact=True),
+    )
+    return Progress(BarColumn(20), *columns, "left", console=console, transient=True)
 
 
 @contextmanager

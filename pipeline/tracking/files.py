@@ -5,12 +5,13 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
+from pipeline.support.disk import flush
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import mlflow_settings
@@ -51,6 +52,7 @@ class Files:
             for name, content in files.items():
                 Path(folder, name).write_bytes(content)
             self._repository(uri).log_artifacts(folder)
+        self._flush(uri, files)
 
     def try_writing(self, uri: str) -> None:
         name = f"gdsweep-trial-{uuid.uuid4().hex}"
@@ -78,6 +80,7 @@ class Files:
         tables = self._repository(f"{experiment_uri}/tables")
         if not any(one.path == key and one.file_size == file.stat().st_size for one in tables.list_artifacts()):
             tables.log_artifact(str(shutil.copyfile(file, self._scratch / key)))
+            self._flush(f"{experiment_uri}/tables", [key])
 
     def kept_table(self, run_uri: str, key: str) -> Path | None:
         """The client keeps tables in the experiment's folder, and the bulk writer beside that folder."""
@@ -87,6 +90,12 @@ class Files:
             if any(one.path == key for one in tables.list_artifacts()):
                 return Path(tables.download_artifacts(key, str(self._scratch)))
         return None
+
+    def _flush(self, uri: str, names: Iterable[str]) -> None:
+        """Where the files are on a disk of this machine."""
+        if local := getattr(self._repository(uri), "artifact_dir", None):
+            folder = Path(local)
+            flush([*(folder / name for name in names), folder, *folder.parents[:2]])
 
     def _repository(self, uri: str) -> Any:
         from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pipeline.support.disk import flush
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import reported
 from pipeline.tracking.files import Files, open_files
@@ -192,7 +193,8 @@ class SqliteStore:
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 partial = copy.with_name(f".{self.file.name}.partial")
                 try:
-                    Path(shutil.copyfile(file, partial)).replace(copy)
+                    flush([Path(shutil.copyfile(file, partial))])
+                    flush([partial.replace(copy).parent])
                 finally:
                     partial.unlink(missing_ok=True)
 
