@@ -25,6 +25,7 @@ from pipeline.support.observer import Observer
 
 MAX_POINTS = 1500
 MAX_CONTOUR_ROWS = 20_000
+COARSE_GRID, USUAL_GRID, FINE_GRID = 24, 70, 300  # points along each side. A narrow valley needs many.
 
 
 def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict[str, Picture]:
@@ -58,8 +59,10 @@ def scene_of(model: Loss | Function, source: Source, dataset: Dataset) -> Scene:
         return np.where((theta == problem().within_bounds(theta)).all(axis=1), values, np.nan)
 
     minima = model.statement.argmin if model.statement and not model.penalty else ()
-    costly = len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign
-    return Scene(loss, costly, minima, _fitted(model, source, dataset) if model.takes_data else None)
+    if not model.takes_data:
+        return Scene(loss, USUAL_GRID if model.is_foreign else FINE_GRID, minima, None)
+    is_costly = len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign
+    return Scene(loss, COARSE_GRID if is_costly else USUAL_GRID, minima, _fitted(model, source, dataset))
 
 
 def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:

@@ -18,7 +18,7 @@ class Surface:
     names: Sequence[str]
     optima: Sequence[Array]
     loss: Callable[[Array], Array]  # of each row of thetas
-    costly: bool  # each loss takes a while
+    side: int  # of the grid on which it can be afforded
 
 
 def draw_contours(axes: Axes, surface: Surface, points: Array) -> None:
@@ -32,7 +32,7 @@ def draw_contours(axes: Axes, surface: Surface, points: Array) -> None:
     middle, *edges = surface.loss(centre + reach * np.array([[0, 0], [1, 0], [0, 1], [-1, 0], [0, -1]]))
     bends = np.add(edges[:2], edges[2:]) - 2 * middle
     reach *= np.nan_to_num(0.8 * np.sqrt(bends.max() / bends), nan=1).clip(1, 50)
-    across, up = np.meshgrid(*np.linspace(centre - reach, centre + reach, 24 if surface.costly else 70).T)
+    across, up = np.meshgrid(*np.linspace(centre - reach, centre + reach, surface.side).T)
     height = surface.loss(np.column_stack([across.ravel(), up.ravel()])).reshape(across.shape)
     if (finite := height[np.isfinite(height)]).size and finite.min() < finite.max():
         levels = np.unique(np.quantile(finite, np.linspace(0.08, 0.97, 11) ** 2))

@@ -51,12 +51,12 @@ class Scene:
     """A run's problem, in the user's units."""
 
     loss: Callable[[Array], Array]  # NaN outside its bounds
-    costly: bool  # each loss takes a while
+    side: int  # of the grid on which it can be afforded
     minima: Sequence[Array]  # where it states them
     fitted: Fitted | None  # where it has data
 
     def surface(self, names: Sequence[str], optimum: Array | None) -> Surface:
-        return Surface(names, self.minima or ([] if optimum is None else [optimum]), self.loss, self.costly)
+        return Surface(names, self.minima or ([] if optimum is None else [optimum]), self.loss, self.side)
 
 
 def draw_run(path: Path, scene: Scene | None) -> dict[str, Picture]:
