@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Problem
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
@@ -20,6 +21,10 @@ class Start(Part):
 
     def check(self, parameters: int, order: str) -> None:
         """Refuses a model that it does not suit. `order` says in words what its parameters are."""
+
+    def may_break(self, penalty: Penalty) -> bool:
+        """Whether it can lie outside these bounds. Only the data's scale tells for sure."""
+        return penalty.is_bounded
 
     def check_within(self, problem: Problem) -> None:
         """Refuses bounds that it lies outside of."""
@@ -44,10 +49,16 @@ class Own(Start):
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return problem.own_start
 
+    def may_break(self, penalty: Penalty) -> bool:
+        return False
+
 
 class Zeros(Start):
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         return np.zeros(problem.size)
+
+    def may_break(self, penalty: Penalty) -> bool:
+        return not penalty.allows_zero
 
 
 class Ones(Start):
@@ -65,6 +76,9 @@ class Uniform(Start):
 
     def draw(self, stream: "np.random.Generator", size: int) -> Array:
         return stream.random(size)
+
+    def may_break(self, penalty: Penalty) -> bool:
+        return False
 
 
 class Normal(Uniform):

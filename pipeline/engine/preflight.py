@@ -94,7 +94,7 @@ class Preflight:
             self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
         size = self.sizes[job.id] = self._sizes[key]
         job.init.check(size.parameters, job.model.parameter_order)
-        if job.model.statement or job.model.penalty.is_bounded:
+        if job.model.statement or job.init.may_break(job.model.penalty):
             with _only_refusals():
                 job.init.check_within(self._checked_problem(job))
         self._check_path(job, size)

@@ -96,9 +96,8 @@ class CompositeFit(Fit):
             return f"{strays:,} of the optimum's {self._held.sum():,} zeros and bounds are not met exactly"
         if self._iterated or self._held.all() or not self.spectrum.undetermined:
             return ""
-        return (
-            super().caveat(theta) if any(one.undetermined for one in self._spectra(np.flatnonzero(~self._held))) else ""
-        )
+        undetermined = any(one.undetermined for one in self._spectra(np.flatnonzero(~self._held)))
+        return super().caveat(theta) if undetermined else ""
 
     def to_user(self, theta: Array) -> Array:
         """Dividing by a column's scale must not round a weight off its bound."""

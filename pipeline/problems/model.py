@@ -68,4 +68,4 @@ class Model(Part):
     @property
     def starts_at_zero(self) -> bool:
         """Under init=auto."""
-        return self.statement is None and self.penalty.lower <= 0 <= self.penalty.upper
+        return self.statement is None and self.penalty.allows_zero

@@ -27,6 +27,10 @@ class Penalty:
         return self.lower > -np.inf or self.upper < np.inf
 
     @property
+    def allows_zero(self) -> bool:
+        return self.lower <= 0 <= self.upper
+
+    @property
     def is_smooth(self) -> bool:
         return not (self.l1 or self.is_bounded)
 

@@ -14,13 +14,14 @@ from pipeline.support.words import short
 
 ROUNDED_LOSS, ROUNDED_THETA = 1e-4, 0.05  # how far off, as a share of its size, a stated number may be
 SAME_LOSS = 1e-8  # as a share of the fall from the customary start
+MAX_PROBED = 200  # parameters, up to which advice may cost a solver's descent
 
 
 class Stated(Problem):
     """Its scales are those of its customary start, as its loss may not even exist at zero."""
 
     def __init__(self, model: Model, statement: Statement) -> None:
-        self.model, self._statement = model, statement
+        self.model, self._statement, self._leads = model, statement, dict[bytes, bool]()
         self.names, self.convex, self.is_bounded_below = statement.names, model.convex, not model.is_foreign
         if statement.argmin or statement.minimum is not None:
             self.if_disproved = "the plug-in states a minimum that is not the lowest; correct that"
@@ -68,16 +69,12 @@ class Stated(Problem):
         return [replace(self._optimum_at(one), loss=lowest, is_stated=True) for one in solutions]
 
     def leads_to_optimum(self, theta: Array) -> bool:
-        if self.convex:
+        if self.convex or self.size > MAX_PROBED:
             return True
         if (key := theta.tobytes()) not in self._leads:
             end = self._solved(self.at(theta)).point
             self._leads[key] = bool(self.gaps(end.theta, end.loss) <= SAME_LOSS * self.gap_scale)
         return self._leads[key]
-
-    @cached_property
-    def _leads(self) -> dict[bytes, bool]:
-        return {}
 
     def _solved(self, start: Point) -> Solution:
         coordinates = Coordinates(np.empty((self.size, 0)), np.ones(self.size))
