@@ -43,7 +43,7 @@ def callback(function: Function, signature: Any, rule: Function | None = None) -
     if rule:
         _allow(rule)
         named(function, rule.__module__, rule.__qualname__)
-    return _cached(function, lambda keeps: numba.cfunc(signature, cache=keeps, **OPTIONS), rule)
+    return _cached(function, lambda keeps: numba.cfunc(signature, cache=keeps, forceinline=True, **OPTIONS), rule)
 
 
 def subroutine(*kinds: Any) -> Callable[[Function], Function]:

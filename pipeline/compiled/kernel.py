@@ -73,11 +73,11 @@ class Kernel:
             loops.epoch()
         return self
 
-    def sums(self, strips: Strips, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
-        """The loss and gradient, summed over each team's strips, as (slots, runs, ...)."""
-        slots = teams[-1, -1] + 1
-        loss, gradient = np.zeros((slots, len(theta))), aligned_zeros(slots, len(theta), self._size)
-        loops.sums()(self._model, self._room(stopped, 0), strips, teams, self._padded(theta), loss, gradient)
+    def sums(self, strips: Strips, ends: Array, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
+        """The loss and gradient, summed over each stripe, as (stripes, runs, ...)."""
+        shape, room = (ends.shape[1] - 1, len(theta)), self._room(stopped, 0, 0)
+        loss, gradient = np.zeros(shape), aligned_zeros(*shape, self._size)
+        loops.sums()(self._model, room, strips, ends, teams, self._padded(theta), loss, gradient)
         return loss, self._unpadded(gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -92,6 +92,7 @@ class Kernel:
     def descend(
         self,
         strips: Strips,
+        ends: Array,
         rows: int,
         batches: tuple[int, Array, Array, Array] | None,
         rules: Sequence[Rule],
@@ -105,15 +106,15 @@ class Kernel:
         path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
         first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
         shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
-        room = self._room(stopped, min(shuffled.size, strip_height(self.columns)))
+        room = self._room(stopped, runs, min(shuffled.size, strip_height(self.columns)))
         arrays, rates = self._padded(arrays), np.ascontiguousarray(rates)
-        loops.descend()(self._model, room, strips, shuffled, (first, second), teams, arrays, rates, rows, path)
+        loops.descend()(self._model, room, strips, ends, shuffled, (first, second), teams, arrays, rates, rows, path)
         state = first.state.swapaxes(0, 1)
         return self._unpadded(path.theta), path.loss, self._unpadded(path.gradient), self._unpadded(state)
 
     @cached_property
     def _model(self) -> loops.Model:
-        runs = 1 if self.beyond else max(UNITS_AT_ONCE // self.units, 1)
+        runs = 1 if self.beyond else -(-UNITS_AT_ONCE // self.units)
         return loops.Model(self.head.address, self.keys, self.units, self.columns, padded(self.columns), runs)
 
     @cached_property
@@ -140,10 +141,12 @@ class Kernel:
             result[:, at, self._places] = field
         return result
 
-    def _room(self, stopped: Array, gathered: int) -> loops.Room:
+    def _room(self, stopped: Array, runs: int, gathered: int) -> loops.Room:
         height = strip_height(self.columns)
         scores = aligned_zeros(self._model.runs_at_once * self.units + self.room + 1, height)
-        return loops.Room(scores[:-1], aligned_zeros(gathered, padded(self.columns)), scores[-1:], stopped)
+        return loops.Room(
+            scores[:-1], aligned_zeros(gathered, padded(self.columns)), scores[-1:], np.zeros(runs), stopped
+        )
 
 
 def _keys_read(rule: Callable[..., Any], part: Any, runs: int) -> tuple["np.dtype[Any]", Array]:

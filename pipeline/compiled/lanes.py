@@ -135,6 +135,7 @@ class Memory:
 
     def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
         self._builder, self._how = builder, (context, builder, kind, context.make_array(kind)(context, builder, array))
+        self.rows = cgutils.unpack_tuple(builder, self._how[-1].shape)[0]
 
     def address(self, *place: Any) -> Any:
         return cgutils.get_item_pointer(*self._how, place)
@@ -144,6 +145,14 @@ class Memory:
 
     def store(self, values: Any, *place: Any) -> None:
         self._builder.store(values, self._builder.bitcast(self.address(*place), FLOATS.as_pointer()), align=8)
+
+    def prefetch(self, *place: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(self._builder.module, kind, "llvm.prefetch.p0")
+        reading, second_cache, data = map(cgutils.int32_t, (0, 2, 1))
+        self._builder.call(
+            function, [self._builder.bitcast(self.address(*place), cgutils.voidptr_t), reading, second_cache, data]
+        )
 
 
 @intrinsic
@@ -169,10 +178,6 @@ def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """Asks for this place to be brought into the processor's cache."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = builder.bitcast(Memory(context, builder, matrix, values[0]).address(*values[1:]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        reading, keeping, data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, reading, keeping, data])
+        Memory(context, builder, matrix, values[0]).prefetch(*values[1:])
 
     return types.void(matrix, types.intp, types.intp), lower

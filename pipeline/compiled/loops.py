@@ -1,7 +1,7 @@
 """The compiled loops over rows and steps. `kernel` prepares their arguments.
 
 Theta and all that has its shape are padded, so that each unit's weights begin a row of whole lanes. A team is some
-neighbouring runs that read the same rows in the same order.
+neighbouring runs that read the same rows in the same order: its first run, its end, its dataset and its shuffle.
 """
 
 from functools import cache
@@ -34,6 +34,7 @@ class Room(NamedTuple):
     scores: Array
     x: Array
     y: Array
+    loss: Array
     stopped: Array
 
 
@@ -65,16 +66,31 @@ def _kind(of: type, *members: Any) -> Any:
     return numba.types.BaseTuple.from_types(members, of)
 
 
-_MODEL, _ROOM = _kind(Model, intp, VECTOR, intp, intp, intp, intp), _kind(Room, MATRIX, MATRIX, MATRIX, intp[::1])
-_STRIPS, _TEAMS = _kind(Strips, CUBE, intp[::1]), intp[:, ::1]
+_MODEL, _ROOM = (
+    _kind(Model, intp, VECTOR, intp, intp, intp, intp),
+    _kind(Room, MATRIX, MATRIX, MATRIX, VECTOR, intp[::1]),
+)
+_STRIPS, _TABLE = _kind(Strips, CUBE, intp[::1]), intp[:, ::1]
 _RULE, _INDICES = _kind(Rule, intp, MATRIX, CUBE), intp[::1]
 
 
-def _sums(model: Model, room: Room, strips: Strips, teams: Array, theta: Array, loss: Array, gradient: Array) -> None:
-    """A team is its runs, its strips, and the slot of `loss` and `gradient` that it adds to."""
-    for team in teams:
-        runs, slot = slice(team[0], team[1]), team[4]
-        _add_sums(model, room, strips, team[2], team[3], theta[runs], loss[slot, runs], gradient[slot, runs])
+def _sums(
+    model: Model, room: Room, strips: Strips, ends: Array, teams: Array, theta: Array, loss: Array, gradient: Array
+) -> None:
+    """`ends` has each dataset's stripes, as places among the strips. `loss` and `gradient` get the sums of each."""
+    for stripe in range(len(loss)):
+        for team in teams:
+            runs, own = slice(team[0], team[1]), ends[team[2]]
+            _add_sums(
+                model,
+                room,
+                strips,
+                own[stripe],
+                own[stripe + 1],
+                theta[runs],
+                loss[stripe, runs],
+                gradient[stripe, runs],
+            )
 
 
 def _heads(model: Model, theta: Array, gradient: Array, scores: Array, y: Array, loss: Array, rows: int) -> None:
@@ -87,6 +103,7 @@ def _descend(
     model: Model,
     room: Room,
     strips: Strips,
+    ends: Array,
     shuffled: Shuffled,
     rules: tuple[Rule, Rule],
     teams: Array,
@@ -95,21 +112,32 @@ def _descend(
     rows: int,
     path: Path,
 ) -> None:
-    """A team is its runs, its strips, its dataset and its shuffle. The rules are the update and the proximal step."""
+    """The rules are the update and the proximal step. The stripes are added up just as those of `_sums` are."""
     for team in teams:
-        runs = slice(team[0], team[1])
+        runs, own = slice(team[0], team[1]), ends[team[2]]
         theta, gradient, ridge = arrays[0, runs], arrays[1, runs], arrays[2, runs]
         update, proximal = _of_runs(rules[0], runs), _of_runs(rules[1], runs)
         for step in range(len(rates)):
-            lr, sums = rates[step, runs], path.gradient[step, runs]
+            lr, kept, loss, sums = (
+                rates[step, runs],
+                path.theta[step, runs],
+                path.loss[step, runs],
+                path.gradient[step, runs],
+            )
             if shuffled.size:
-                x, y, order = shuffled.x[team[4]], shuffled.y[team[4]], shuffled.orders[team[5], step]
+                x, y, order = shuffled.x[team[2]], shuffled.y[team[2]], shuffled.orders[team[3], step]
                 arguments = model, room, x, y, order, shuffled.size, update, proximal, theta, gradient, ridge, lr
                 invoke(shuffled.epoch, arguments)
             else:
                 _move(update, proximal, theta, gradient, lr, 1.0)
-            _add_sums(model, room, strips, team[2], team[3], theta, path.loss[step, runs], sums)
-            kept = path.theta[step, runs]
+            _add_sums(model, room, strips, own[0], own[1], theta, loss, sums)
+            for stripe in range(1, len(own) - 1):
+                _clear(gradient, 0)
+                _add_sums(model, room, strips, own[stripe], own[stripe + 1], theta, room.loss, gradient)
+                for run in range(len(theta)):
+                    loss[run], room.loss[run] = loss[run] + room.loss[run], 0.0
+                    for at in range(0, theta.shape[1], LANES):
+                        store(sums, run, at, load(sums, run, at) + load(gradient, run, at))
             for run in range(len(theta)):
                 for at in range(0, theta.shape[1], LANES):
                     store(kept, run, at, load(theta, run, at))
@@ -154,9 +182,7 @@ def _epoch(
     height, no_loss, each = theta.shape[1] // model.width, lr[:0], 1 / size
     for start in range(0, len(order), size):
         end = min(start + size, len(order))
-        for run in range(len(theta)):
-            for at in range(0, theta.shape[1], LANES):
-                store(gradient, run, at, 0.0)
+        _clear(gradient, model.units * model.width)
         for first in range(start, end, len(room.x)):
             if room.stopped[0]:
                 return
@@ -167,13 +193,22 @@ def _epoch(
                 scores = room.scores[: units.stop - units.start]
                 set_dots(weights[units], room.x, scores, count, model.width)
                 invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, room.y, no_loss, count))
-                add_product(scores, room.x, weight_sums[units], model.width, count)
+                if first == start:
+                    set_product(scores, room.x, weight_sums[units], model.width, count)
+                else:
+                    add_product(scores, room.x, weight_sums[units], model.width, count)
         share = 1.0 if end - start == size else (end - start) / size
         for run in range(len(theta)):
             for at in range(0, theta.shape[1], LANES):
                 pull = share * load(ridge, run, at) * load(theta, run, at)
                 store(gradient, run, at, each * load(gradient, run, at) + pull)
         _move(update, proximal, theta, gradient, lr, share)
+
+
+def _clear(matrix: Array, first_column: int) -> None:
+    for row in range(len(matrix)):
+        for at in range(first_column, matrix.shape[1], LANES):
+            store(matrix, row, at, 0.0)
 
 
 def _gather(x: Array, y: Array, order: Array, first: int, count: int, room: Room) -> None:
@@ -204,7 +239,7 @@ def _of_runs(rule: Rule, runs: slice) -> Rule:
 
 @cache
 def sums() -> Any:
-    return compiled(_sums, numba.void(_MODEL, _ROOM, _STRIPS, _TEAMS, MATRIX, MATRIX, CUBE))
+    return compiled(_sums, numba.void(_MODEL, _ROOM, _STRIPS, _TABLE, _TABLE, MATRIX, MATRIX, CUBE))
 
 
 @cache
@@ -216,7 +251,9 @@ def heads() -> Any:
 def descend() -> Any:
     shuffled, path = _kind(Shuffled, intp, intp, CUBE, MATRIX, intp[:, :, ::1]), _kind(Path, CUBE, MATRIX, CUBE)
     rules = numba.types.UniTuple(_RULE, 2)
-    return compiled(_descend, numba.void(_MODEL, _ROOM, _STRIPS, shuffled, rules, _TEAMS, CUBE, MATRIX, intp, path))
+    return compiled(
+        _descend, numba.void(_MODEL, _ROOM, _STRIPS, _TABLE, shuffled, rules, _TABLE, CUBE, MATRIX, intp, path)
+    )
 
 
 @cache

@@ -9,15 +9,15 @@ from typing import Any
 
 from numba import float64, intp
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-from pipeline.compiled.cache import MATRIX, named, subroutine
+from pipeline.compiled.cache import INLINED, MATRIX, named, subroutine
 from pipeline.compiled.lanes import FLOATS, Memory, call, spread, sum_of
 from pipeline.compiled.layout import LANES
 from pipeline.support.arrays import Array
 
-# A tile's sums fill the registers of AVX2. That of a single row is wider, so that no sum waits for the one before.
-TALL, WIDE, WIDEST = 4, 3, 6
+# A tile's sums fill the registers of AVX2. A lower one is wider, so that no sum waits for the one before.
+TILES = (4, 3), (2, 5), (1, 6)
 
 
 class _Product:
@@ -32,6 +32,11 @@ class _Product:
     def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
         return spread(self.builder, self.builder.load(self.a.address(row, term))), self.b.load(term, column)
 
+    def look_ahead(self, columns: list[Any], term: Any) -> None:
+        """Fetches the same place of the next strip, so that memory and arithmetic work at once."""
+        for column in columns[::2]:  # two fill a line of the cache
+            self.b.prefetch(self.builder.add(term, self.b.rows), column)
+
     def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
         self.c.store(self.builder.fadd(self.c.load(row, column), result) if adds else result, row, column)
 
@@ -44,6 +49,10 @@ class _DotProducts(_Product):
 
     def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
         return self.a.load(row, term), self.b.load(column, term)
+
+    def look_ahead(self, columns: list[Any], term: Any) -> None:
+        for column in columns:
+            self.b.prefetch(self.builder.add(column, self.b.rows), term)
 
     def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
         place, result = self.c.address(row, column), sum_of(self.builder, result)
@@ -60,6 +69,7 @@ def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
         sums = [(row, column, cgutils.alloca_once_value(builder, FLOATS(None))) for row in rows for column in columns]
         first, step = cgutils.intp_t(0), cgutils.intp_t(form.terms_a_step)
         with cgutils.for_range_slice(builder, first, values[5], step) as (term, _):
+            work.look_ahead(columns, term)
             for row, column, kept in sums:
                 builder.store(call("fmuladd")(builder, *work.factors(row, column, term), builder.load(kept)), kept)
         for row, column, kept in sums:
@@ -68,29 +78,34 @@ def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
     return intrinsic(lambda typing, a, b, c, row, column, terms: (types.void(a, b, c, *[intp] * 3), lower))
 
 
+def _band(form: type[_Product], adds: bool, height: int, width: int) -> Callable[..., None]:
+    """Works out this many rows of c from each of some rows: by wide tiles, and what is left by narrow ones."""
+    wide, narrow, step = _tile(form, adds, height, width), _tile(form, adds, height, 1), form.columns_a_sum
+
+    def band(a: Array, b: Array, c: Array, first: int, end: int, columns: int, terms: int) -> None:
+        column = 0
+        while first < end and column < columns:
+            fits, row = column + width * step <= columns, first
+            while row < end:
+                if fits:
+                    wide(a, b, c, row, column, terms)
+                else:
+                    narrow(a, b, c, row, column, terms)
+                row += height
+            column += width * step if fits else step
+
+    return register_jitable(**INLINED)(named(band, form.__name__, adds, height))
+
+
 def _tiled(form: type[_Product], adds: bool) -> Callable[[Array, Array, Array, int, int], None]:
     """A function of a, b, c, how many columns of c to work out, and how many terms each entry has."""
-    large, tall, flat, small = (_tile(form, adds, *shape) for shape in ((TALL, WIDE), (TALL, 1), (1, WIDEST), (1, 1)))
-    narrow = form.columns_a_sum
+    fours, twos, ones = (_band(form, adds, height, width) for height, width in TILES)
 
     def tiled(a: Array, b: Array, c: Array, columns: int, terms: int) -> None:
-        rest, column = len(a) - len(a) % TALL, 0
-        while rest and column < columns:
-            fits = column + WIDE * narrow <= columns
-            for row in range(0, rest, TALL):
-                if fits:
-                    large(a, b, c, row, column, terms)
-                else:
-                    tall(a, b, c, row, column, terms)
-            column += WIDE * narrow if fits else narrow
-        for row in range(rest, len(a)):
-            column = 0
-            while column + WIDEST * narrow <= columns:
-                flat(a, b, c, row, column, terms)
-                column += WIDEST * narrow
-            while column < columns:
-                small(a, b, c, row, column, terms)
-                column += narrow
+        past_fours, past_twos = len(a) // 4 * 4, len(a) // 2 * 2
+        fours(a, b, c, 0, past_fours, columns, terms)
+        twos(a, b, c, past_fours, past_twos, columns, terms)
+        ones(a, b, c, past_twos, len(a), columns, terms)
 
     return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp)(named(tiled, form.__name__, adds))
 

@@ -50,8 +50,6 @@ class Descent:
             raise FloatingPointError("the loss or its gradient is not finite at the start")
         self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point))
         self._watch, self.logbook = Watch(runs, point), Logbook(runs)
-        compiled_from = self._objective.compiled_from(self._optimizer.batch_size)
-        self._compiled_from = compiled_from if self._optimizer.is_elementwise else np.inf
 
     def __iter__(self) -> Iterator[dict[int, Trace]]:
         while len(self._active):
@@ -101,6 +99,10 @@ class Descent:
             points, costs = _stacked(taken), _stacked(spent)
         self._state = State(Point(*(values[-1] for values in points)), oracle.cost, state)
         return points, costs
+
+    @property
+    def _compiled_from(self) -> float:
+        return self._objective.compiled_from(self._optimizer.batch_size) if self._optimizer.is_elementwise else np.inf
 
     def _window_length(self) -> int:
         if self._optimizer.is_foreign:

@@ -48,9 +48,11 @@ class MeanLoss(Objective):
         return self._mean(theta, total(self.loss.evaluate, theta, self.blocks), self.n)
 
     def compiled_from(self, batch_size: int | None) -> float:
-        if not self.passes or (batch_size is None and self.passes.layout.stripes > 1):
-            return np.inf  # on large data, Python's part of a step is nothing
-        return UNCOMPILED_STEPS if batch_size is None and self._is_quick_uncompiled else 0
+        if not self.passes:
+            return np.inf
+        if batch_size is None and self._is_quick_uncompiled:
+            return UNCOMPILED_STEPS
+        return 0 if batch_size or self.passes.keeps_all_cores_busy else np.inf  # either way gives the same bits
 
     def compiled_window(self, batch_size: int | None) -> int:
         assert self.passes is not None

@@ -25,7 +25,7 @@ T = TypeVar("T")
 # Work is counted in multiplications.
 WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
 WORTH_A_THREAD = 2**20
-MOST_STRIPES = 16
+MOST_STRIPES, RUNS_A_CORE = 16, 4
 WINDOW_WORK, WINDOW_NUMBERS = 2**28, 2**18  # the second is of the thetas that a window gives
 
 
@@ -76,6 +76,12 @@ class Layout:
         """Large data is summed in parts, so that a lone run has all cores. Its shape alone decides how many."""
         return min(2 ** max((self.work // WORTH_A_THREAD).bit_length() - 1, 0), MOST_STRIPES)
 
+    @cached_property
+    def ends(self) -> Array:
+        """Where each dataset's stripes begin and end, among the strips."""
+        each = len(self.strips.counts) // len(self.designs)
+        return each * np.arange(len(self.designs))[:, None] + each * np.arange(self.stripes + 1) // self.stripes
+
 
 @dataclass(frozen=True)
 class Passes:
@@ -93,24 +99,26 @@ class Passes:
     def sums(self, theta: Array) -> tuple[Array, Array]:
         """Each run's loss and gradient, summed over all rows."""
         layout, runs = self.layout, np.arange(len(theta))
-        kernel, strips, stripes = layout.kernel.ready_for_sums(), layout.strips, layout.stripes
+        kernel, strips, ends = layout.kernel.ready_for_sums(), layout.strips, layout.ends
 
-        def of_stripes(slots: Array, runs: Array, stopped: Array) -> tuple[Array, Array]:
-            teams = [
-                (first, end, *self._strips_of(dataset, slot, stripes), place)
-                for place, slot in enumerate(slots.tolist())
-                for dataset, first, end in _neighbours(self.datasets[runs].tolist())
-            ]
-            return kernel.sums(strips, np.array(teams), theta[runs], stopped)
+        def summed(stripes: Array, runs: Array, stopped: Array) -> tuple[Array, Array]:
+            teams = [(first, end, dataset) for dataset, first, end in _neighbours(self.datasets[runs].tolist())]
+            own_ends = ends[:, stripes[0] : stripes[-1] + 2].copy()
+            return kernel.sums(strips, own_ends, np.array(teams), theta[runs], stopped)
 
-        slots, work = np.arange(stripes), layout.work * len(theta)
-        if stripes == 1:
-            parts = _shared_out(lambda some, stopped: of_stripes(slots, some, stopped), runs, work)
+        stripes, work = np.arange(layout.stripes), layout.work * len(theta)
+        if len(stripes) == 1:
+            parts = _shared_out(lambda some, stopped: summed(stripes, some, stopped), runs, work)
             loss, gradient = (np.concatenate(values, axis=1)[0] for values in zip(*parts, strict=True))
         else:
-            parts = _shared_out(lambda some, stopped: of_stripes(some, runs, stopped), slots, work)
-            loss, gradient = (sum(slot for part in values for slot in part) for values in zip(*parts, strict=True))
+            parts = _shared_out(lambda some, stopped: summed(some, runs, stopped), stripes, work)
+            loss, gradient = (sum(stripe for part in values for stripe in part) for values in zip(*parts, strict=True))
         return loss, gradient
+
+    @property
+    def keeps_all_cores_busy(self) -> bool:
+        """Whether a share of the runs for each core does as well as a share of the stripes."""
+        return self.layout.stripes == 1 or len(self.datasets) >= RUNS_A_CORE * cores()
 
     def steps_in_a_window(self, batch_size: int | None) -> int:
         runs = len(self.datasets)
@@ -141,10 +149,12 @@ class Passes:
                     places[shuffle] = len(orders)
                     alike = [method.shufflers[run] for run in runs if shuffles[run] == shuffle]
                     orders.append(_orders(alike, len(rates), n))
-                teams.append((first, end, *self._strips_of(dataset, 0, 1), dataset, places.get(shuffle, 0)))
+                teams.append((first, end, dataset, places.get(shuffle, 0)))
             rules = update.take(runs), projection.take(runs) if projection else NO_RULE
             batches = (size, *rows, np.array(orders)) if rows else None
-            return kernel.descend(strips, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped)
+            return kernel.descend(
+                strips, layout.ends, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped
+            )
 
         order = np.array(sorted(range(count), key=sources.__getitem__))
         parts = _shared_out(of_runs, order, len(rates) * count * self._step_work(method.batch_size))
@@ -157,10 +167,6 @@ class Passes:
         layout, n = self.layout, self.layout.designs[0].n
         update = WORK_OF_AN_UPDATE + layout.parameters
         return layout.work + (layout.work_of(n) + update * -(-n // batch_size) if batch_size else update)
-
-    def _strips_of(self, dataset: int, stripe: int, stripes: int) -> tuple[int, int]:
-        each = len(self.layout.strips.counts) // len(self.layout.designs)
-        return dataset * each + each * stripe // stripes, dataset * each + each * (stripe + 1) // stripes
 
 
 def _neighbours(values: Sequence[T]) -> list[tuple[T, int, int]]:

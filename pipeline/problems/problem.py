@@ -96,7 +96,7 @@ class Objective(ABC):
         return work
 
     def compiled_from(self, batch_size: int | None) -> float:
-        """The step from which `descend` takes the steps. It follows from one run's job alone."""
+        """The step from which `descend` takes the steps. Where that changes any bits, it follows from the job alone."""
         return np.inf
 
     def compiled_window(self, batch_size: int | None) -> int:
