@@ -82,16 +82,17 @@ def named(closure: Function, *facts: Any) -> Function:
 def _cached(function: Function, compiler: Callable[[bool], Any], rule: Function | None = None) -> Any:
     _allow_calls_of(function)
     folder = _folder_of(function, rule)
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(f"{folder}.lock"), _cached_in(folder):  # Numba's cache is not safe for several at once
-            return compiler(True)(function)
-    except NumbaError:
-        raise
-    except Exception:  # a cache that is damaged, or cannot be written, only costs time
-        shutil.rmtree(folder, ignore_errors=True)
-        with _cached_in(folder):
-            return compiler(False)(function)
+    with _cached_in(folder):
+        for _ in range(2):
+            try:
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with FileLock(f"{folder}.lock"):  # Numba's cache is not safe for several processes at once
+                    return compiler(True)(function)
+            except NumbaError:
+                raise
+            except Exception:  # a cache that is damaged is made anew
+                shutil.rmtree(folder, ignore_errors=True)
+        return compiler(False)(function)  # and one that cannot be written only costs time
 
 
 def _allow_calls_of(function: Function) -> None:

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from functools import cached_property
+from functools import cached_property, lru_cache
+from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,7 @@ class Rule(NamedTuple):
 
 
 NO_RULE = Rule(0, np.empty((0, 0)), ())
+_NO_LOSS = np.empty(0)
 _UNSHUFFLED = loops.Shuffled(0, 0, np.empty((0, 0, 0)), np.empty((0, 0)), np.empty((0, 0, 0), np.intp))
 
 
@@ -75,9 +77,15 @@ class Kernel:
 
     def sums(self, strips: Strips, ends: Array, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
         """The loss and gradient, summed over each stripe, as (stripes, runs, ...)."""
-        shape, room = (ends.shape[1] - 1, len(theta)), self._room(stopped, 0, 0)
-        loss, gradient = np.zeros(shape), aligned_zeros(*shape, self._size)
-        loops.sums()(self._model, room, strips, ends, teams, self._padded(theta), loss, gradient)
+        shape = ends.shape[1] - 1, len(theta)
+        loss, gradient, padded_theta = (
+            np.zeros(shape),
+            np.zeros((*shape, self._size)),
+            np.zeros((len(theta), self._size)),
+        )
+        padded_theta[:, self._places] = theta  # it is read a number at a time, and so need not be aligned
+        room = loops.Room(*_scratch(get_ident(), *self._scratch_shape), _NO_LOSS, stopped)
+        loops.sums()(self._model, room, strips, ends, teams, padded_theta, loss, gradient)
         return loss, self._unpadded(gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -106,7 +114,7 @@ class Kernel:
         path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
         first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
         shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
-        room = self._room(stopped, runs, min(shuffled.size, strip_height(self.columns)))
+        room = loops.Room(*_scratch(get_ident(), *self._scratch_shape), np.zeros(runs), stopped)
         arrays, rates = self._padded(arrays), np.ascontiguousarray(rates)
         loops.descend()(self._model, room, strips, ends, shuffled, (first, second), teams, arrays, rates, rows, path)
         state = first.state.swapaxes(0, 1)
@@ -141,12 +149,16 @@ class Kernel:
             result[:, at, self._places] = field
         return result
 
-    def _room(self, stopped: Array, runs: int, gathered: int) -> loops.Room:
-        height = strip_height(self.columns)
-        scores = aligned_zeros(self._model.runs_at_once * self.units + self.room + 1, height)
-        return loops.Room(
-            scores[:-1], aligned_zeros(gathered, padded(self.columns)), scores[-1:], np.zeros(runs), stopped
-        )
+    @cached_property
+    def _scratch_shape(self) -> tuple[int, int]:
+        return self._model.runs_at_once * self.units + self.room, self.columns
+
+
+@lru_cache(maxsize=64)
+def _scratch(thread: int, units: int, columns: int) -> tuple[Array, Array, Array]:
+    """For the scores, and for the x and y of a mini-batch."""
+    height = strip_height(columns)
+    return aligned_zeros(units, height), aligned_zeros(height, padded(columns)), aligned_zeros(1, height)
 
 
 def _keys_read(rule: Callable[..., Any], part: Any, runs: int) -> tuple["np.dtype[Any]", Array]:

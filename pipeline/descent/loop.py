@@ -113,7 +113,9 @@ class Descent:
         else:
             affordable = min(self._objective.steps_within(WINDOW_WORK, batch_size), LONGEST_WINDOW)
             affordable = int(min(affordable, self._compiled_from - self._step))
-        return max(min(affordable, FIRST_WINDOW + self._step // 4), 1)
+        if self._runs[0].rule.can_be_met:  # so that little is thrown away
+            affordable = min(affordable, FIRST_WINDOW + self._step // 4)
+        return max(affordable, 1)
 
     def _examine(self, before: Point, points: Point, costs: Cost) -> dict[int, Trace]:
         """`before` is the step before the window, whose points and costs have the steps first."""

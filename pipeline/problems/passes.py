@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
 WORTH_A_THREAD = 2**20
 MOST_STRIPES, RUNS_A_CORE = 16, 4
-WINDOW_WORK, WINDOW_NUMBERS = 2**28, 2**18  # the second is of the thetas that a window gives
+WINDOW_WORK, WINDOW_NUMBERS = 2**31, 2**17  # the second is of the thetas that a window gives
 
 
 class Limits(NamedTuple):
@@ -48,7 +48,7 @@ class Layout:
 
     @cached_property
     def kernel(self) -> "Kernel":
-        return self.loss.kernel(self.designs[0].p)
+        return _kernel_of(self.loss, self.designs[0].p)
 
     @cached_property
     def strips(self) -> Strips:
@@ -96,24 +96,22 @@ class Passes:
     def take(self, runs: Array) -> "Passes":
         return replace(self, datasets=self.datasets[runs])
 
-    def sums(self, theta: Array) -> tuple[Array, Array]:
+    def sums(self, theta: Array) -> tuple[Any, ...]:
         """Each run's loss and gradient, summed over all rows."""
-        layout, runs = self.layout, np.arange(len(theta))
+        layout, work = self.layout, self.layout.work * len(theta)
         kernel, strips, ends = layout.kernel.ready_for_sums(), layout.strips, layout.ends
 
-        def summed(stripes: Array, runs: Array, stopped: Array) -> tuple[Array, Array]:
-            teams = [(first, end, dataset) for dataset, first, end in _neighbours(self.datasets[runs].tolist())]
-            own_ends = ends[:, stripes[0] : stripes[-1] + 2].copy()
-            return kernel.sums(strips, own_ends, np.array(teams), theta[runs], stopped)
+        def of_runs(runs: slice, stopped: Array) -> tuple[Array, Array]:
+            loss, gradient = kernel.sums(strips, ends, _teams(self.datasets[runs]), theta[runs], stopped)
+            return loss[0], gradient[0]
 
-        stripes, work = np.arange(layout.stripes), layout.work * len(theta)
-        if len(stripes) == 1:
-            parts = _shared_out(lambda some, stopped: summed(stripes, some, stopped), runs, work)
-            loss, gradient = (np.concatenate(values, axis=1)[0] for values in zip(*parts, strict=True))
-        else:
-            parts = _shared_out(lambda some, stopped: summed(some, runs, stopped), stripes, work)
-            loss, gradient = (sum(stripe for part in values for stripe in part) for values in zip(*parts, strict=True))
-        return loss, gradient
+        def of_stripes(stripes: slice, stopped: Array) -> tuple[Array, Array]:
+            own_ends = ends[:, stripes.start : stripes.stop + 1].copy()
+            return kernel.sums(strips, own_ends, _teams(self.datasets), theta, stopped)
+
+        if layout.stripes == 1:
+            return _joined(_shared_out(of_runs, len(theta), work), axis=0)
+        return tuple(map(sum, _joined(_shared_out(of_stripes, layout.stripes, work), axis=0)))
 
     @property
     def keeps_all_cores_busy(self) -> bool:
@@ -141,8 +139,10 @@ class Passes:
         arrays = np.array([point.theta, point.gradient, ridge])
         shuffles = [repr(shuffler.bit_generator.state) for shuffler in method.shufflers] or [""] * count
         sources = list(zip(self.datasets.tolist(), shuffles, strict=True))
+        order = np.array(sorted(range(count), key=sources.__getitem__))  # so that teams are as large as can be
 
-        def of_runs(runs: Array, stopped: Array) -> tuple[Array, ...]:
+        def of_runs(share: slice, stopped: Array) -> tuple[Array, ...]:
+            runs = order[share]
             teams, orders, places = [], [], dict[str, int]()
             for (dataset, shuffle), first, end in _neighbours([sources[run] for run in runs]):
                 if size and shuffle not in places:
@@ -156,17 +156,23 @@ class Passes:
                 strips, layout.ends, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped
             )
 
-        order = np.array(sorted(range(count), key=sources.__getitem__))
-        parts = _shared_out(of_runs, order, len(rates) * count * self._step_work(method.batch_size))
-        *path, fields = (
-            np.concatenate(values, axis=1).take(order.argsort(), axis=1) for values in zip(*parts, strict=True)
-        )
+        parts = _shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))
+        *path, fields = (values.take(order.argsort(), axis=1) for values in _joined(parts, axis=1))
         return Point(*path), type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
 
     def _step_work(self, batch_size: int | None) -> int:
         layout, n = self.layout, self.layout.designs[0].n
         update = WORK_OF_AN_UPDATE + layout.parameters
         return layout.work + (layout.work_of(n) + update * -(-n // batch_size) if batch_size else update)
+
+
+@lru_cache(maxsize=64)
+def _kernel_of(loss: Loss, columns: int) -> "Kernel":
+    return loss.kernel(columns)
+
+
+def _teams(datasets: Array) -> Array:
+    return np.array([(first, end, dataset) for dataset, first, end in _neighbours(datasets.tolist())])
 
 
 def _neighbours(values: Sequence[T]) -> list[tuple[T, int, int]]:
@@ -186,12 +192,17 @@ def _orders(shufflers: Sequence["np.random.Generator"], epochs: int, rows: int) 
     return orders
 
 
-def _shared_out(task: Callable[[Array, Array], T], items: Array, work: int) -> list[T]:
+def _shared_out(task: Callable[[slice, Array], T], items: int, work: int) -> list[T]:
     """The task on each core's share of the items. It also gets a flag, by which Ctrl-C ends it early."""
-    stopped, count = np.zeros(1, np.intp), min(work // WORTH_A_THREAD, len(items), cores())
-    if not count:
-        return [task(items, stopped)]
+    stopped, count = np.zeros(1, np.intp), min(work // WORTH_A_THREAD, items, cores())
+    if not count or (count == 1 and work < WINDOW_WORK // 4):
+        return [task(slice(0, items), stopped)]
+    shares = [slice(items * at // count, items * (at + 1) // count) for at in range(count)]
     try:
-        return list(in_parallel(lambda some: task(some, stopped), np.array_split(items, count), even_one=True))
+        return list(in_parallel(lambda share: task(share, stopped), shares, even_one=True))
     finally:
         stopped[0] = 1
+
+
+def _joined(parts: Sequence[tuple[Array, ...]], axis: int) -> tuple[Array, ...]:
+    return parts[0] if len(parts) == 1 else tuple(np.concatenate(values, axis) for values in zip(*parts, strict=True))

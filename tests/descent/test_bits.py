@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from pipeline.descent import loop
 from pipeline.descent.history import path_steps
 from pipeline.engine import batches
-from pipeline.problems import rows
+from pipeline.problems import passes, rows
 from tests.descent.test_answers import PROBLEMS
 from tests.helpers import admitted, bits, result, results, solved
 
@@ -63,6 +63,7 @@ def test_any_number_of_cores_window_and_memory_budget(model, monkeypatch):
     for cores, window, budget in ((1, 1, 1), (5, 7, 2 * 10**6)):
         with ThreadPoolExecutor(cores) as threads:
             monkeypatch.setattr(rows, "_threads", lambda threads=threads: threads)
+            monkeypatch.setattr(passes, "cores", lambda cores=cores: cores)
             monkeypatch.setattr(loop.Descent, "_window_length", lambda *arguments, window=window: window)
             monkeypatch.setattr(batches, "MAX_BYTES", budget)
             assert list(map(bits, results(*sweep).values())) == list(map(bits, expected.values()))

@@ -1,0 +1,77 @@
+"""Who waits for the compiler, how often, and that Ctrl-C ends compiled work."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline.compiled.kernel import Kernel
+from pipeline.descent.loop import Descent
+from pipeline.jobs.automatic import run_for
+from tests.helpers import jobs, problem_of
+
+ONE_RULE = """
+from pipeline.compiled.kernel import Rule
+from pipeline.optimizers.momentum import GradientDescent, NoState
+from pipeline.support.progress import watching
+
+with watching():
+    print("address", Rule.of(GradientDescent.update, GradientDescent(), NoState(), 1).address > 0)
+"""
+
+
+def announcements(cache, processes=1):
+    """How many of the processes, started at once, compile."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(cache).absolute())}
+    command = [sys.executable, "-c", ONE_RULE]
+    started = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(processes)]
+    printed = [process.communicate()[0] for process in started]
+    assert all(text.endswith("address True\n") for text in printed)
+    return sum("Compiling" in text for text in printed)
+
+
+def test_one_of_several_processes_compiles_and_a_damaged_cache_is_renewed():
+    assert announcements("cache", processes=3) == 1
+    (code,) = Path("cache").rglob("*.nbc")
+    code.write_bytes(code.read_bytes()[:100])
+    assert announcements("cache") == 1
+    assert announcements("cache") == 0
+
+
+def test_a_cache_that_cannot_be_written_only_costs_time():
+    Path("file").touch()
+    assert announcements("file/cache") == 1
+
+
+def test_help_and_the_first_sweep_load_no_compiler(store):
+    script = """
+import sys
+from pipeline.cli import main
+
+for command in ("run --help", "run experiment=learning_rates", "run", "compare"):
+    assert main(command.split()) == 0
+assert not {"numba", "llvmlite"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_ctrl_c_ends_an_epoch_midway(monkeypatch):
+    sweep = "model=mlp", "model.hidden=4096", "data.n_samples=20000", "optimizer.batch_size=1", "optimizer.lr=1e-9"
+    windows = iter(Descent([run_for(jobs(*sweep)[0], problem_of(*sweep))]))
+    next(windows)
+    compiled, ended, losses = Kernel.descend, threading.Event(), []
+
+    def interrupted(*arguments):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        losses.append(compiled(*arguments)[1])
+        ended.set()
+
+    monkeypatch.setattr(Kernel, "descend", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        next(windows)
+    assert ended.wait(120) and not np.any(losses)  # it never got as far as the loss after the first epoch
