@@ -34,8 +34,8 @@ class Accuracy:
         bottom = np.clip(2 * problem.gap_floor / problem.gap_scale, FLAT_BOTTOM, COARSEST_FLOOR)
         if optimum.theta is None:
             return cls(gap, at_bottom=gap <= (STATED_BOTTOM if optimum.is_stated else NEAR_PREDICTIONS**2))
-        best = problem.to_user(optimum.theta)
-        off = np.abs(problem.to_user(theta) - best) + np.abs(problem.to_user(np.zeros(problem.size) + optimum.doubt))
+        best, found, doubt = problem.to_user(np.array([optimum.theta, theta, np.zeros(problem.size) + optimum.doubt]))
+        off = np.abs(found - best) + np.abs(doubt)
         printed = float(np.max(off / np.abs(best), where=off > 0, initial=np.finfo(float).eps))
         return cls(
             gap, not problem.hessian and gap <= bottom, *problem.errors(theta, run.start), printed, problem.outputs

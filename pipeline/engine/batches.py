@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from pipeline.data.dataset import Dataset
 from pipeline.descent.history import logbook_bytes
@@ -36,7 +36,8 @@ def batches(jobs: Sequence[Job], preflight: Preflight, parts: int = 1) -> Iterat
     for key in sorted(alike, key=repr):  # those on one dataset follow each other
         ordered = sorted(alike[key], key=lambda job: (job.optimizer.name, job.stop.max_iter, job.model.penalty.l2))
         for chunk in _chunks(ordered, preflight, min(MAX_RUNS, -(-len(jobs) // parts))):
-            yield Batch(chunk, [preflight.data(job.data) for job in chunk], preflight.whole_path)
+            data = cache(preflight.data)
+            yield Batch(chunk, [data(job.data) for job in chunk], preflight.whole_path)
 
 
 def _chunks(jobs: Sequence[Job], preflight: Preflight, most: int) -> Iterator[list[Job]]:

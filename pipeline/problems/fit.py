@@ -37,6 +37,7 @@ class Fit(Problem):
         self.sample, self.penalty, self.loss, self.design = sample, penalty, sample.loss, sample.design
         self.names, self.rows, self.convex = sample.names, sample.design.n, sample.loss.convex
         self.is_bounded_below, self.offset = not self.loss.is_foreign, self.loss.offset(self.design)
+        self._distance: dict[bytes, float] = {}  # from the last start, which runs often share. It costs a pass.
 
     @classmethod
     def together(cls, problems: Sequence[Self]) -> MeanLoss:
@@ -96,7 +97,11 @@ class Fit(Problem):
         return float(1 - share + share * steepest / self.spectrum.largest)
 
     def distance(self, start: Array) -> float:
-        return super().distance(start) if self.convex else 0.5 * max(self.design.y_size, 1.0) ** 0.5
+        if not self.convex:
+            return 0.5 * max(self.design.y_size, 1.0) ** 0.5
+        if (key := start.tobytes()) not in self._distance:
+            self._distance = {key: super().distance(start)}
+        return self._distance[key]
 
     @cached_property
     def optimum(self) -> Optimum:
@@ -122,9 +127,8 @@ class Fit(Problem):
     def errors(self, theta: Array, start: Array) -> tuple[float, float]:
         design = self.design
         assert self.optimum.theta is not None
-        best, error = self._comparable(self.optimum.theta), self._comparable(theta - self.optimum.theta)
+        (best, spread), error = self._best, self._comparable(theta - self.optimum.theta)
         slopes = slice(int(design.intercept), None)
-        spread = design.score_size(best, centred=True)
         floor = (
             self._least_yardstick or np.sqrt(NOTHING_EXPLAINED) * design.score_size(self._first_layer(start)) or 1e-300
         )
@@ -206,6 +210,13 @@ class Fit(Problem):
         """For scores, where the features explain nothing. It may be zero."""
         spread = np.sqrt(2 * np.nan_to_num(self.loss_scale / self.loss.curvature))
         return float(max(np.sqrt(NOTHING_EXPLAINED) * spread, NO_SPREAD * length(self.baseline.theta)))
+
+    @cached_property
+    def _best(self) -> tuple[Array, float]:
+        """The optimum as runs are compared with it, and the spread of its scores."""
+        assert self.optimum.theta is not None
+        best = self._comparable(self.optimum.theta)
+        return best, self.design.score_size(best, centred=True)
 
     def _first_layer(self, theta: Array) -> Array:
         return self.loss.first_layer(theta, self.design.p)

@@ -4,11 +4,12 @@ import os
 import sys
 
 from tests.benchmarks.arithmetic import jax, jax_large, jax_shapes, sgd
+from tests.benchmarks.sparse import sparse
 from tests.benchmarks.sweeps import least_squares, logistic, one_run, reading, scale, server, sweep, table, writers
 from tests.benchmarks.wide import growth, hard, python
 
 ALL = (sweep, least_squares, logistic, one_run, scale, table, server, writers, hard, growth, reading, python)
-ALL += (jax, jax_large, jax_shapes, sgd)
+ALL += (jax, jax_large, jax_shapes, sgd, sparse)
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
