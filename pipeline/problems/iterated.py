@@ -13,6 +13,7 @@ from pipeline.support.arrays import Array, length
 
 ESTIMATE_STEPS, ROUGH_STEPS = 300, 40  # for numbers that only advice depends on
 MOST_INFLATION = 1e10  # up to here, a Cholesky factor proves the columns independent, and whitens them well
+TYPICAL = 0.3  # the share of its bound that a loss's curvature has near the optimum, as measured by the solver's steps
 IN_THE_SPAN = 1e-4  # the share of a random vector that solving for it may miss
 
 
@@ -22,6 +23,7 @@ class Iterated(Curvatures):
     def __init__(self, design: Design, factor: float, l2: float, is_bound: bool) -> None:
         """`is_bound` means that it is no Hessian itself, but only bounds one."""
         self._design, self._factor, self._l2 = design, factor, l2
+        self._typical = factor * (TYPICAL if is_bound else 1)
         # Its eigenvalues are the design's plus l2, or may be taken to be. All penalties then share the work.
         self._is_shifted = is_bound or not (l2 and design.intercept)
         self._ridge = l2 * (np.arange(design.p) >= design.intercept)
@@ -61,7 +63,7 @@ class Iterated(Curvatures):
     def diagonal(self) -> Array:  # type: ignore[override]
         if self.whitening.size:
             return np.empty(0)
-        return 1 / np.sqrt(self._factor * self._design.column_sizes**2 + self._ridge)
+        return 1 / np.sqrt(self._typical * self._design.column_sizes**2 + self._ridge)
 
     @property
     def flattest_unit(self) -> float:

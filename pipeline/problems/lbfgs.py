@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.problems.problem import Point, Problem
 from pipeline.support.arrays import Array
 
-REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 5, 30
+REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 10, 30
 ENOUGH_FALL, STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions, as shares of the first slope along the line
 TRIALS, GROWTH, MARGIN = 40, 4, 0.1  # a line search's trials keep this share of their bracket away from its ends
 

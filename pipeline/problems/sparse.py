@@ -1,4 +1,4 @@
-"""Products with sparse data. Each run has its own, so its bits do not depend on its batch."""
+"""Products with sparse data."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,14 +25,17 @@ class SparseRows(Rows):
     blocks_per_task = 1
 
     def forward(self, weights: Array) -> Array:
-        return _each(self._by_rows, weights)
+        assert weights.shape[-1] == self.columns.shape[0]  # compiled code checks nothing
+        return _products()[0](self._stored, weights, len(self.y))
 
     def backward(self, slopes: Array) -> Array:
-        return _each(self.columns, slopes)
+        assert slopes.shape[-1] == len(self.y)
+        return _products()[1](self._stored, slopes, self.columns.shape[0])
 
     @cached_property
-    def _by_rows(self) -> Matrix:
-        return self.columns.T
+    def _stored(self) -> tuple[Array, Array, Array]:
+        starts, columns = (one.astype(np.int32, copy=False) for one in (self.columns.indptr, self.columns.indices))
+        return starts.view(np.uint32), columns.view(np.uint32), self.columns.data
 
 
 @dataclass(frozen=True)
@@ -68,11 +71,13 @@ def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Ro
         part.data.flags.writeable = False  # plug-ins are handed it
         return SparseRows(part.T, np.ascontiguousarray(y[start:end]))
 
+    _products()  # compiled here, and not in several threads at once
     work = x.indptr + NUMBERS_A_ROW * np.arange(len(y) + 1)
     count = -(-work[-1] // max(BLOCK_NUMBERS, NUMBERS_A_COLUMN * x.shape[1]))
     return [block(*ends) for ends in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))))]
 
 
-def _each(matrix: Matrix, vectors: Array) -> Array:
-    flat = vectors.reshape(-1, vectors.shape[-1])
-    return np.array([matrix @ vector for vector in flat]).reshape(*vectors.shape[:-1], -1)
+def _products() -> Any:
+    from pipeline.compiled.sparse import products
+
+    return products()
