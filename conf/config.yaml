@@ -25,7 +25,7 @@ optimizer:
   batch_size: null # all rows
   seed: 0 # shuffles the mini-batches
   schedule: auto # constant; but under lr=auto, step for rmsprop, adam and mini-batches
-  decay: 0.5
+  decay: auto # 0.5
   decay_steps: auto
   warmup: null
 

@@ -18,7 +18,8 @@ def of_divergence(run: Run, trace: Trace) -> str:
     grew = f"grew from {short(first)} to {short(last)} by step {trace.iterations:,}"
     if trace.ending == Ending.OVERFLOW:
         grew = f"or theta stopped being finite after step {trace.iterations:,}"
-    return _above_limit(run) or f"the loss {grew} at lr {short(run.optimizer.lr)}"
+    at_its_rate = f" at lr {short(run.optimizer.lr)}" if "lr" in run.optimizer.declared_keys() else ""
+    return _above_limit(run) or f"the loss {grew}{at_its_rate}"
 
 
 def of_trouble(run: Run, trace: Trace) -> str:

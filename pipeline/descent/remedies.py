@@ -146,7 +146,11 @@ def _stops_near(run: Run, lr: float) -> bool:
 def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -> Overrides:
     """Its own optimizer with the automatic settings, where the problem is easy enough for them."""
     optimizer, asked = run.optimizer, run.asked.optimizer
-    if optimizer.finds_its_rate or (optimizer.recurrence and not optimizer.batch_size and not changed):
+    if (
+        optimizer.finds_its_rate
+        or not optimizer.is_known
+        or (optimizer.recurrence and not optimizer.batch_size and not changed)
+    ):
         return {}
     far = run.problem.optimum.theta is None or trace.curves.gap[0] > FAR_START * run.problem.gap_scale
     if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.batch_size else EASY_FOR_ADAPTIVE):

@@ -41,7 +41,7 @@ class Result:
     metrics: dict[str, float] = field(default_factory=dict)
     history: History = NO_HISTORY
     whole_path: Array | None = None  # theta at every step, where it was asked for
-    reached: list[int] = field(default_factory=list)  # gradient evaluations to get under each level for good
+    reached: list[float] = field(default_factory=list)  # gradient evaluations to get under each level for good
 
     @property
     def steps(self) -> int:
@@ -55,7 +55,7 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     kept, loss = np.searchsorted(trace.steps, steps), curves.loss + problem.offset
     disproved = disproves_optimum(run, trace)
     gap = None if optimum.loss is None or disproved else curves.gap
-    evals = curves.gradient_evals if curves.gradient_evals[-1] != trace.iterations else None
+    evals = None if np.array_equal(curves.gradient_evals, np.arange(len(loss))) else curves.gradient_evals
     metrics = {
         "final_loss": loss[-1],
         **({} if gap is None else {"final_gap": gap[-1], "gap_scale": problem.gap_scale}),
@@ -89,8 +89,13 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     )
 
 
-def costs_to_reach(gap: Array, evals: Array, scale: float) -> list[int]:
+def whole_if_so(cost: float) -> float:
+    """A cost may be a fraction of a pass. Records hold a whole one as an integer."""
+    return int(cost) if float(cost).is_integer() else float(cost)
+
+
+def costs_to_reach(gap: Array, evals: Array, scale: float) -> list[float]:
     """For each accuracy that a run reached, the cost after which its gap stayed within it."""
     worst_ahead = np.maximum.accumulate(gap[::-1])  # from the last step backwards, so rising
     counts = np.searchsorted(worst_ahead, scale * ACCURACY_LEVELS, side="right")
-    return [int(evals[-count]) for count in counts if count]
+    return [whole_if_so(evals[-count]) for count in counts if count]

@@ -15,7 +15,7 @@ from pipeline.jobs.schema import job_of, part_of
 from pipeline.record.kept import kept_plugin
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
-from pipeline.support.plugin import Plugin, module_of
+from pipeline.support.plugin import Plugin, library_in, module_of
 from pipeline.tracking.store import Store
 
 
@@ -57,6 +57,13 @@ class Inputs:
     def plugin(self, record: Record, target: str, group: str) -> Plugin:
         """Allowing a module never lets kept source run: whoever wrote the record chose the module's name."""
         module, facts = module_of(target), record.plugins.get(group)
+        if library := library_in(target):
+            if library not in self._allow and module not in self._allow:
+                raise MissingInputError(
+                    f"Run {record.label} uses {target}, and a record is not trusted to import code. "
+                    f"To let it use the optimizers of that library, add --allow {library}"
+                )
+            return Plugin.find(target, group, [])
         if facts and facts.digest in self._allow and (kept := self.kept_plugin(record, target, group)):
             return kept
         if named := self._named_files(target, group):

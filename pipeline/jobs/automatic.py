@@ -24,8 +24,15 @@ from pipeline.support.parts import AUTO, Part, Settings
 
 P = TypeVar("P", bound=Part)
 
+USUAL_DECAY = 0.5
 
-def schedule_for(optimizer: type[Optimizer], values: Settings) -> Any:
+
+def decay_for(values: Settings) -> Any:
+    """Its default is auto so that one which the user set is known as that, and can be a library's own `decay`."""
+    return USUAL_DECAY if values.get("optimizer.decay") == AUTO else values.get("optimizer.decay")
+
+
+def schedule_for(optimizer: Optimizer | type[Optimizer], values: Settings) -> Any:
     """A rate that the user chose stays as it is."""
     if values.get("optimizer.schedule") != AUTO:
         return values.get("optimizer.schedule")

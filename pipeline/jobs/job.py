@@ -36,7 +36,8 @@ class Job:
 
     @property
     def plugins(self) -> list[Plugin]:
-        return [part.plugin for part in self.parts if part.plugin]
+        """Those that are source files."""
+        return [part.plugin for part in self.parts if part.plugin and not part.plugin.library]
 
     @property
     def title(self) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -25,10 +25,11 @@ from pipeline.jobs.pairing import PairingError, Unfit
 from pipeline.jobs.schema import KEYS, OPTIONS, is_shared, job_of, part_of, unknown_key, unused_key
 from pipeline.jobs.search import Search, Trial
 from pipeline.jobs.sweeps import axis_of
+from pipeline.optimizers.libraries.part import in_our_keys, library_keys
 from pipeline.problems.model import Model
 from pipeline.support.errors import GdsweepError
 from pipeline.support.parts import Settings
-from pipeline.support.plugin import FindPlugin, Plugin
+from pipeline.support.plugin import FindPlugin, Plugin, library_in
 from pipeline.support.redaction import redact
 from pipeline.support.words import as_text, short_names
 
@@ -123,9 +124,12 @@ class Plan:
             if values.get(key) != first:
                 both = f"{as_text(first)} for one job and {as_text(values.get(key))} for another"
                 raise GdsweepError(f"{key} takes one value a launch, but it is {redact(both)}. Launch them apart.")
+        renamed: dict[str, str] = {}
+        if "optimizer._target_" in values:
+            values, renamed = in_our_keys(values, self.find_plugin(str(values["optimizer._target_"]), "optimizer"))
         job = job_of(values, self.find_plugin)
         self.search.check(job)
-        settings = job.settings
+        settings = {**job.settings, **{theirs: job.settings[ours] for theirs, ours in renamed.items()}}
         overruled = {key for key, value in job.model.imposed.items() if values.get(key) != value}
         self._used.update(settings.keys() - overruled, (key for key, value in values.items() if value is None))
         self._models[job.model.name] = job.model
@@ -149,8 +153,9 @@ class Plan:
         base, interpolated = self._base(tuple(structure))
         chosen = {parse(line).key_or_group for line in structure} if recorded else set()
         kept = {key: value for key, value in (recorded or {}).items() if group_of(key) not in chosen}
-        # A plug-in's own key is only set where its file declares it.
-        for key in [key for key in plain if key not in base and key not in kept]:
+        # A plug-in's own key is only set where its file declares it, or its library.
+        declared = self._library_keys(kept if "optimizer" in kept else base)
+        for key in [key for key in plain if key not in base and key not in kept and key not in declared]:
             if key not in KEYS or (f"{group_of(key)}._target_" in base and not is_shared(key)):
                 del plain[key]
         values = base | plain
@@ -163,6 +168,10 @@ class Plan:
             others = {key: value for key, value in values.items() if group_of(key) not in kept or key in plain}
             values = defaults | kept | others
         return values
+
+    def _library_keys(self, values: Settings) -> Collection[str]:
+        target = str(values.get("optimizer._target_"))
+        return library_keys(self.find_plugin(target, "optimizer")) if library_in(target) else ()
 
     def _base(self, structure: tuple[str, ...]) -> tuple[dict[str, Any], bool]:
         if structure not in self._bases:
@@ -186,9 +195,12 @@ class Plan:
         for key in sorted((((plain | {"data"}) & self._asked) | self._from_files) - self._used):
             if all(reasons := [model.why_not(key) for model in self._models.values()]):
                 raise GdsweepError(f"{key} applies to no job here: {reasons[0]}.")
-            declared = {name: None for base, _ in self._bases.values() for name in base if "_target_" not in name}
+            names = [name for base, _ in self._bases.values() for name in (*base, *self._library_keys(base))]
+            declared = {name: None for name in names if "_target_" not in name}
             if key in KEYS:
                 raise unused_key(key)
+            if key == "optimizer.learning_rate" and key in declared and "optimizer.lr" in self._used:
+                raise GdsweepError(f"{key} applies to no job here, as optimizer.lr is set too. Set only that.")
             if key not in declared:
                 raise unknown_key(key, declared)
 

@@ -9,13 +9,13 @@ from pipeline.data.base import NO_DATA
 from pipeline.data.sources import SOURCES, PluginSource
 from pipeline.descent.rules import RULES
 from pipeline.descent.starts import STARTS
-from pipeline.jobs.automatic import rule_for, schedule_for, start_for
+from pipeline.jobs.automatic import decay_for, rule_for, schedule_for, start_for
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import GROUPS, JOB_GROUPS, group_of
 from pipeline.jobs.options import LAUNCH_PARTS
 from pipeline.jobs.pairing import check_pairing
 from pipeline.jobs.search import SEARCHES
-from pipeline.optimizers.plugin import PluginOptimizer
+from pipeline.optimizers.foreign import ForeignOptimizer
 from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.problems.plugin import PluginLoss
 from pipeline.problems.registry import MODELS
@@ -32,7 +32,7 @@ OPTIONS: dict[str, Mapping[str, type[Part]]] = {
     "stop": RULES,
     "search": SEARCHES,
 }
-PLUGIN_PARTS: dict[str, type[Part]] = {"data": PluginSource, "model": PluginLoss, "optimizer": PluginOptimizer}
+PLUGIN_PARTS: dict[str, type[Part]] = {"data": PluginSource, "model": PluginLoss, "optimizer": ForeignOptimizer}
 _PARTS: list[type[Part]] = [*(part for parts in OPTIONS.values() for part in parts.values()), *LAUNCH_PARTS]
 KEYS: dict[str, Key] = {part.full_name(name): key for part in _PARTS for name, key in part.declared_keys().items()}
 OTHER_NAMES = {  # what other libraries call our keys
@@ -52,8 +52,10 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
     model = part_of("model", values, find_plugin)
     if model.takes_data and values.get("data") == NO_DATA.name:
         raise GdsweepError(f"model={model.name} is fitted to data. Choose some, as in data=diabetes.")
-    values = {**values, **model.imposed, "init": start_for(model, values)}
-    values["optimizer.schedule"] = schedule_for(_class_of("optimizer", values), values)
+    values = {**values, **model.imposed, "init": start_for(model, values), "optimizer.decay": decay_for(values)}
+    is_foreign = "optimizer._target_" in values  # so only its code shows what it is like
+    optimizer = part_of("optimizer", values, find_plugin) if is_foreign else _class_of("optimizer", values)
+    values["optimizer.schedule"] = schedule_for(optimizer, values)
     job = Job(*(model if group == "model" else part_of(group, values, find_plugin) for group in JOB_GROUPS))
     _check_bounds(job)
     check_pairing(job)
@@ -75,8 +77,9 @@ def part_of(group: str, values: Settings, find_plugin: FindPlugin) -> Any:
     own = {key.partition(".")[2]: value for key, value in values.items() if key.startswith(f"{group}.")}
     plugin = find_plugin(str(own.pop("_target_")), group)
     arguments = json.dumps({key: value for key, value in own.items() if key not in part.declared_keys()})
-    # Renamed, so that no record takes it for ours.
-    return part.of(f"own_{name}" if name in OPTIONS[group] else name, values, replace(plugin, arguments_json=arguments))
+    if name in OPTIONS[group]:  # so that no record takes it for ours
+        name = plugin.target if plugin.library else f"own_{name}"
+    return part.of(name, values, replace(plugin, arguments_json=arguments))
 
 
 def is_shared(key: str) -> bool:

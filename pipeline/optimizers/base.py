@@ -1,7 +1,7 @@
 """What an optimizer declares."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -46,7 +46,7 @@ class Optimizer(Part):
 
     group = "optimizer"
 
-    lr: float = key(Or(RATE, AUTO), "The learning rate", automatic=_with_rate)
+    lr: float = key(Or(RATE, AUTO), "The learning rate", automatic=_with_rate, needs="an optimizer with a single rate")
     batch_size: int | None = key(
         Or(whole(1, 100_000_000), None), "The rows of a mini-batch; null is all rows", same_in_batch=True
     )
@@ -58,7 +58,9 @@ class Optimizer(Part):
     )
     schedule: str = key(Choice((AUTO, *SCHEDULES)), "How the rate changes from step to step")
     decay: float = _schedule_key(
-        "decay", Number("a number above 0 and at most 1", 0, 1, open_below=True), "What each decay leaves of the rate"
+        "decay",
+        Or(Number("a number above 0 and at most 1", 0, 1, open_below=True), AUTO),
+        "What each decay leaves of the rate",
     )
     decay_steps: int = _schedule_key(
         "decay_steps", Or(whole(1, MAX_STEPS), AUTO), "The steps between decays", automatic=_with_decay_period
@@ -72,7 +74,9 @@ class Optimizer(Part):
     normalizes = False  # its steps are about lr long, whatever the gradient's size
     jitters = False  # at a constant rate it never comes to rest, even on all rows
     is_dependable = False  # it converges on hard problems too, so no remedy advises another
+    is_known = True  # well enough to advise its automatic settings
     is_foreign = False  # its code may raise
+    packages: ClassVar[tuple[str, ...]] = ()  # besides ours, those whose versions decide its results
     mini_batch_tolerance = 1e-5  # for stop.tol=auto
 
     def init(self, point: Point) -> Any:

@@ -35,6 +35,11 @@ class Oracle:
     def cost(self) -> Cost:
         return Cost(self._gradient_evals, self._loss_evals)
 
+    @cost.setter
+    def cost(self, cost: Cost) -> None:
+        """For runs that ask their problems one by one, and keep their own accounts."""
+        self._gradient_evals, self._loss_evals = cost
+
     def at(self, theta: Array) -> Point:
         """The loss and gradient of every run, for one gradient each."""
         self._gradient_evals = self._gradient_evals + 1
@@ -61,11 +66,6 @@ class Oracle:
         spent = self._gradient_evals + np.arange(1, len(rates) + 1)[:, None]
         self._gradient_evals = spent[-1]
         return points, Cost(spent, np.broadcast_to(self._loss_evals, spent.shape)), state
-
-    def charge(self, cost: Cost) -> None:
-        """For what each run asked of its problem alone."""
-        self._gradient_evals = self._gradient_evals + cost.gradient_evals
-        self._loss_evals = self._loss_evals + cost.loss_evals
 
     def batch_shares(self, batch_size: int) -> Array:
         """What each mini-batch's gradient is weighted by, and so its proximal step too."""

@@ -59,7 +59,11 @@ class PluginOptimizer(Optimizer):
 
     def _update(self, session: Session, theta: Array, gradient: Array, lr: Any) -> Array:
         result = session.instance.update(theta, gradient, session.state, lr)
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise GdsweepError(f"{self.code.origin}: update() must return the pair (theta, state).")
-        session.state = result[1]
-        return checked_array(result[0], theta.shape, f"{self.code.origin}: update()")
+        theta, session.state = checked_pair(result, theta.shape, f"{self.code.origin}: update()")
+        return theta
+
+
+def checked_pair(result: Any, shape: tuple[int, ...], caller: str) -> tuple[Array, Any]:
+    if not isinstance(result, tuple) or len(result) != 2:
+        raise GdsweepError(f"{caller} must return the pair (theta, state).")
+    return checked_array(result[0], shape, caller), result[1]

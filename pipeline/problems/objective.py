@@ -96,6 +96,10 @@ class MeanLoss(Objective):
             for at in range(0, picks.shape[1], size):
                 yield Rows(x[:, at : at + size].mT, y[:, at : at + size])
 
+    def on_rows(self, theta: Array, picks: Array) -> Point:
+        rows = next(self._batches(np.tile(picks, (len(theta), 1)), len(picks)))
+        return self._mean(theta, self.loss.evaluate(theta, rows), len(picks))
+
     def steps_within(self, work: int, batch_size: int | None) -> int:
         if self.loss.is_foreign:
             return 1

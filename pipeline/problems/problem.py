@@ -87,6 +87,10 @@ class Objective(ABC):
         """For each mini-batch in turn, the function that gives each run's gradient on it."""
         raise NotImplementedError
 
+    def on_rows(self, theta: Array, picks: Array) -> Point:
+        """The mean over these rows alone, with the whole penalty."""
+        raise NotImplementedError
+
     def batch_shares(self, size: int) -> Array:
         """What each mini-batch of an epoch counts for: 1, but for a short last one."""
         raise NotImplementedError

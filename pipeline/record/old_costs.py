@@ -70,7 +70,7 @@ def _counting_passes(run: StoredRun) -> StoredRun:
     )
 
 
-def _reaching(run: StoredRun, reached: Sequence[int], **metrics: float) -> StoredRun:
+def _reaching(run: StoredRun, reached: Sequence[float], **metrics: float) -> StoredRun:
     return replace(run, from_files=run.summary._replace(reached=reached), metrics={**run.metrics, **metrics})
 
 

@@ -3,7 +3,7 @@
 import platform
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -17,6 +17,7 @@ from pipeline.descent import NUMERICS_VERSION
 # The parts of the environment that can change a result's last bits.
 NUMERIC_FACTS = ("numerics", "python", "numpy", "numba", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
 _LIBRARIES = ("gdsweep", "numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow", "hydra-core", "mlflow")
+_version = cache(version)
 
 
 @cache
@@ -34,9 +35,15 @@ def environment() -> dict[str, str]:
     }
 
 
+def environment_with(packages: Sequence[str]) -> dict[str, str]:
+    """With the versions of those that only some runs use."""
+    return environment() | {name: _version(name) for name in packages} if packages else environment()
+
+
 def changes_since(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
     """Those between two environments that can change a result."""
-    return [f"{fact} {then.get(fact)} -> {now[fact]}" for fact in NUMERIC_FACTS if then.get(fact) != now[fact]]
+    facts = [*NUMERIC_FACTS, *(package for package in now if package not in environment())]
+    return [f"{fact} {then.get(fact)} -> {now[fact]}" for fact in facts if then.get(fact) != now[fact]]
 
 
 def git_state() -> dict[str, Any]:

@@ -13,7 +13,7 @@ import numpy as np
 import yaml
 
 from pipeline.data.dataset import TableFile
-from pipeline.descent.result import History, Result
+from pipeline.descent.result import History, Result, whole_if_so
 from pipeline.jobs.keys import JOB_GROUPS, flat, group_of
 from pipeline.record.files import CONFIG, HISTORY, RESULT
 from pipeline.record.record import FORMAT, DataFacts, PluginFacts, Record
@@ -154,7 +154,7 @@ def _record(run: StoredRun, settings: Settings, text: bytes) -> Record:
         {name: math.nan if value is None else float(value) for name, value in content["theta"].items()},
         content["optimum"] and list(content["optimum"].values()),
         {name: float(value) for name, value in content["metrics"].items()},
-        reached=list(map(int, content["reached"])),
+        reached=list(map(whole_if_so, content["reached"])),
     )
     return Record(
         str(content["job_id"]),

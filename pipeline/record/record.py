@@ -16,7 +16,7 @@ from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import is_of_problem
 from pipeline.jobs.schema import KEYS
-from pipeline.record.provenance import environment
+from pipeline.record.provenance import environment, environment_with
 from pipeline.support.parts import AUTO, Settings
 from pipeline.support.plugin import Plugin
 from pipeline.tracking.store import StoredRun
@@ -100,7 +100,8 @@ class Record:
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":
         plugins = {plugin.group: PluginFacts(plugin.target, plugin.file, plugin.digest) for plugin in job.plugins}
-        return cls(job.id, job.name, job.parent, job.settings, job.automatic, result, data, plugins, environment())
+        facts = environment_with(job.optimizer.packages)
+        return cls(job.id, job.name, job.parent, job.settings, job.automatic, result, data, plugins, facts)
 
     @property
     def summary(self) -> Summary:
@@ -137,11 +138,11 @@ class Record:
         return self.data.file if self.data else None
 
     def edits(self, plugins: Mapping[str, Plugin | PluginFacts]) -> list[str]:
-        """What to say of each of these, by group, that is not the one that ran."""
+        """What to say of each of these, by group, that is not the one that ran. A library's has no file."""
         return [
             f"the plug-in {plugin.file} has changed.{self.way_to_source(group)}".removesuffix(".")
             for group, plugin in plugins.items()
-            if group not in self.plugins or plugin.digest != self.plugins[group].digest
+            if plugin.file and (group not in self.plugins or plugin.digest != self.plugins[group].digest)
         ]
 
     def way_to_source(self, group: str) -> str:

@@ -12,7 +12,7 @@ from pipeline.report.plots.profile import profile
 from pipeline.report.plots.rates import rates
 from pipeline.report.plots.scores import scores
 from pipeline.report.ranking import Ranking
-from pipeline.report.settings import labels
+from pipeline.report.settings import is_per_curvature, labels, numbers_of
 from pipeline.report.sources import Sources
 from pipeline.report.style import Panel, Picture, panels
 from pipeline.support.errors import GdsweepError, did_you_mean
@@ -91,10 +91,20 @@ def _panel(kind: str, ranking: Ranking, problem: str, sources: Sources) -> Panel
     if kind == "curves" and (ranking.leaders["status"] != "failed").any():
         return partial(curves, ranking, sources, problem)
     if kind == "rates" and "optimizer.lr" in ranking.keys and ranking.table["rate"].nunique() > 1:
-        return partial(rates, ranking, problem)
+        return partial(rates, _in_units_written(ranking), problem)
     if kind == "map" and len(ranking.keys) > 1:
-        return partial(setting_map, ranking, problem)
+        return partial(setting_map, _in_units_written(ranking), problem)
     if kind == "paths" and len(runs := drawable_runs(ranking)) > (1 if problem else 0):
         surface = sources.surface(runs["run_id"].iloc[0])
         return partial(paths, ranking, sources, surface, problem) if surface else None
     return None
+
+
+def _in_units_written(ranking: Ranking) -> Ranking:
+    """Rates that were written as 1.9/L are drawn at 1.9, with theory's, so that those of all problems line up."""
+    if not is_per_curvature(table := ranking.table):
+        return ranking
+    multiples = numbers_of(table["optimizer.lr"])
+    curvatures = (multiples / table["rate"]).groupby(table["problem"]).transform("median")
+    scaled = {name: table[name] * curvatures for name in ("rate", "stability_limit", "best_lr")}
+    return replace(ranking, table=table.assign(**scaled | {"rate": multiples.fillna(scaled["rate"])}))

@@ -41,6 +41,16 @@ def measured(runs: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(level=levels, evals=pd.Series(evals, runs.index, dtype=float))
 
 
+def never_free(costs: "pd.Series[float]") -> "pd.Series[float]":
+    """For ratios and logarithms. A run that began at the optimum gets one pass, or the least that another took."""
+    return costs.mask(costs == 0, min([1.0, *costs[costs > 0].nsmallest(1)]))
+
+
+def cost_text(cost: float, grouping: str = "") -> str:
+    """A fraction of a pass shows only where it matters."""
+    return f"{cost:.3g}" if cost < 100 else f"{cost:{grouping}.0f}"
+
+
 def _common_levels(runs: pd.DataFrame) -> "pd.Series[int]":
     """The tightest power of ten of the gap that all of a problem's converged runs reached; 0 where there is none."""
     depth = runs["reached"].map(len).where(runs["known"], 0)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
+from pipeline.report.measures import never_free
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import labels
 
@@ -25,7 +26,7 @@ def cost_ratios(ranking: Ranking) -> pd.DataFrame:
     done = (table["status"] == "converged") & table["evals"].notna()
     # Where no optimum is known, only the best minimum that any of them converged to counts as a solution.
     done &= table["known"] | (table["tier"] == table["tier"].where(done).groupby(table["problem"]).transform("min"))
-    costs = table["evals"].clip(lower=1).where(done, np.inf)
+    costs = never_free(table["evals"]).where(done, np.inf)
     costs = costs.groupby([table["problem"], labels(table, keys).rename("rival")], sort=False).min()
     met = costs.groupby("rival").size()
     # Rivals that met one problem alone, as a random search's do, would leave no problem in common.

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import JOB_GROUPS, group_of
+from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.support.errors import GdsweepError, did_you_mean
 from pipeline.support.words import short_names
 
@@ -80,10 +81,27 @@ def labels(settings: pd.DataFrame, keys: Sequence[str], names: Mapping[str, str]
 
 def in_order(settings: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
     """Sorted by these keys' values: numbers first and by size, then text."""
-    parts = [part for key in keys for part in (numbers_of(settings[key]), settings[key].map(value_text))]
+    parts = [part for key in keys for part in _order_of(settings[key])]
     return settings.iloc[np.lexsort(parts[::-1])] if parts else settings
 
 
 def numbers_of(values: "pd.Series[Any]") -> "pd.Series[float]":
-    """NaN where a value is text, as `auto` is."""
-    return pd.to_numeric(values, errors="coerce").astype(float)
+    """NaN where a value is text, as `auto` is. Where all rates are such as 1.9/L, it gives their multiples."""
+    numbers = pd.to_numeric(values, errors="coerce").astype(float)
+    return numbers if numbers.notna().any() else _multiples(values)
+
+
+def is_per_curvature(settings: pd.DataFrame) -> bool:
+    """Whether the rates are written as multiples of 1/L, and none as a number."""
+    rates = settings.get("optimizer.lr", pd.Series())
+    return bool((numbers_of(rates) == _multiples(rates)).any())
+
+
+def _order_of(values: "pd.Series[Any]") -> list["pd.Series[Any]"]:
+    return [numbers_of(values), _multiples(values), values.map(value_text)]
+
+
+def _multiples(values: "pd.Series[Any]") -> "pd.Series[float]":
+    if values.name != "optimizer.lr":
+        return pd.Series(np.nan, values.index)
+    return pd.to_numeric(values.astype(str).str.extract(f"(.*){PER_CURVATURE}$")[0], errors="coerce").astype(float)

@@ -6,6 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
+from pipeline.report.measures import cost_text
 from pipeline.report.ordering import SCORE_DECIMALS
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
@@ -13,7 +14,7 @@ from pipeline.report.settings import setting_texts
 from pipeline.report.wording import tally
 from pipeline.support.words import counted, short_names
 
-_FORMATS = {"gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".0f"}
+_FORMATS = {"gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".8g"}
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,8 @@ def _evals(row: dict[Any, Any], brief: bool) -> str:
     if pd.isna(row["evals"]):
         return "-"
     if brief or row["evals_low"] == row["evals_high"]:
-        return f"{row['evals']:.0f}"
-    return f"{row['evals']:.0f} ({row['evals_low']:.0f}-{row['evals_high']:.0f})"
+        return cost_text(row["evals"])
+    return f"{cost_text(row['evals'])} ({cost_text(row['evals_low'])}-{cost_text(row['evals_high'])})"
 
 
 def _number(value: float, name: str) -> str:

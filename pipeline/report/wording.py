@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
+from pipeline.report.measures import cost_text
 from pipeline.report.ordering import SAME_LOSS, WITHIN_A_PROBLEM, higher_is_better, lasting_score
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
@@ -56,7 +57,7 @@ def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
 
 
 def passes(count: float) -> str:
-    return "1 pass over the rows" if count == 1 else f"{count:,.0f} passes over the rows"
+    return "1 pass over the rows" if count == 1 else f"{cost_text(count, ',')} passes over the rows"
 
 
 def _fastest(ranking: Ranking) -> str:

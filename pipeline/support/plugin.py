@@ -17,6 +17,7 @@ from typing import Any
 from pipeline.support.errors import GdsweepError
 
 FAULTS = (Exception, SystemExit)  # what users' code may raise: its sys.exit() must not end the command
+LIBRARIES = ("optax", "torch")  # their optimizers are plug-ins with no source, known by their versions
 _MODULE_PREFIX = "_gdsweep_"
 
 
@@ -36,6 +37,10 @@ class Plugin:
     def find(cls, target: Any, group: str, folders: Sequence[Path]) -> "Plugin":
         """Beside its YAML file, in the config folder, in the working directory, or else installed."""
         module = module_of(target)
+        if library := library_in(target):
+            if group != "optimizer":
+                raise GdsweepError(f"{group}._target_={target}: only an optimizer can be one of {library}.")
+            return cls(target, group, file="", source=b"")
         name = module.replace(".", "/") + ".py"
         for folder in [*(folder / group for folder in folders), *folders, Path.cwd()]:
             if (folder / name).is_file():
@@ -61,8 +66,12 @@ class Plugin:
         return json.loads(self.arguments_json)
 
     @property
+    def library(self) -> str:
+        return "" if self.file else library_in(self.target)
+
+    @property
     def origin(self) -> str:
-        return f"{self.target} in {self.file}"
+        return self.target if self.library else f"{self.target} in {self.file}"
 
     def _load(self) -> Any:
         module, _, attribute = self.target.rpartition(".")
@@ -129,6 +138,12 @@ def module_of(target: Any) -> str:
     if len(parts) < 2 or not all(part.isidentifier() for part in parts):
         raise GdsweepError(f"_target_ must be MODULE.NAME, such as poisson.Poisson for poisson.py; got {target!r}.")
     return ".".join(parts[:-1])
+
+
+def library_in(target: str) -> str:
+    """That of LIBRARIES in which the target lies, if any."""
+    package = target.partition(".")[0]
+    return package if package in LIBRARIES else ""
 
 
 def describe(error: BaseException, plugins: Iterable[Plugin]) -> str:

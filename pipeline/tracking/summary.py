@@ -16,7 +16,8 @@ _FIELD_TAGS = (
     *("gdsweep.reached", "gdsweep.versions", FORMAT_TAG),
 )
 SUMMARY_TAGS = (*_FIELD_TAGS, CHECKSUM_TAG)
-_COUNT, _VERSION = re.compile(r"[0-9]{1,18}"), re.compile(r'"(\w+\.(?:source|digest))": "(\w+)"')
+_COST = re.compile(r"[0-9]{1,18}(?:\.[0-9]+)?(?:e-[0-9]+)?")  # it may be a fraction of a pass
+_VERSION = re.compile(r'"(\w+\.(?:source|digest))": "(\w+)"')
 
 
 class Summary(NamedTuple):
@@ -26,7 +27,7 @@ class Summary(NamedTuple):
     parent: str  # the run that it varies, if any
     problem: str  # equal where losses are comparable, but for the data's seed
     held_out: str  # equal where held-out scores are comparable; empty without any
-    reached: Sequence[int]  # the cost of each accuracy
+    reached: Sequence[float]  # the cost of each accuracy
     versions: Mapping[str, str]  # digests of the table and the plug-ins, which the settings do not show
     format: str
     is_checked: bool = True  # by the checksum, or by the run's files
@@ -36,7 +37,8 @@ class Summary(NamedTuple):
         """Whatever text the tags hold."""
         texts = [tags.get(tag, "") for tag in _FIELD_TAGS]
         status, reason, job_id, parent, problem, held_out, reached, versions, format = texts
-        costs, digests = list(map(int, _COUNT.findall(reached))), dict(_VERSION.findall(versions))
+        costs = [int(cost) if cost.isdigit() else float(cost) for cost in _COST.findall(reached)]
+        digests = dict(_VERSION.findall(versions))
         is_checked = tags.get(CHECKSUM_TAG) == _checksum(texts, started)
         return cls(status, reason, job_id, parent, problem, held_out, costs, digests, format, is_checked)
 

@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba
 from matplotlib.patches import Patch
 
+from pipeline.report.measures import cost_text, never_free
 from pipeline.report.ordering import higher_is_better
 from pipeline.report.palette import GREY, RED
 from pipeline.report.plots import marks
@@ -102,7 +103,7 @@ def _colours(axes: Axes, table: pd.DataFrame, measure: str) -> Array:
     shades = colormaps["viridis" if higher_is_better(measure) else "viridis_r"]
     scales = [(measure, valued, shades)]
     if measure == "evals":
-        scales = [(measure, valued.clip(lower=1), shades), ("gap", table["gap"].drop(valued.index).dropna(), _GREYS)]
+        scales = [(measure, never_free(valued), shades), ("gap", table["gap"].drop(valued.index).dropna(), _GREYS)]
     scales = [scale for scale in scales if len(scale[1])]
     for place, (name, values, shades) in enumerate(scales):
         painter = ScalarMappable(_norm(values, name), shades)
@@ -130,7 +131,7 @@ def _write_numbers(axes: Axes, x: Any, y: Any, values: "pd.Series[float]", colou
     for column, row, value, colour in zip(x, y, values, colours, strict=True):
         if np.isfinite(value):
             whole = values.name == "evals" or 100 <= value < 1e4
-            texts = [f"{value:.0f}" if whole else short(value, 3), short(value, 2), short(value, 1)]
+            texts = [cost_text(value) if whole else short(value, 3), short(value, 2), short(value, 1)]
             text = next((text for text in texts if len(text) * (x.max() + 1) <= marks.AXIS_CHARACTERS), texts[-1])
             ink = "white" if colour[:3] @ LUMINANCE < 0.5 else "black"
             axes.text(column, row, text, ha="center", va="center", fontsize="small", color=ink)

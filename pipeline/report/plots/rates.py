@@ -7,10 +7,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from pipeline.report.colours import setting_colours
+from pipeline.report.measures import never_free
 from pipeline.report.ordering import higher_is_better
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
-from pipeline.report.settings import in_order, labels
+from pipeline.report.settings import in_order, is_per_curvature, labels
 from pipeline.report.style import Entries, logarithmic
 
 STRIP = 0.14  # the share of the height, at the top, for the settings that have no value
@@ -20,7 +21,7 @@ _THEORY = (("stability_limit", "stability limit", "--"), ("best_lr", "best rate 
 def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     measure = ranking.measure if ranking.problems == 1 else ranking.speed
     table = ranking.table[ranking.table["rate"].notna()].sort_values("broken", kind="stable")
-    table = table.assign(value=table[measure].clip(lower=1) if measure == "evals" else table[measure])
+    table = table.assign(value=never_free(table[measure]) if measure == "evals" else table[measure])
     others = [key for key in ranking.keys if key != "optimizer.lr"]
     if crowded := labels(table, others).nunique() > marks.MAX_LINES:
         others = [key for key in others if key == "optimizer"]
@@ -44,7 +45,8 @@ def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     _scale_values(axes, table["value"], higher_is_better(measure))
     title = marks.measure_title(measure)
     marks.set_title(axes, f"{title} against learning rate", problem, "the best at each rate" if hidden else "")
-    axes.set(xlabel="learning rate", ylabel=marks.measure_name(measure))
+    unit = ", in units of 1/L" if is_per_curvature(table) else ""
+    axes.set(xlabel=f"learning rate{unit}", ylabel=marks.measure_name(measure))
     return entries
 
 
@@ -53,8 +55,8 @@ def _draw_line(axes: Axes, points: pd.DataFrame, colour: str, joined: bool, lane
     style: Any = {"color": colour, "linewidth": 1.5, "markersize": size - 1}
     (line,) = axes.plot(points["rate"], points["value"], "o-" if joined else "o", markevery=dots, **style)
     valued, rest = points[points["value"].notna()], points[points["value"].isna()]
-    if valued["value"].equals(valued["evals"].clip(lower=1)) and valued["runs"].max() > 1:
-        axes.vlines(valued["rate"], valued["evals_low"].clip(lower=1), valued["evals_high"], colour, linewidth=1.2)
+    if valued["value"].equals(never_free(valued["evals"])) and valued["runs"].max() > 1:
+        axes.vlines(valued["rate"], never_free(valued["evals_low"]), valued["evals_high"], colour, linewidth=1.2)
     marks.mark_unconverged(axes, valued["rate"], valued["value"], valued["status"], colour, size)
     strip = axes.get_xaxis_transform()
     marks.mark_unconverged(axes, rest["rate"], [lane] * len(rest), rest["status"], colour, size, transform=strip)

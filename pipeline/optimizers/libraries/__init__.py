@@ -1,0 +1,1 @@
+"""The optimizers of Optax and PyTorch, from the YAML that Hydra would instantiate."""

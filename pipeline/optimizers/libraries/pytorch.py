@@ -1,0 +1,82 @@
+"""PyTorch's optimizers, each on one tensor of float64."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+
+from pipeline.optimizers.libraries.base import Library, RatePlace
+from pipeline.optimizers.libraries.calls import found_in, made, unflattened
+from pipeline.optimizers.run_oracle import RunOracle
+from pipeline.support.arrays import Array
+from pipeline.support.errors import GdsweepError
+from pipeline.support.plugin import Plugin
+
+
+class PyTorch(Library):
+    packages = ("torch",)
+    _lr: float  # as it was last set
+
+    @staticmethod
+    def factory(code: Plugin) -> Any:
+        found = found_in("torch.optim", code.target) if code.library else code.factory(())
+        if not (isinstance(found, type) and issubclass(found, torch.optim.Optimizer)):
+            raise GdsweepError(f"_target_={code.target} is no optimizer. For a schedule, set optimizer.schedule.")
+        return found
+
+    @classmethod
+    def rate_place(cls, code: Plugin) -> RatePlace | None:
+        if not (lr := inspect.signature(cls.factory(code)).parameters.get("lr")):
+            return None
+        return RatePlace("lr", lr.default if isinstance(lr.default, int | float) else None, cls.factory(code))
+
+    @staticmethod
+    def first_steps(factory: Any, gradients: Sequence[float]) -> list[float]:
+        tensors = [torch.ones(1, dtype=torch.float64, requires_grad=True) for _ in gradients]
+        for tensor, gradient in zip(tensors, gradients, strict=True):
+            tensor.grad = gradient * tensor.detach()
+            factory([tensor], lr=1.0).step()
+        return [abs(tensor.item() - 1) for tensor in tensors]
+
+    def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
+        with _in_float64_on_one_thread():
+            optimizer = state or self._optimizer(theta, lr)
+            (group,) = optimizer.param_groups
+            (tensor,) = group["params"]
+            if lr != self._lr:  # only then, since an optimizer may adapt its own
+                group["lr"] = self._lr = lr
+            tensor.detach().numpy()[:] = theta
+            for rows in oracle.batches():
+                optimizer.step(partial(_closure, tensor, oracle, rows))
+        return tensor.detach().numpy(), optimizer
+
+    def _optimizer(self, theta: Array, lr: float) -> Any:
+        self._lr, rate = lr, {"lr": lr} if self.rate_place(self.code) else {}
+        arguments = made(unflattened(self.code.arguments), _no_call)
+        return self.factory(self.code)([torch.tensor(theta, requires_grad=True)], **rate, **arguments)
+
+
+def _closure(tensor: Any, oracle: RunOracle, rows: Array | None) -> Any:
+    theta = tensor.detach().numpy()
+    tensor.grad = torch.from_numpy(oracle.gradient(theta, rows))
+    return torch.tensor(oracle.loss(theta, rows))
+
+
+def _no_call(target: str) -> Any:
+    raise GdsweepError(f"PyTorch takes no nested _target_={target}. For a schedule, set optimizer.schedule.")
+
+
+@contextmanager
+def _in_float64_on_one_thread() -> Iterator[None]:
+    """Some keep numbers of the default type, and more threads would change the last bits of a sum."""
+    kind, threads = torch.get_default_dtype(), torch.get_num_threads()
+    torch.set_default_dtype(torch.float64)
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_default_dtype(kind)
+        torch.set_num_threads(threads)
