@@ -1,5 +1,6 @@
 """Made-up data. All randomness comes from the seed."""
 
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,6 +14,8 @@ from pipeline.support.kinds import NOT_NEGATIVE, Number, whole
 from pipeline.support.parts import key
 
 CACHED_NUMBERS = 2**15
+FLIPPED = 0.01  # the share of the rows that get a random class
+MOST_BITS = 30  # of a corner's number
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,7 @@ class Regression(WideGenerator):
         y = x @ (100 * rng.uniform(size=(self.n_features, 1)))
         if self.noise:
             y += rng.normal(scale=self.noise, size=y.shape)
-        rows, columns = rng.permutation(self.n_samples), rng.permutation(self.n_features)
-        for part in np.array_split(x, x.size // CACHED_NUMBERS + 1):
-            part[:] = part.take(columns, axis=1)
-        return x.take(rows, axis=0), y[rows, 0]
+        return _shuffled(rng, x, y[:, 0])
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ class OriginLine(Generator):
 
 @dataclass(frozen=True)
 class Classification(WideGenerator):
-    """scikit-learn's make_classification, with every feature informative."""
+    """The same draws as scikit-learn's make_classification, with every feature informative.
+
+    Each class is one or two clusters: normal rows, mixed by a random matrix and moved to a corner of a cube.
+    """
 
     n_classes: int = key(whole(2, 100), "How many classes")
 
@@ -99,13 +102,28 @@ class Classification(WideGenerator):
         return replace(super().load(files), has_class_numbers=True)
 
     def draw(self) -> tuple[Array, Array]:
-        from sklearn.datasets import make_classification
-
-        count, classes = self.n_features, self.n_classes
+        rows, count, classes = self.n_samples, self.n_features, self.n_classes
         if classes > 2**count:
             raise GdsweepError(f"data.n_classes={classes} needs data.n_features={(classes - 1).bit_length()} or more.")
-        shape = {"n_informative": count, "n_redundant": 0, "n_clusters_per_class": min(2, 2**count // classes)}
-        return make_classification(self.n_samples, count, n_classes=classes, random_state=self.seed, **shape)
+        rng, each = np.random.RandomState(self.seed), min(2, 2**count // classes)
+        sizes = np.full(classes * each, int(rows * (1 / classes) / each))
+        np.add.at(sizes, np.arange(rows - sizes.sum()) % len(sizes), 1)
+        corners, x = _corners(rng, len(sizes), count), rng.standard_normal((rows, count))
+
+        def move(cluster: Array, mixing: Array, corner: Array) -> None:
+            np.add(np.dot(cluster, mixing), corner, out=cluster)
+
+        with ThreadPoolExecutor(2) as threads:  # the next matrix is drawn meanwhile
+            moves: list[Future[None]] = []
+            for cluster, corner in zip(np.split(x, sizes.cumsum()[:-1]), corners, strict=True):
+                if len(moves) == 2:  # so that few matrices are held at once
+                    moves.pop(0).result()
+                moves.append(threads.submit(move, cluster, rng.uniform(-1, 1, (count, count)), corner))
+            for last in moves:
+                last.result()
+        y, flipped = np.repeat(np.arange(len(sizes)) % classes, sizes), rng.uniform(size=rows) < FLIPPED
+        y[flipped] = rng.randint(classes, size=flipped.sum())
+        return _shuffled(rng, x, y)
 
 
 @dataclass(frozen=True)
@@ -139,3 +157,24 @@ class Curve(Generator):
         rng = np.random.default_rng(self.seed)
         x = rng.uniform(-1, 1, self.n_samples)
         return x[:, None], np.sin(2 * np.pi * x) + rng.normal(scale=self.noise, size=self.n_samples)
+
+
+def _shuffled(rng: "np.random.RandomState", x: Array, y: Array) -> tuple[Array, Array]:
+    rows, columns = rng.permutation(len(x)), rng.permutation(x.shape[1])
+    for part in np.array_split(x, x.size // CACHED_NUMBERS + 1):
+        part[:] = part.take(columns, axis=1)
+    return x.take(rows, axis=0), y[rows]
+
+
+def _corners(rng: "np.random.RandomState", count: int, dimensions: int) -> Array:
+    """Distinct ones of the cube from -1 to 1. The last coordinates are the bits of distinct numbers."""
+    bits = min(dimensions, MOST_BITS)
+    first, share = rng.randint(2, size=(count, dimensions - bits)), count / 2**bits
+    if share <= 0.01:
+        numbers: dict[int, None] = {}
+        while len(numbers) < count:
+            numbers[rng.randint(2**bits)] = None
+        chosen = np.array(list(numbers))
+    else:
+        chosen = rng.permutation(2**bits)[:count] if share < 1 else np.arange(count)
+    return 2.0 * np.hstack([first, chosen[:, None] >> np.arange(bits)[::-1] & 1]) - 1

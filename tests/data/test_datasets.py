@@ -6,6 +6,7 @@ from sklearn import datasets, linear_model, metrics, preprocessing
 
 from pipeline.data import table
 from pipeline.data.features import held_out, held_out_of, polynomial, polynomial_names
+from pipeline.problems.rows import one_blas_thread
 from pipeline.support.errors import GdsweepError
 from tests.helpers import admitted, dataset, result, results, theta, write_table
 
@@ -18,9 +19,16 @@ def test_regression_is_scikit_learns(rows, features, noise):
     np.testing.assert_allclose(data.y, y, rtol=1e-13, atol=1e-12)
 
 
-def test_classification_is_scikit_learns():
-    x, y = datasets.make_classification(100, 2, n_informative=2, n_redundant=0, random_state=0)
-    data = dataset("data=classification")
+@pytest.mark.parametrize(
+    ("rows", "features", "classes"), [(100, 2, 2), (7, 3, 5), (301, 9, 2), (99, 5, 3), (500, 70, 49)]
+)
+def test_classification_is_scikit_learns(rows, features, classes):
+    shape = {"n_informative": features, "n_redundant": 0, "n_clusters_per_class": min(2, 2**features // classes)}
+    with one_blas_thread():
+        x, y = datasets.make_classification(rows, features, n_classes=classes, random_state=0, **shape)
+        data = dataset(
+            "data=classification", f"data.n_samples={rows}", f"data.n_features={features}", f"data.n_classes={classes}"
+        )
     assert np.array_equal(data.x, x) and np.array_equal(data.y, y)
 
 

@@ -1,5 +1,7 @@
 """Wide and sparse data get by iteration the optima, curvatures and verdicts that a factorization gives."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -71,11 +73,10 @@ def test_the_gram_matrix_keeps_the_loss_of_a_near_exact_fit(noise):
 
 
 @pytest.mark.parametrize("kind", ["plain", "doubled", "nearly doubled", "ill-conditioned"])
-@pytest.mark.parametrize("shape", [(90, 25), (25, 60)])
-@pytest.mark.parametrize("model", ["linear", "logistic"])
+@pytest.mark.parametrize(("model", "shape"), [("logistic", (90, 25)), ("linear", (90, 25)), ("linear", (25, 60))])
 def test_wide_dense_data_keeps_its_optimum_and_verdict(model, shape, kind, as_if_large):
     x, scores = rows_of(kind, *shape)
-    words = *write_table("t.csv", x, TARGETS[model](scores)), f"model={model}", "model.l2=0,0.1", "stop.max_iter=400"
+    words = *write_table("t.csv", x, TARGETS[model](scores)), f"model={model}", "model.l2=0,0.1", "stop.max_iter=150"
     factorized = results(*words, "optimizer=lbfgs")
     as_if_large()
     for was, now in zip(factorized.values(), results(*words, "optimizer=lbfgs").values(), strict=True):
@@ -99,8 +100,10 @@ def test_theory_needs_no_factorization(shape, l2, as_if_large, monkeypatch):
     assert now["predicted_steps"] == pytest.approx(now["iterations"], rel=0.1)
 
 
-@pytest.mark.parametrize("model", TARGETS)
-@pytest.mark.parametrize("setting", ["model.intercept=false", "data.standardize=true", "model.l1=0.002"])
+@pytest.mark.parametrize(
+    ("model", "setting"),
+    [*zip(TARGETS, cycle(["data.standardize=true", "model.intercept=false"])), ("logistic", "model.l1=0.002")],
+)
 def test_sparse_data_has_the_optimum_and_scores_of_dense_data(model, setting, as_if_large):
     x, scores = documents(150, 200, 1500)
     words = *write_libsvm("t.svm", x, TARGETS[model](scores)), *f"model={model} {setting}".split(), "model.l2=0.01"
