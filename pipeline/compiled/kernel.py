@@ -34,7 +34,6 @@ class Rule(NamedTuple):
 
 
 NO_RULE = Rule(0, np.empty((0, 0)), ())
-_NO_LOSS = np.empty(0)
 _UNSHUFFLED = loops.Shuffled(0, 0, np.empty((0, 0, 0)), np.empty((0, 0)), np.empty((0, 0, 0), np.intp))
 
 
@@ -84,8 +83,7 @@ class Kernel:
             np.zeros((len(theta), self._size)),
         )
         padded_theta[:, self._places] = theta  # it is read a number at a time, and so need not be aligned
-        room = loops.Room(*_scratch(get_ident(), *self._scratch_shape), _NO_LOSS, stopped)
-        loops.sums()(self._model, room, strips, ends, teams, padded_theta, loss, gradient)
+        loops.sums()(self.model, self.room_for(stopped), strips, ends, teams, padded_theta, loss, gradient)
         return loss, self._unpadded(gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
@@ -94,7 +92,7 @@ class Kernel:
         room, targets = np.zeros((runs, self.units + self.room, padded(rows))), np.zeros((runs, padded(rows)))
         room[:, : self.units, :rows], targets[:, :rows] = scores, y
         loss, gradient = np.zeros(runs), np.zeros((runs, self._size))
-        loops.heads()(self._model, self._padded(theta), gradient, room, targets, loss, rows)
+        loops.heads()(self.model, self._padded(theta), gradient, room, targets, loss, rows)
         return loss, room[:, : self.units, :rows], gradient[:, self._places[self.units * self.columns :]]
 
     def descend(
@@ -114,14 +112,19 @@ class Kernel:
         path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
         first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
         shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
-        room = loops.Room(*_scratch(get_ident(), *self._scratch_shape), np.zeros(runs), stopped)
+        room = self.room_for(stopped, runs)
         arrays, rates = self._padded(arrays), np.ascontiguousarray(rates)
-        loops.descend()(self._model, room, strips, ends, shuffled, (first, second), teams, arrays, rates, rows, path)
+        loops.descend()(self.model, room, strips, ends, shuffled, (first, second), teams, arrays, rates, rows, path)
         state = first.state.swapaxes(0, 1)
         return self._unpadded(path.theta), path.loss, self._unpadded(path.gradient), self._unpadded(state)
 
+    def room_for(self, stopped: Array, losses: int = 0) -> loops.Room:
+        """This thread's."""
+        scratch = _scratch(get_ident(), self.model.runs_at_once * self.units + self.room, self.columns)
+        return loops.Room(*scratch, np.zeros(losses), stopped)
+
     @cached_property
-    def _model(self) -> loops.Model:
+    def model(self) -> loops.Model:
         runs = 1 if self.beyond else -(-UNITS_AT_ONCE // self.units)
         return loops.Model(self.head.address, self.keys, self.units, self.columns, padded(self.columns), runs)
 
@@ -148,10 +151,6 @@ class Kernel:
         for at, field in enumerate(state):
             result[:, at, self._places] = field
         return result
-
-    @cached_property
-    def _scratch_shape(self) -> tuple[int, int]:
-        return self._model.runs_at_once * self.units + self.room, self.columns
 
 
 @lru_cache(maxsize=64)

@@ -62,16 +62,16 @@ class Path(NamedTuple):
     gradient: Array
 
 
-def _kind(of: type, *members: Any) -> Any:
+def tuple_of(of: type, *members: Any) -> Any:
     return numba.types.BaseTuple.from_types(members, of)
 
 
-_MODEL, _ROOM = (
-    _kind(Model, intp, VECTOR, intp, intp, intp, intp),
-    _kind(Room, MATRIX, MATRIX, MATRIX, VECTOR, intp[::1]),
+MODEL, ROOM = (
+    tuple_of(Model, intp, VECTOR, intp, intp, intp, intp),
+    tuple_of(Room, MATRIX, MATRIX, MATRIX, VECTOR, intp[::1]),
 )
-_STRIPS, _TABLE = _kind(Strips, CUBE, intp[::1]), intp[:, ::1]
-_RULE, _INDICES = _kind(Rule, intp, MATRIX, CUBE), intp[::1]
+_STRIPS, _TABLE = tuple_of(Strips, CUBE, intp[::1]), intp[:, ::1]
+_RULE, _INDICES = tuple_of(Rule, intp, MATRIX, CUBE), intp[::1]
 
 
 def _sums(
@@ -144,7 +144,7 @@ def _descend(
                     store(gradient, run, at, load(sums, run, at) / rows + load(ridge, run, at) * load(theta, run, at))
 
 
-@subroutine(_MODEL, _ROOM, _STRIPS, intp, intp, MATRIX, VECTOR, MATRIX)
+@subroutine(MODEL, ROOM, _STRIPS, intp, intp, MATRIX, VECTOR, MATRIX)
 def _add_sums(
     model: Model, room: Room, strips: Strips, first: int, end: int, theta: Array, loss: Array, gradient: Array
 ) -> None:
@@ -240,24 +240,24 @@ def _of_runs(rule: Rule, runs: slice) -> Rule:
 
 @cache
 def sums() -> Any:
-    return compiled(_sums, numba.void(_MODEL, _ROOM, _STRIPS, _TABLE, _TABLE, MATRIX, MATRIX, CUBE))
+    return compiled(_sums, numba.void(MODEL, ROOM, _STRIPS, _TABLE, _TABLE, MATRIX, MATRIX, CUBE))
 
 
 @cache
 def heads() -> Any:
-    return compiled(_heads, numba.void(_MODEL, MATRIX, MATRIX, CUBE, MATRIX, VECTOR, intp))
+    return compiled(_heads, numba.void(MODEL, MATRIX, MATRIX, CUBE, MATRIX, VECTOR, intp))
 
 
 @cache
 def descend() -> Any:
-    shuffled, path = _kind(Shuffled, intp, intp, CUBE, MATRIX, intp[:, :, ::1]), _kind(Path, CUBE, MATRIX, CUBE)
+    shuffled, path = tuple_of(Shuffled, intp, intp, CUBE, MATRIX, intp[:, :, ::1]), tuple_of(Path, CUBE, MATRIX, CUBE)
     rules = numba.types.UniTuple(_RULE, 2)
     return compiled(
-        _descend, numba.void(_MODEL, _ROOM, _STRIPS, _TABLE, shuffled, rules, _TABLE, CUBE, MATRIX, intp, path)
+        _descend, numba.void(MODEL, ROOM, _STRIPS, _TABLE, shuffled, rules, _TABLE, CUBE, MATRIX, intp, path)
     )
 
 
 @cache
 def epoch() -> Any:
-    kinds = _MODEL, _ROOM, MATRIX, MATRIX, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
+    kinds = MODEL, ROOM, MATRIX, MATRIX, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
     return callback(_epoch, numba.void(*kinds))

@@ -155,7 +155,7 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
     far = run.problem.optimum.theta is None or trace.curves.gap[0] > FAR_START * run.problem.gap_scale
     if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.batch_size else EASY_FOR_ADAPTIVE):
         return {}
-    schedule = "step" if optimizer.jitters or optimizer.batch_size else "constant"
+    schedule = "step" if optimizer.jitters or optimizer.is_noisy else "constant"
     plan = {} if asked.lr == AUTO else {"optimizer.lr": AUTO}
     plan |= {} if asked.schedule == schedule else {"optimizer.schedule": schedule}
     plan |= {"optimizer.decay_steps": AUTO} if schedule == "step" and asked.decay_steps not in (None, AUTO) else {}

@@ -36,7 +36,7 @@ def schedule_for(optimizer: Optimizer | type[Optimizer], values: Settings) -> An
     """A rate that the user chose stays as it is."""
     if values.get("optimizer.schedule") != AUTO:
         return values.get("optimizer.schedule")
-    jitters = optimizer.jitters or values.get("optimizer.batch_size") is not None
+    jitters = optimizer.jitters or (values.get("optimizer.batch_size") is not None and not optimizer.cancels_noise)
     return "step" if jitters and values.get("optimizer.lr") == AUTO else "constant"
 
 
@@ -74,7 +74,7 @@ def run_for(job: Job, problem: Problem, whole_path: bool = False) -> Run:
 
 
 def _tolerance(job: Job) -> float:
-    return job.optimizer.mini_batch_tolerance if job.optimizer.batch_size else job.model.tolerance
+    return job.optimizer.mini_batch_tolerance if job.optimizer.is_noisy else job.model.tolerance
 
 
 def _resolved(part: P, facts: Any) -> P:

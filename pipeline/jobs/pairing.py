@@ -43,6 +43,12 @@ def _demands(job: Job) -> Iterator[tuple[str, Callable[[Any], bool]]]:
     model = job.model
     if job.optimizer.batch_size:
         yield "needs all rows for each step, so it takes no optimizer.batch_size", lambda one: one.takes_mini_batches
+    else:
+        needed = "an optimizer.batch_size" if model.takes_data else f"data, which model={model.name} has not"
+        yield f"goes through the rows in mini-batches, so it needs {needed}", lambda one: not one.cancels_noise
+    if not model.is_linear:
+        cause = f"remembers a slope for each row of a linear model, so it does not work on model={model.name}"
+        yield cause, lambda one: not one.needs_linear_model
     if not model.penalty.is_smooth:
         asked = "model.l1" if model.penalty.l1 else "model.lower or model.upper"
         yield f"takes no proximal steps, so it takes no {asked}", lambda one: one.is_proximal

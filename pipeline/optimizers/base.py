@@ -68,6 +68,8 @@ class Optimizer(Part):
     warmup: int | None = key(Or(whole(0, MAX_STEPS), None), "The steps over which the rate rises to lr at first")
 
     takes_mini_batches = True
+    cancels_noise = False  # that of mini-batches, which it needs; so a constant rate gets to the optimum
+    needs_linear_model = False
     needs_optimum = False  # it steers by the optimum's loss
     finds_its_rate = False  # so lr hardly matters
     is_proximal = False  # a proximal step after each update leads it to the optimum, so it takes l1 and bounds
@@ -94,11 +96,19 @@ class Optimizer(Part):
         if not self.is_foreign and oracle.compiled_from(self.batch_size) == 0:
             points, _, state = oracle.descend(self, point, state, lr[None])
             return Point(*(values[0] for values in points)), state
-        theta = point.theta
-        for gradient_at, share in zip(oracle.epoch(self.batch_size), oracle.batch_shares(self.batch_size), strict=True):
-            theta, state = self.update(theta, gradient_at(theta), state, lr)
-            theta = oracle.proximal(theta, lr if share == 1 else share * lr)
+        theta, state = self.epoch(oracle, self.batch_size, point.theta, state, lr)
         return oracle.for_the_log(theta), state
+
+    def epoch(self, oracle: Oracle, batch_size: int, theta: Array, state: Any, lr: Array) -> tuple[Array, Any]:
+        """Where the whole step cannot be compiled."""
+        for gradient_at, share in oracle.epoch(batch_size):
+            theta, state = self.update(theta, gradient_at(theta), state, lr)
+            theta = oracle.proximal(theta, share * lr)
+        return theta, state
+
+    @property
+    def is_noisy(self) -> bool:
+        return self.batch_size is not None and not self.cancels_noise
 
     @property
     def is_elementwise(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.optimizers.base import NoState, Optimizer
 from pipeline.optimizers.oracle import Outset
 from pipeline.optimizers.theory import Recurrence, best_momentum, rate_of_best_pair
-from pipeline.problems.problem import Point
+from pipeline.problems.problem import Memory, Point
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FRACTION, Or
 from pipeline.support.parts import AUTO, key
@@ -23,6 +23,12 @@ class GradientDescent(Optimizer):
 
     def update(self, theta: Array, gradient: Array, state: NoState, lr: Array) -> tuple[Array, NoState]:
         return theta - lr * gradient, state
+
+    def epoch(self, oracle: Oracle, batch_size: int, theta: Array, state: NoState, lr: Array) -> tuple[Array, NoState]:
+        """On sparse rows, it need touch only their non-zeros."""
+        if not oracle.is_linear:
+            return super().epoch(oracle, batch_size, theta, state, lr)
+        return oracle.row_by_row(batch_size, theta, lr, Memory.empty(theta), learns=False)[0], state
 
     @property
     def recurrence(self) -> Recurrence:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.problems.problem import Method, Objective, Point, Problem
+from pipeline.problems.problem import Memory, Method, Objective, Point, Problem
 from pipeline.support.arrays import Array
 
 
@@ -51,10 +51,32 @@ class Oracle:
         self._gradient_evals, self._loss_evals = self._gradient_evals + asked, self._loss_evals + asked
         return (self._objective if len(runs) == len(self._loss_evals) else self._objective.take(runs)).at(theta)
 
-    def epoch(self, batch_size: int) -> Iterator[Callable[[Array], Array]]:
-        """The gradient on each mini-batch of a shuffled pass over the rows, which costs one gradient in all."""
+    def epoch(self, batch_size: int, gradients: int = 1) -> Iterator[tuple[Callable[[Array], Array], float]]:
+        """The gradient on each mini-batch of a shuffled pass over the rows, of which so many may be taken.
+
+        With each comes the share that it is weighted by, and so its proximal step too.
+        """
+        self._gradient_evals = self._gradient_evals + gradients
+        batches = self._objective.epoch(self._shufflers, batch_size)
+        return zip(batches, self._objective.batch_shares(batch_size).tolist(), strict=True)
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether it has the next two methods."""
+        return self._objective.row_by_row is not None
+
+    def memory_at(self, theta: Array) -> Memory:
+        """Each row's gradient, for one gradient in all."""
+        assert self._objective.row_by_row is not None
         self._gradient_evals = self._gradient_evals + 1
-        return self._objective.epoch(self._shufflers, batch_size)
+        return self._objective.row_by_row.memory_at(theta)
+
+    def row_by_row(self, size: int, theta: Array, lr: Array, memory: Memory, learns: bool) -> tuple[Array, Memory]:
+        """A shuffled `RowByRow.epoch`, for one gradient."""
+        assert self._objective.row_by_row is not None
+        self._gradient_evals = self._gradient_evals + 1
+        orders = [shuffler.permutation(self.outsets[0].problem.rows) for shuffler in self._shufflers]
+        return self._objective.row_by_row.epoch(orders, size, theta, lr, memory, learns)
 
     def compiled_from(self, batch_size: int | None) -> float:
         return self._objective.compiled_from(batch_size)
@@ -67,9 +89,6 @@ class Oracle:
         self._gradient_evals = spent[-1]
         return points, Cost(spent, np.broadcast_to(self._loss_evals, spent.shape)), state
 
-    def batch_shares(self, batch_size: int) -> Array:
-        """What each mini-batch's gradient is weighted by, and so its proximal step too."""
-        return self._objective.batch_shares(batch_size)
 
     def proximal(self, theta: Array, lr: Array) -> Array:
         """The step of l1 and the bounds that follows a gradient step at this rate. Without them, theta itself.

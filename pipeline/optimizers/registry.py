@@ -7,6 +7,7 @@ from pipeline.optimizers.lbfgs import Lbfgs
 from pipeline.optimizers.line_search import Backtracking, BarzilaiBorwein
 from pipeline.optimizers.momentum import GradientDescent, Momentum, Nesterov
 from pipeline.optimizers.polyak import Polyak
+from pipeline.optimizers.variance_reduced import Saga, Svrg
 
 OPTIMIZERS: dict[str, type[Optimizer]] = {
     "gd": GradientDescent,
@@ -20,5 +21,7 @@ OPTIMIZERS: dict[str, type[Optimizer]] = {
     "lbfgs": Lbfgs,
     "fista": Fista,
     "polyak": Polyak,
+    "svrg": Svrg,
+    "saga": Saga,
 }
 DEPENDABLE = "barzilai_borwein"  # what remedies fall back on

@@ -47,6 +47,10 @@ class Loss(Model):
     def takes_data(self) -> Literal[True]:
         return True
 
+    @property
+    def is_linear(self) -> bool:  # type: ignore[override]
+        return not self.is_foreign and self.convex
+
     def terms(self, scores: Array, y: Array) -> Terms:
         """Each row's loss and slope. It is plain arithmetic, and so runs on NumPy arrays and compiled alike."""
         raise NotImplementedError

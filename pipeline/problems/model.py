@@ -29,6 +29,7 @@ class Model(Part):
     class_counts = NO_CLASSES
 
     convex = False
+    is_linear = False  # in its scores, so that its gradient on a row is a multiple of that row
     quadratic = False  # so a QR factorization can stand for the rows, and the optimum is exact
     is_foreign = False  # so it may raise, fall without bound, or depend on theta other than through its scores
     tolerance = TIGHT  # for stop.tol=auto

@@ -5,13 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.compiled.proximal import proximal
 from pipeline.support.arrays import Array, dots
-
-
-def proximal(theta: Array, cut: Array, lower: Array, upper: Array) -> Array:
-    """Each entry moved by `cut` towards zero, but not past it, and then into its bounds. `cut` is the rate times l1."""
-    shrunk = theta - np.minimum(np.maximum(theta, -cut), cut)
-    return np.minimum(np.maximum(shrunk, lower), upper)
 
 
 class Nonsmooth(NamedTuple):

@@ -13,6 +13,7 @@ from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.passes import Passes
 from pipeline.problems.penalty import Penalties, Penalty
 from pipeline.problems.problem import Method, Objective, Point
+from pipeline.problems.row_by_row import LinearRows
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.sparse import SparseBatches
 from pipeline.support.arrays import Array
@@ -38,7 +39,7 @@ class MeanLoss(Objective):
         shared = blocks[0]
         if any(design is not designs[0] for design in designs):
             shared = [Rows(np.stack([rows.columns for (rows,) in blocks]), np.stack([rows.y for (rows,) in blocks]))]
-        passes = None if loss.is_foreign or designs[0].is_sparse else Passes.of(loss, designs)
+        passes = None if loss.is_foreign or not designs[0].can_be_dense else Passes.of(loss, designs)
         together = Penalties.of(penalties, loss.is_weight(designs[0].p))
         return cls(loss, together, designs[0].n, shared, np.array(designs), passes)
 
@@ -66,6 +67,10 @@ class MeanLoss(Objective):
     @property
     def nonsmooth(self) -> Nonsmooth | None:
         return self.penalties.nonsmooth
+
+    @property
+    def row_by_row(self) -> LinearRows | None:
+        return LinearRows(self.loss, list(self.designs), self.penalties) if self.loss.is_linear else None
 
     def batch_shares(self, size: int) -> Array:
         return np.minimum(np.arange(self.n, 0, -size) / min(size, self.n), 1)

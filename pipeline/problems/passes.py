@@ -11,7 +11,7 @@ import numpy as np
 from pipeline.compiled.layout import Strips, by_rows
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
-from pipeline.problems.nonsmooth import proximal
+from pipeline.compiled.proximal import proximal
 from pipeline.problems.penalty import Penalties
 from pipeline.problems.problem import Method, Point
 from pipeline.problems.rows import cores, in_parallel
@@ -48,7 +48,7 @@ class Layout:
 
     @cached_property
     def kernel(self) -> "Kernel":
-        return _kernel_of(self.loss, self.designs[0].p)
+        return kernel_of(self.loss, self.designs[0].p)
 
     @cached_property
     def strips(self) -> Strips:
@@ -57,7 +57,7 @@ class Layout:
 
     @cached_property
     def rows(self) -> tuple[Array, Array]:
-        return by_rows([design.blocks for design in self.designs])
+        return by_rows([design.dense_blocks for design in self.designs])
 
     @cached_property
     def parameters(self) -> int:
@@ -110,8 +110,8 @@ class Passes:
             return kernel.sums(strips, own_ends, _teams(self.datasets), theta, stopped)
 
         if layout.stripes == 1:
-            return _joined(_shared_out(of_runs, len(theta), work), axis=0)
-        return tuple(map(sum, _joined(_shared_out(of_stripes, layout.stripes, work), axis=0)))
+            return _joined(shared_out(of_runs, len(theta), work), axis=0)
+        return tuple(map(sum, _joined(shared_out(of_stripes, layout.stripes, work), axis=0)))
 
     @property
     def keeps_all_cores_busy(self) -> bool:
@@ -156,7 +156,7 @@ class Passes:
                 strips, layout.ends, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped
             )
 
-        parts = _shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))
+        parts = shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))
         *path, fields = (values.take(order.argsort(), axis=1) for values in _joined(parts, axis=1))
         return Point(*path), type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
 
@@ -167,7 +167,7 @@ class Passes:
 
 
 @lru_cache(maxsize=64)
-def _kernel_of(loss: Loss, columns: int) -> "Kernel":
+def kernel_of(loss: Loss, columns: int) -> "Kernel":
     return loss.kernel(columns)
 
 
@@ -192,7 +192,7 @@ def _orders(shufflers: Sequence["np.random.Generator"], epochs: int, rows: int) 
     return orders
 
 
-def _shared_out(task: Callable[[slice, Array], T], items: int, work: int) -> list[T]:
+def shared_out(task: Callable[[slice, Array], T], items: int, work: int) -> list[T]:
     """The task on each core's share of the items. It also gets a flag, by which Ctrl-C ends it early."""
     stopped, count = np.zeros(1, np.intp), min(work // WORTH_A_THREAD, items, cores())
     if not count or (count == 1 and work < WINDOW_WORK // 4):

@@ -61,6 +61,30 @@ class Method(NamedTuple):
     shufflers: Sequence["np.random.Generator"]
 
 
+class Memory(NamedTuple):
+    """A gradient for each row of a linear model, for each run."""
+
+    slopes: Array  # (runs, rows, units), or empty for zeros
+    mean: Array  # of the gradients
+
+    @classmethod
+    def empty(cls, theta: Array) -> "Memory":
+        return cls(np.empty((len(theta), 0, 0)), np.zeros_like(theta))
+
+
+class RowByRow(ABC):
+    """What a linear model can do, whose gradient on a row is a multiple of that row."""
+
+    @abstractmethod
+    def memory_at(self, theta: Array) -> Memory: ...
+
+    @abstractmethod
+    def epoch(
+        self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: Memory, learns: bool
+    ) -> tuple[Array, Memory]:
+        """Proximal steps along each mini-batch's gradient, less that in the memory, plus the memory's mean."""
+
+
 class Objective(ABC):
     """The problems of several runs, evaluated together."""
 
@@ -78,6 +102,10 @@ class Objective(ABC):
             return window
         by_step = Nonsmooth(*(values[:, None] for values in self.nonsmooth))
         return window._replace(gradient=by_step.slope(window.theta, window.gradient))
+
+    @property
+    def row_by_row(self) -> RowByRow | None:
+        return None
 
     def take(self, runs: Array) -> Self:
         """That of some of the runs."""

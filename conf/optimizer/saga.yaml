@@ -1,0 +1,2 @@
+name: saga
+batch_size: 1

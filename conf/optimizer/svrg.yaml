@@ -1,0 +1,2 @@
+name: svrg
+batch_size: 1
