@@ -96,6 +96,10 @@ def _minimum(builder: Any, a: Any, b: Any) -> Any:
     return builder.select(builder.fcmp_ordered(">", a, b), b, a)
 
 
+def _clip(builder: Any, a: Any, low: Any, high: Any) -> Any:
+    return _minimum(builder, _maximum(builder, a, low), high)
+
+
 for _name, _build in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
     define(getattr(operator, _name), 2, getattr(ir.IRBuilder, _build))
     define(getattr(operator, f"i{_name}"), 2, getattr(ir.IRBuilder, _build))
@@ -105,10 +109,13 @@ define(operator.neg, 1, ir.IRBuilder.fneg)
 define(np.where, 3, ir.IRBuilder.select)
 define(np.maximum, 2, _maximum)
 define(np.minimum, 2, _minimum)
-define(np.clip, 3, lambda builder, a, low, high: _minimum(builder, _maximum(builder, a, low), high))
+define(np.clip, 3, _clip)
 define(np.abs, 1, call("fabs"))
 define(np.sqrt, 1, call("sqrt"))
 define(np.copysign, 2, call("copysign"))
+# Numba has no clip of single numbers.
+type_callable(np.clip)(lambda context: lambda a, b, c: types.float64 if a == b == c == types.float64 else None)
+lower_builtin(np.clip, *[types.float64] * 3)(lambda context, builder, signature, values: _clip(builder, *values))
 multiply_add = operation(3, call("fmuladd"))  # a b + c, rounded once where the processor can
 total = operation(1, sum_of, types.float64)
 
@@ -174,10 +181,10 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+def prefetch(typing: Any, vector: Any, place: Any) -> Any:
     """Asks for this place to be brought into the processor's cache."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        Memory(context, builder, matrix, values[0]).prefetch(*values[1:])
+        Memory(context, builder, vector, values[0]).prefetch(values[1])
 
-    return types.void(matrix, types.intp, types.intp), lower
+    return types.void(vector, types.intp), lower

@@ -125,7 +125,7 @@ def _descend(
                 path.gradient[step, runs],
             )
             if shuffled.size:
-                x, y, order = shuffled.x[team[2]], shuffled.y[team[2] :], shuffled.orders[team[3], step]
+                x, y, order = shuffled.x[team[2]], shuffled.y[team[2]], shuffled.orders[team[3], step]
                 arguments = model, room, x, y, order, shuffled.size, update, proximal, theta, gradient, ridge, lr
                 invoke(shuffled.epoch, arguments)
             else:
@@ -214,12 +214,12 @@ def _clear(matrix: Array, first_column: int) -> None:
 def _gather(x: Array, y: Array, order: Array, first: int, count: int, room: Room) -> None:
     for place in range(count):
         row, coming = order[first + place], order[min(first + place + ROWS_AHEAD, len(order) - 1)]
-        prefetch(y, 0, coming)
+        prefetch(y, coming)
         for at in range(0, x.shape[1], CACHE_LINE // 8):
-            prefetch(x, coming, at)
+            prefetch(x[coming], at)
         for at in range(0, x.shape[1], LANES):
             store(room.x, place, at, load(x, row, at))
-        room.y[0, place] = y[0, row]
+        room.y[0, place] = y[row]
 
 
 def _move(update: Rule, proximal: Rule, theta: Array, gradient: Array, lr: Array, share: float) -> None:
@@ -259,5 +259,5 @@ def descend() -> Any:
 
 @cache
 def epoch() -> Any:
-    kinds = MODEL, ROOM, MATRIX, MATRIX, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
+    kinds = MODEL, ROOM, MATRIX, VECTOR, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
     return callback(_epoch, numba.void(*kinds))

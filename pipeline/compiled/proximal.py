@@ -7,5 +7,5 @@ import numpy as np
 
 def proximal(theta: Any, cut: Any, lower: Any, upper: Any) -> Any:
     """Each entry moved by `cut` towards zero, but not past it, and then into its bounds. `cut` is the rate times l1."""
-    shrunk = theta - np.minimum(np.maximum(theta, -cut), cut)
-    return np.minimum(np.maximum(shrunk, lower), upper)
+    shrunk = theta - np.clip(theta, -cut, cut)
+    return np.clip(shrunk, lower, upper)

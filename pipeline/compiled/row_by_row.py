@@ -13,12 +13,17 @@ import numpy as np
 from numba import float64, intp
 
 from pipeline.compiled.cache import MATRIX, VECTOR, compiled, invoke
+from pipeline.compiled.lanes import prefetch
+from pipeline.compiled.layout import CACHE_LINE
 from pipeline.compiled.loops import MODEL, ROOM, Model, Room, tuple_of
 from pipeline.compiled.proximal import proximal
 from pipeline.support.arrays import Array
 
-# All that is known of a weight fills one line of the processor's cache. `batch` is the first step that it has not taken.
-WEIGHT = np.dtype([*((name, float) for name in ("theta", "mean", "change", "ridge", "l1", "lower", "upper")), ("batch", np.int64)])
+ROWS_AHEAD = 2
+# All that is known of a weight fills a line of the cache. `batch` is the first step that it has not taken.
+WEIGHT = np.dtype(
+    [*((name, float) for name in ("theta", "mean", "change", "ridge", "l1", "lower", "upper")), ("batch", np.int64)]
+)
 
 
 class NonZeros(NamedTuple):
@@ -32,96 +37,115 @@ class Pace(NamedTuple):
     size: int  # of a batch
     lr: float
     learning: float  # the share of a change that the mean takes on: one over the rows, or 0 where the memory stays
-    spans: Array  # for each k, how many times its first step a weight with a ridge moves in k steps
+    is_smooth: bool
+    swings: bool  # the rate is so large that the ridge alone throws a weight to and fro
+    spans: Array  # for each k, how many times its first step a weight moves in k steps
 
 
 def _epoch(model: Model, room: Room, x: NonZeros, order: Array, pace: Pace, weights: Array, memory: Array) -> None:
     """`weights` is (units, columns), and `memory` is (rows, units)."""
     for batch, start in enumerate(range(0, len(order), pace.size)):
         end = min(start + pace.size, len(order))
+        is_last = end == len(order)
         for first in range(start, end, room.y.shape[1]):
             if room.stopped[0]:
                 return
             rows = order[first : min(first + room.y.shape[1], end)]
+            _fetch(x, order[min(first + ROWS_AHEAD, len(order) - 1)])
             _score(room, x, rows, pace, weights, batch)
             invoke(model.head, (model.keys, room.y, room.y, room.scores, room.y, room.loss, len(rows)))
-            _add_changes(room.scores, x, rows, pace, weights, memory)
+            _add_changes(room.scores, x, rows, pace, weights, memory, pace.size == 1 and not is_last)
         for unit in range(len(weights)):
-            if end == len(order):  # all catch up, and a short last batch counts for its share
-                for weight in weights[unit]:
-                    _catch_up(weight, pace, batch)
-                    _step(weight, pace, (end - start) / pace.size)
-                continue
-            for row in order[start:end]:
-                for at in range(x.starts[row], x.starts[row + 1]):
-                    if weights[unit, x.columns[at]].batch == batch:
-                        _step(weights[unit, x.columns[at]], pace, 1.0)
+            if is_last:  # all catch up, and a short batch counts for its share
+                for column in range(weights.shape[1]):
+                    _catch_up(weights[unit, column], pace, batch)
+                    _step(weights[unit, column], pace, (end - start) / pace.size)
+            elif pace.size > 1:
+                for row in order[start:end]:
+                    for at in range(x.starts[row], x.starts[row + 1]):
+                        if weights[unit, x.columns[at]].batch == batch:
+                            _step(weights[unit, x.columns[at]], pace, 1.0)
+
+
+def _fetch(x: NonZeros, row: int) -> None:
+    for at in range(x.starts[row], x.starts[row + 1], CACHE_LINE // 8):
+        prefetch(x.columns, at)
+        prefetch(x.numbers, at)
 
 
 def _score(room: Room, x: NonZeros, rows: Array, pace: Pace, weights: Array, batch: int) -> None:
     for place, row in enumerate(rows):
         room.y[0, place] = x.y[row]
         for unit in range(len(weights)):
-            score = 0.0
+            score, own = 0.0, weights[unit]
             for at in range(x.starts[row], x.starts[row + 1]):
-                weight = weights[unit, x.columns[at]]
-                _catch_up(weight, pace, batch)
-                score += weight.theta * x.numbers[at]
+                prefetch(own, x.columns[at])
+            for at in range(x.starts[row], x.starts[row + 1]):
+                score += _catch_up(own[x.columns[at]], pace, batch) * x.numbers[at]
             room.scores[unit, place] = score
 
 
-def _add_changes(slopes: Array, x: NonZeros, rows: Array, pace: Pace, weights: Array, memory: Array) -> None:
+def _add_changes(
+    slopes: Array, x: NonZeros, rows: Array, pace: Pace, weights: Array, memory: Array, and_step: bool
+) -> None:
     for place, row in enumerate(rows):
         for unit in range(len(weights)):
-            change = slopes[unit, place] - memory[row, unit]
+            change, own = slopes[unit, place] - memory[row, unit], weights[unit]
             if pace.learning:
                 memory[row, unit] = slopes[unit, place]
             for at in range(x.starts[row], x.starts[row + 1]):
-                weights[unit, x.columns[at]].change += change * x.numbers[at]
+                weight = own[x.columns[at]]
+                weight.change += change * x.numbers[at]
+                if and_step:
+                    _step(weight, pace, 1.0)
 
 
 def _step(weight: Any, pace: Pace, share: float) -> None:
     gradient = weight.change * (1 / pace.size) + share * (weight.mean + weight.ridge * weight.theta)
-    weight.theta = proximal(weight.theta - pace.lr * gradient, share * pace.lr * weight.l1, weight.lower, weight.upper)
+    _move(weight, pace, weight.theta - pace.lr * gradient, share * pace.lr)
     weight.mean += pace.learning * weight.change
     weight.change = 0.0
     weight.batch += 1
 
 
-def _catch_up(weight: Any, pace: Pace, batch: int) -> None:
-    """Its steps are a geometric series for as long as it keeps its sign, and they never turn back."""
-    while weight.batch < batch:
-        theta, steps = weight.theta, batch - weight.batch
-        if theta == 0 and abs(weight.mean) <= weight.l1:
-            weight.batch = batch  # zero holds it
-            return
-        pull = weight.mean + weight.ridge * theta + np.copysign(weight.l1, theta if theta else -weight.mean)
-        first = pace.lr * pull
-        if pace.lr * weight.ridge > 1:  # at such a rate they overshoot, and so are taken one by one
-            steps = 0
-        elif weight.l1 and (theta - _span(weight, pace, steps) * first) * theta < 0:
-            steps = _steps_within(weight, pace, steps, theta / first)
-        weight.theta = min(max(theta - _span(weight, pace, steps) * first, weight.lower), weight.upper)
-        weight.batch += steps
-        if weight.batch < batch:
-            _step(weight, pace, 1.0)
+def _catch_up(weight: Any, pace: Pace, batch: int) -> float:
+    """Takes the steps that were put off, and gives theta."""
+    while pace.swings and weight.batch < batch:
+        _step(weight, pace, 1.0)
+    if not pace.is_smooth and _crosses_zero(weight, pace, batch - weight.batch):
+        enough, too_many = 0, batch - weight.batch
+        while too_many - enough > 1:
+            middle = (enough + too_many) // 2
+            enough, too_many = (enough, middle) if _crosses_zero(weight, pace, middle) else (middle, too_many)
+        _leap(weight, pace, enough)
+        _step(weight, pace, 1.0)
+    return _leap(weight, pace, batch - weight.batch)
 
 
-def _steps_within(weight: Any, pace: Pace, too_many: int, span: float) -> int:
-    """By bisection."""
-    enough = 0
-    while too_many - enough > 1:
-        middle = (enough + too_many) // 2
-        enough, too_many = (middle, too_many) if _span(weight, pace, middle) <= span else (enough, middle)
-    return enough
+def _leap(weight: Any, pace: Pace, steps: int) -> float:
+    """Steps that do not cross zero are a geometric series, and so one longer step."""
+    lr = pace.lr * pace.spans[np.uint64(steps)]
+    _move(weight, pace, weight.theta - lr * (weight.mean + weight.ridge * weight.theta), lr)
+    weight.batch += steps
+    return weight.theta
 
 
-def _span(weight: Any, pace: Pace, steps: int) -> float:
-    return pace.spans[steps] if weight.ridge else steps
+def _move(weight: Any, pace: Pace, theta: float, lr: float) -> None:
+    weight.theta = theta if pace.is_smooth else proximal(theta, lr * weight.l1, weight.lower, weight.upper)
+
+
+def _crosses_zero(weight: Any, pace: Pace, steps: int) -> bool:
+    """Whether its mean drives it to zero and, stronger than l1, on through it."""
+    size, drive = abs(weight.theta), np.copysign(1.0, weight.theta) * weight.mean
+    fall = pace.lr * pace.spans[np.uint64(steps)] * (drive + weight.ridge * size + weight.l1)
+    return (weight.l1 > 0) & (size > 0) & (drive > weight.l1) & (fall > size)  # & needs no branch
 
 
 @cache
 def epoch() -> Any:
     x = tuple_of(NonZeros, numba.uint32[::1], numba.uint32[::1], VECTOR, VECTOR)
-    pace, weights = tuple_of(Pace, intp, float64, float64, VECTOR), numba.from_dtype(WEIGHT)[:, ::1]
+    pace, weights = (
+        tuple_of(Pace, intp, float64, float64, numba.boolean, numba.boolean, VECTOR),
+        numba.from_dtype(WEIGHT)[:, ::1],
+    )
     return compiled(_epoch, numba.void(MODEL, ROOM, x, intp[::1], pace, weights, MATRIX))

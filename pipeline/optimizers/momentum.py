@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pipeline.optimizers.base import NoState, Optimizer
-from pipeline.optimizers.oracle import Outset
+from pipeline.optimizers.oracle import Oracle, Outset
 from pipeline.optimizers.theory import Recurrence, best_momentum, rate_of_best_pair
 from pipeline.problems.problem import Memory, Point
 from pipeline.support.arrays import Array

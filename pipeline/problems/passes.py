@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 import numpy as np
 
 from pipeline.compiled.layout import Strips, by_rows
+from pipeline.compiled.proximal import proximal
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
-from pipeline.compiled.proximal import proximal
 from pipeline.problems.penalty import Penalties
 from pipeline.problems.problem import Method, Point
 from pipeline.problems.rows import cores, in_parallel

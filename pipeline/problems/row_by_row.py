@@ -44,7 +44,10 @@ class LinearRows(RowByRow):
                 ridge, rate = 0.0 if penalties.ridge is None else penalties.ridge[run], float(lr[run, 0])
                 for name, values in zip(WEIGHT.names, (theta[run], mean[run], 0, ridge, *limits, 0), strict=True):
                     weights[name] = values
-                pace = Pace(size, rate, learns / n, _spans(rate * np.max(ridge), -(-n // size)))
+                shrinking = rate * float(np.max(ridge))
+                pace = Pace(
+                    size, rate, learns / n, not penalties.nonsmooth, shrinking >= 1, _spans(shrinking, -(-n // size))
+                )
                 compiled(kernel.model, room, rows[run], orders[run], pace, weights.reshape(units, p), slopes[run])
                 theta[run], mean[run] = weights["theta"], weights["mean"]
 
@@ -58,6 +61,4 @@ _NO_LIMITS = [0.0, -np.inf, np.inf]  # l1, lower and upper
 def _spans(shrinking: float, steps: int) -> Array:
     """1 + a + ... + a^(k - 1) for each k up to `steps`, where a = 1 - shrinking."""
     counts = np.arange(steps + 1.0)
-    if not 0 < shrinking < 1:
-        return np.minimum(counts, 1) if shrinking else counts
-    return -np.expm1(counts * np.log1p(-shrinking)) / shrinking
+    return -np.expm1(counts * np.log1p(-shrinking)) / shrinking if 0 < shrinking < 1 else counts

@@ -1,11 +1,13 @@
 """The descent alone, beside JAX with Optax and beside scikit-learn. Neither side's compiling counts."""
 
 import statistics
+import warnings
+from functools import partial
 
 import numpy as np
 
-from tests.benchmarks.measure import median, report, stopwatch
-from tests.helpers import admitted, solved, theta, with_ones
+from tests.benchmarks.measure import fresh_stores, median, report, stopwatch
+from tests.helpers import admitted, documents, solved, theta, with_ones, write_libsvm
 
 LONG = 2.0  # seconds; what takes less is timed five times
 
@@ -133,3 +135,22 @@ def sgd():
         f"{theirs / mine:.1f}x",
         "3x, 6x",
     )
+
+
+def saga():
+    """An epoch's cost is the difference between runs of 45 and of 5. Ours includes the loss that it logs."""
+    from sklearn.linear_model import LogisticRegression
+
+    x, scores = documents(20_000, 50_000, 1_560_000)
+    for name, l1, l2 in (("l2", 0, 1e-5), ("l1", 1e-5, 0)):
+        with fresh_stores():
+            words = *write_libsvm("rows.svm", x, np.sign(scores)), "model=logistic", f"model.l1={l1}", f"model.l2={l2}"
+            sweeps = [admitted(*words, "optimizer=saga", "stop=iterations", f"stop.max_iter={k}") for k in (5, 45)]
+            short, long = (typical(partial(solved, *sweep))[0] for sweep in sweeps)
+        mine = (long - short) / 40
+        keys = {"solver": "saga", "C": 1 / ((l1 + l2) * len(scores)), "l1_ratio": l1 / (l1 + l2), "tol": 0}
+        with warnings.catch_warnings(action="ignore"):
+            fits = [partial(LogisticRegression(max_iter=k, **keys).fit, x, np.sign(scores)) for k in (5, 45)]
+            short, long = (stopwatch(fit)[0] for fit in fits)
+        theirs, work = (long - short) / 40, f"a sparse `saga` epoch with {name}, beside scikit-learn's"
+        report(work, f"{mine * 1e3:.0f} ms", f"{theirs * 1e3:.0f} ms", f"{theirs / mine:.1f}x", "1x")
