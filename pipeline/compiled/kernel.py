@@ -27,7 +27,8 @@ class Rule(NamedTuple):
     def of(cls, update: Callable[..., Any], part: Any, state: Any, runs: int) -> "Rule":
         """`update(part, theta, gradient, state, lr)` is plain arithmetic."""
         kind, keys = _keys_read(update, part, runs)
-        return cls(elementwise(update, kind, type(state)).address, keys, state)
+        state_class: type = type(state)
+        return cls(elementwise(update, kind, state_class).address, keys, state)
 
     def take(self, runs: Array) -> "Rule":
         return Rule(self.address, self.keys[runs], type(self.state)(*(field[runs] for field in self.state)))

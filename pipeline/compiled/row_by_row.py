@@ -21,9 +21,8 @@ from pipeline.support.arrays import Array
 
 ROWS_AHEAD = 2
 # All that is known of a weight fills a line of the cache. `batch` is the first step that it has not taken.
-WEIGHT = np.dtype(
-    [*((name, float) for name in ("theta", "mean", "change", "ridge", "l1", "lower", "upper")), ("batch", np.int64)]
-)
+FIELDS = "theta", "mean", "change", "ridge", "l1", "lower", "upper", "batch"
+WEIGHT = np.dtype([(name, np.int64 if name == "batch" else float) for name in FIELDS])
 
 
 class NonZeros(NamedTuple):

@@ -143,7 +143,7 @@ class Passes:
 
         def of_runs(share: slice, stopped: Array) -> tuple[Array, ...]:
             runs = order[share]
-            teams, orders, places = [], [], dict[str, int]()
+            teams, orders, places = [], list[Array](), dict[str, int]()
             for (dataset, shuffle), first, end in _neighbours([sources[run] for run in runs]):
                 if size and shuffle not in places:
                     places[shuffle] = len(orders)

@@ -29,7 +29,7 @@ class LinearRows(RowByRow):
     def epoch(
         self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: Memory, learns: bool
     ) -> tuple[Array, Memory]:
-        from pipeline.compiled.row_by_row import WEIGHT, NonZeros, Pace, epoch
+        from pipeline.compiled.row_by_row import FIELDS, WEIGHT, NonZeros, Pace, epoch
 
         (n, p), units, penalties = (self.designs[0].n, self.designs[0].p), self.loss.units, self.penalties
         kernel, compiled = kernel_of(self.loss, p), epoch()
@@ -38,11 +38,11 @@ class LinearRows(RowByRow):
         theta, mean, size = theta.copy(), memory.mean.copy(), min(size, n)
 
         def of_runs(runs: slice, stopped: Array) -> None:
-            weights, room = aligned_zeros(units * p * len(WEIGHT)).view(WEIGHT), kernel.room_for(stopped)
+            weights, room = aligned_zeros(units * p * len(FIELDS)).view(WEIGHT), kernel.room_for(stopped)
             for run in range(runs.start, runs.stop):
                 limits = [values[run] for values in penalties.nonsmooth[:3]] if penalties.nonsmooth else _NO_LIMITS
                 ridge, rate = 0.0 if penalties.ridge is None else penalties.ridge[run], float(lr[run, 0])
-                for name, values in zip(WEIGHT.names, (theta[run], mean[run], 0, ridge, *limits, 0), strict=True):
+                for name, values in zip(FIELDS, (theta[run], mean[run], 0, ridge, *limits, 0), strict=True):
                     weights[name] = values
                 shrinking = rate * float(np.max(ridge))
                 pace = Pace(

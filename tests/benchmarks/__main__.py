@@ -3,13 +3,13 @@
 import os
 import sys
 
-from tests.benchmarks.arithmetic import jax, jax_large, jax_shapes, sgd
+from tests.benchmarks.arithmetic import jax, jax_large, jax_shapes, saga, sgd
 from tests.benchmarks.sparse import sparse
 from tests.benchmarks.sweeps import least_squares, logistic, one_run, reading, scale, server, sweep, table, writers
 from tests.benchmarks.wide import growth, hard, python
 
 ALL = (sweep, least_squares, logistic, one_run, scale, table, server, writers, hard, growth, reading, python)
-ALL += (jax, jax_large, jax_shapes, sgd, sparse)
+ALL += (jax, jax_large, jax_shapes, sgd, sparse, saga)
 
 if __name__ == "__main__":
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
