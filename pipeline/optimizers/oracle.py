@@ -89,7 +89,6 @@ class Oracle:
         self._gradient_evals = spent[-1]
         return points, Cost(spent, np.broadcast_to(self._loss_evals, spent.shape)), state
 
-
     def proximal(self, theta: Array, lr: Array) -> Array:
         """The step of l1 and the bounds that follows a gradient step at this rate. Without them, theta itself.
 
