@@ -1,16 +1,20 @@
-"""kill -9 at random moments, each followed by the same command: python -m tests.kills [COUNT]"""
+"""kill -9 at random moments, each followed by the same command: python -m tests.kills {short,long} [--count N]"""
 
+import argparse
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+import uuid
+from contextlib import chdir, suppress
 from pathlib import Path
 
 from tests.helpers import GDSWEEP, shell, sql, wait_until
+from tests.long_runs import stored_bits
 
 SWEEP = (
     "optimizer.lr=0.01,0.02,0.05,0.1",
@@ -20,6 +24,14 @@ SWEEP = (
     "stop.max_iter=1000",
 )
 JOBS = 200
+LONG_SWEEP = (
+    *("data=classification", "data.n_samples=20000", "data.n_features=20", "model=logistic", "optimizer=adam"),
+    *("optimizer.lr=0.001,0.003", "optimizer.batch_size=null,16", "stop=iterations"),
+)
+LONG_JOBS, KILLS_IN_A_ROW = 4, 3
+# Updates come thirty times as often, so that short runs are long ones, and many kills fall into a save.
+HURRIED = """import sys; from pipeline.cli import program; from pipeline.engine import following
+following.SECONDS_BETWEEN_UPDATES = following.MOST_SECONDS_BETWEEN_UPDATES = 0.1; sys.exit(program())"""
 
 
 def assert_exactly(folder):
@@ -48,14 +60,96 @@ def kill_and_resume(folder, delay, once_exists=None):
     return process.returncode != 0
 
 
-if __name__ == "__main__":
-    wanted, killed, rng = int(sys.argv[1]) if sys.argv[1:] else 50, 0, random.Random(0)
+def kill_short_runs(count, rng):
+    killed = 0
     with tempfile.TemporaryDirectory() as scratch:
         start = time.monotonic()
         shell("run", *SWEEP, cwd=scratch)
         whole = time.monotonic() - start
-    while killed < wanted:
+    while killed < count:
         with tempfile.TemporaryDirectory() as scratch:
             delay = rng.uniform(0, whole)
             killed += kill_and_resume(Path(scratch), delay)
             print(f"{killed}: killed after {delay:.2f} s of {whole:.2f}, and the store came out right", flush=True)
+
+
+class LongSweep:
+    """In a new experiment."""
+
+    def __init__(self, client, steps):
+        self.client, self.steps, self.name = client, steps, uuid.uuid4().hex
+        self.resumed = []  # the steps from which its launches went on
+        self.id = client.create_experiment(self.name, Path("files", self.name).absolute().as_uri())
+
+    def runs(self):
+        return self.client.search_runs([self.id])
+
+    def launch(self, kill_after=None):
+        """Counts from its first live run. Gives the seconds from then, and whether it was killed."""
+        before = self.runs()
+        live = [run.info.run_id for run in before if run.info.status != "FINISHED"]
+        shown = [point.step for run_id in live for point in self.client.get_metric_history(run_id, "loss")]
+        shown = [] if self.steps in shown else shown  # else its record was being written
+        keys = f"tracking.uri={self.client.tracking_uri}", f"tracking.experiment={self.name}"
+        command = [sys.executable, "-u", "-c", HURRIED, "run", *LONG_SWEEP, f"stop.max_iter={self.steps}", *keys]
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+            known = {run.info.run_id for run in before}
+            wait_until(lambda: process.poll() is not None or {run.info.run_id for run in self.runs()} - known)
+            start = time.monotonic()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(kill_after)
+            process.kill()
+            printed = process.stdout.read()
+        assert process.returncode in (0, -signal.SIGKILL) and "passed over" not in printed, printed
+        resumed = [int(step.replace(",", "")) for step in re.findall(r"Going on from step ([\d,]+)", printed)]
+        self.resumed += resumed
+        if shown and not process.returncode:  # no step that MLflow showed is lost
+            assert max(resumed) >= max(shown), printed
+        return time.monotonic() - start, process.returncode != 0
+
+    def checked_bits(self):
+        runs = self.runs()
+        assert [run.info.status for run in runs] == ["FINISHED"] * LONG_JOBS
+        for run in runs:
+            steps = sorted(point.step for point in self.client.get_metric_history(run.info.run_id, "loss"))
+            assert steps == list(range(self.steps + 1))
+        return stored_bits(self.name, self.client.tracking_uri)
+
+
+def kill_long_runs(count, rng, uri, steps):
+    from mlflow import MlflowClient
+
+    killed = 0
+    with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
+        client = MlflowClient(uri.replace("postgresql:", "postgresql+psycopg2:") or f"sqlite:///{scratch}/mlflow.db")
+        whole, _ = (unbroken := LongSweep(client, steps)).launch()
+        expected = unbroken.checked_bits()
+        while killed < count:
+            sweep, left, delays = LongSweep(client, steps), whole, []
+            while len(delays) < min(KILLS_IN_A_ROW, count - killed):
+                seconds, was_killed = sweep.launch(rng.uniform(0, left) * rng.choice([0.5, 1]))
+                if not was_killed:
+                    break
+                delays.append(round(seconds, 2))
+                left = max(left - seconds, whole / 10)
+            else:
+                sweep.launch()
+            assert sweep.checked_bits() == expected
+            killed += len(delays)
+            print(
+                f"{killed}: killed after {delays} s of {whole:.2f}, went on from {sweep.resumed}; same bits", flush=True
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("runs", choices=["short", "long"])
+    parser.add_argument("--count", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--uri", default="", help="for long runs: a server or PostgreSQL database that can be spoilt")
+    parser.add_argument("--steps", type=int, default=300, help="of long runs: enough for a second or two")
+    options = parser.parse_args()
+    if options.runs == "short":
+        kill_short_runs(options.count, random.Random(options.seed))
+    else:
+        kill_long_runs(options.count, random.Random(options.seed), options.uri, options.steps)

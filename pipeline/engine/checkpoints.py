@@ -16,7 +16,7 @@ from pipeline.descent.history import Curves, Page
 from pipeline.descent.loop import Descent
 from pipeline.descent.run import Run
 from pipeline.jobs.job import Job
-from pipeline.record.provenance import NUMERIC_FACTS, environment
+from pipeline.record.provenance import NUMERIC_FACTS, environment_with
 from pipeline.record.record import DataFacts
 from pipeline.support.packing import classes_in, packed, unpacked
 
@@ -57,10 +57,11 @@ class Started:
     @cached_property
     def facts(self) -> dict[str, str]:
         """All that decides the bits of its steps but max_iter, by the name that a message gives each."""
+        packages = self.job.optimizer.packages
         endless = replace(self.job, stop=replace(self.job.stop, max_iter=0))
         return {
             "the job": endless.identified(self.data.digest if self.data else None).id,
-            **{fact: environment()[fact] for fact in NUMERIC_FACTS},
+            **{fact: environment_with(packages)[fact] for fact in (*NUMERIC_FACTS, *packages)},
             **{f"optimizer.{key}": repr(value) for key, value in self.run.optimizer.metrics().items()},
             "the start": hashlib.sha256(self.run.start.tobytes()).hexdigest(),
             "the optimum": repr(self.run.problem.optimum.loss),

@@ -68,6 +68,8 @@ class OracleTaker(Optimizer):
         self._step(visit, outset, outset.start, 0.01)
 
     def _step(self, visit: Visit, outset: Outset, theta: Array, lr: float) -> Array:
+        if visit.instance is None:  # it was left out of a checkpoint
+            visit.instance = self.new_instance()
         oracle, instance = RunOracle(outset, visit.account), visit.instance
         if not visit.has_begun and hasattr(instance, "init"):  # only now, so that what it asks is charged to a step
             takes_oracle = len(inspect.signature(instance.init).parameters) > 1

@@ -22,7 +22,10 @@ class NotPlainError(TypeError):
 
 
 def packed(value: Any) -> bytes:
-    """NamedTuples and plain objects go by their class's name and their fields."""
+    """NamedTuples and plain objects go by their class's name and their fields.
+
+    An object with a method `packed_as` is replaced by what that gives, and comes back as that.
+    """
     packer = _Packer()
     content = b"".join([json.dumps(packer.tree(value)).encode(), b"\n", *packer.chunks])
     return hashlib.sha256(content).digest() + content
@@ -61,6 +64,8 @@ class _Packer:
             raise NotPlainError("an object that holds itself") from None
 
     def _node(self, value: Any) -> Any:
+        if hasattr(type(value), "packed_as"):
+            value = value.packed_as()
         if type(value) in _AS_JSON:
             return value
         if id(value) in self._seen:  # what is changed under one name must change under the other

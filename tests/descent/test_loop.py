@@ -1,16 +1,16 @@
 """The loop's state, and problems with no data."""
 
-import copy
 from functools import cached_property
 
 import numpy as np
 import pytest
 
-from pipeline.descent.loop import Descent
+from pipeline.descent.loop import Descent, Snapshot
 from pipeline.descent.result import conclude
 from pipeline.jobs.automatic import run_for
 from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.problems.problem import Objective, Optimum, Point, Problem
+from pipeline.support.packing import packed, unpacked
 from tests.helpers import bits, jobs, problem_of, theta
 
 
@@ -59,7 +59,7 @@ def test_a_saved_state_goes_on_with_the_same_bits(optimizer):
     assert set(ended) == {0, 2}
     # A run that has used up its steps goes on as its longer twin, and in other company.
     second = Descent([runs[3], runs[1]])
-    second.resume([copy.deepcopy(first.snapshot(at)) for at in (3, 0)])
+    second.resume([unpacked(packed(first.snapshot(at)), [Snapshot]) for at in (3, 0)])
     for place, at in enumerate((3, 0)):
         second.logbook.restore(place, [first.logbook.page(at, 4, 9), first.logbook.page(at, 0, 5)], 9)
     resumed, unbroken = concluded([runs[3], runs[1]], to_the_end(second)), concluded(runs, to_the_end(Descent(runs)))

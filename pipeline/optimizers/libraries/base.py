@@ -25,6 +25,9 @@ class Library(ABC):
     def __init__(self, code: Plugin) -> None:
         self.code = code
 
+    def packed_as(self) -> None:  # noqa: B027
+        """No checkpoint may say which code runs, so a run that goes on gets a new object."""
+
     @staticmethod
     @abstractmethod
     def factory(code: Plugin) -> Any:
@@ -42,4 +45,4 @@ class Library(ABC):
 
     @abstractmethod
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
-        """One update, or an epoch of them. The state is None at first."""
+        """One update, or an epoch of them. The state is None at first, and its packed form after a checkpoint."""

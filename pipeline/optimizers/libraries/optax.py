@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,6 +15,7 @@ from pipeline.optimizers.libraries.calls import PARTIAL, POSITIONAL, TARGET, fou
 from pipeline.optimizers.run_oracle import RunOracle
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
+from pipeline.support.packing import NotPlainError
 from pipeline.support.plugin import Plugin
 
 RATE = "learning_rate"
@@ -23,6 +24,16 @@ _find = partial(found_in, "optax")
 # A line search asks for losses from inside compiled code, which can only hold a number in place of its oracle.
 _askers: dict[int, tuple[RunOracle, Array | None]] = {}
 _tickets = count()
+
+
+class _State(NamedTuple):
+    tree: Any
+
+    def packed_as(self) -> list[Array]:
+        try:
+            return [np.array(leaf) for leaf in jax.tree.leaves(self.tree)]
+        except TypeError:
+            raise NotPlainError("a random key of JAX") from None
 
 
 class Optax(Library):
@@ -58,16 +69,18 @@ class Optax(Library):
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         (init, update), ticket = _compiled(self.code), next(_tickets)
         with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            state = init(theta, lr) if state is None else state
+            tree = state.tree if isinstance(state, _State) else init(theta, lr)
+            if isinstance(state, list):
+                tree = jax.tree.unflatten(jax.tree.structure(tree), state)
             try:
                 for rows in oracle.batches():
                     _askers[ticket] = oracle, rows
                     gradient, loss = oracle.gradient(theta, rows), oracle.loss(theta, rows)
-                    moved, state = update(theta, gradient, state, np.array([lr, loss, ticket]))
+                    moved, tree = update(theta, gradient, tree, np.array([lr, loss, ticket]))
                     theta = np.asarray(moved)
             finally:
                 _askers.pop(ticket, None)
-        return theta, state
+        return theta, _State(tree)
 
 
 @lru_cache(maxsize=64)

@@ -1,11 +1,12 @@
 """PyTorch's optimizers, each on one tensor of float64."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 
 from pipeline.optimizers.libraries.base import Library, RatePlace
@@ -13,7 +14,22 @@ from pipeline.optimizers.libraries.calls import found_in, made, unflattened
 from pipeline.optimizers.run_oracle import RunOracle
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
+from pipeline.support.packing import NotPlainError
 from pipeline.support.plugin import Plugin
+
+
+class _State(NamedTuple):
+    optimizer: Any
+    lr: float  # as it was last given
+    is_users: bool  # a subclass, which may keep more than PyTorch's own state
+
+    def packed_as(self) -> Any:
+        group = dict(self.optimizer.param_groups[0])
+        (tensor,) = group.pop("params")
+        if self.is_users and (own := vars(self.optimizer).keys() - vars(torch.optim.SGD([tensor])).keys()):
+            raise NotPlainError(f"the attribute {min(own)}, which is not in its `state`")
+        saved = self.lr, group, self.optimizer.state[tensor]
+        return _converted(saved, torch.Tensor, lambda one: one.detach().numpy().copy())
 
 
 class PyTorch(Library):
@@ -43,20 +59,32 @@ class PyTorch(Library):
 
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         with _in_float64_on_one_thread():
-            optimizer = state or self._optimizer(theta, lr)
+            optimizer, last_lr, _ = state if isinstance(state, _State) else self._begun(theta, lr, state)
             (group,) = optimizer.param_groups
             (tensor,) = group["params"]
-            if lr != self._lr:  # only then, since an optimizer may adapt its own
-                group["lr"] = self._lr = lr
+            if lr != last_lr:  # only then, since an optimizer may adapt its own
+                group["lr"] = lr
             tensor.detach().numpy()[:] = theta
             for rows in oracle.batches():
                 optimizer.step(partial(_closure, tensor, oracle, rows))
-        return tensor.detach().numpy(), optimizer
+        return tensor.detach().numpy(), _State(optimizer, lr, is_users=not self.code.library)
 
-    def _optimizer(self, theta: Array, lr: float) -> Any:
-        self._lr, rate = lr, {"lr": lr} if self.rate_place(self.code) else {}
-        arguments = made(unflattened(self.code.arguments), _no_call)
-        return self.factory(self.code)([torch.tensor(theta, requires_grad=True)], **rate, **arguments)
+    def _begun(self, theta: Array, lr: float, saved: Any) -> _State:
+        tensor, rate = torch.tensor(theta, requires_grad=True), {"lr": lr} if self.rate_place(self.code) else {}
+        optimizer = self.factory(self.code)([tensor], **rate, **made(unflattened(self.code.arguments), _no_call))
+        if saved:
+            lr, group, optimizer.state[tensor] = _converted(saved, np.ndarray, torch.tensor)
+            optimizer.param_groups[0].update(group)
+        return _State(optimizer, lr, is_users=not self.code.library)
+
+
+def _converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+    """With each value of that kind converted, however deep in its containers."""
+    if type(value) is dict:
+        return {key: _converted(one, kind, convert) for key, one in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_converted(one, kind, convert) for one in value)
+    return convert(value) if isinstance(value, kind) else value
 
 
 def _closure(tensor: Any, oracle: RunOracle, rows: Array | None) -> Any:
