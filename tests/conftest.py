@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from pipeline.cli import main
 from pipeline.tracking.sqlite_file import create_database
+from tests.servers import MlflowServer
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 for setting in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"):
@@ -41,9 +42,18 @@ def empty_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    file = tmp_path_factory.mktemp("empty") / "mlflow.db"
+    own = tmp_path_factory.getbasetemp()
+    file = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "empty" / "mlflow.db"  # one for all workers
     create_database(file)
     return file
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, empty_store):
+    """Each test keeps to experiments of its own there."""
+    settings = {"MLFLOW_ALLOWED_HOST_ADDRESSED_ARTIFACT_SCHEMES": "http"}  # for files at its own address
+    with MlflowServer(tmp_path_factory.mktemp("server"), settings=settings, empty=empty_store) as started:
+        yield started
 
 
 @pytest.fixture

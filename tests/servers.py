@@ -50,12 +50,14 @@ def answers(url):
 
 
 class MlflowServer:
-    """`mlflow server` with proxied artifacts."""
+    """`mlflow server` with proxied artifacts. A copy of an `empty` store saves making one."""
 
-    def __init__(self, folder, workers=1, options=(), settings=None):
+    def __init__(self, folder, workers=1, options=(), settings=None, empty=None):
         self.options, self.settings = ["--workers", str(workers), *options], settings or {}
         self.file, self.port = folder.absolute() / "server.db", free_port()
         self.uri = f"http://127.0.0.1:{self.port}"
+        if empty:
+            shutil.copy(empty, self.file)
         create_database(self.file)
 
     def start(self):
@@ -75,7 +77,7 @@ class MlflowServer:
     __enter__, __exit__ = start, kill
 
 
-def guarded_server(folder, password):
+def guarded_server(folder, password, empty):
     """With MLflow's basic authentication, and the user `admin`. It answers to the name 127.0.0.1 alone."""
     (folder / "auth.ini").write_text(
         f"""[mlflow]
@@ -87,7 +89,7 @@ auth_cache_ttl_seconds = 600
 """
     )
     settings = {"MLFLOW_AUTH_CONFIG_PATH": "auth.ini", "MLFLOW_FLASK_SERVER_SECRET_KEY": 4 * password}
-    return MlflowServer(folder, 1, ["--app-name", "basic-auth", "--allowed-hosts", "127.0.0.1:*"], settings)
+    return MlflowServer(folder, 1, ["--app-name", "basic-auth", "--allowed-hosts", "127.0.0.1:*"], settings, empty)
 
 
 @contextmanager

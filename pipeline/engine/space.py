@@ -73,7 +73,7 @@ class Allowance:
         if free is not None and SUREST_SHARE * least > free:
             raise GdsweepError(
                 f"{counted(len(jobs), 'new run')} would take {'at least' if not any(steps) else 'about'} "
-                f"{in_bytes(least)}, and {folder} has {in_bytes(free)} free. {self._advice(jobs, sizes, 1)} "
+                f"{in_bytes(least)}, and {folder} has {in_bytes(free)} free. {self._advice(jobs, sizes, 1, free)} "
                 "`gdsweep list` and `gdsweep delete` help to make room."
             )
         scale = 1 + later / len(jobs)
@@ -83,12 +83,12 @@ class Allowance:
             self._has_told = True
             size = f"{counted(len(jobs) + later, 'new run')} may write up to {in_bytes(most)}, if none ends early"
             disk = f", and only {in_bytes(free or 0)} is free" if is_tight else ""
-            self._observer.note(f"{size}{disk}. {self._advice(jobs, sizes, scale)}")
+            self._observer.note(f"{size}{disk}. {self._advice(jobs, sizes, scale, free)}")
 
-    def _advice(self, jobs: Sequence[Job], sizes: Mapping[str, Size], scale: float) -> str:
+    def _advice(self, jobs: Sequence[Job], sizes: Mapping[str, Size], scale: float, free: int | None) -> str:
         whole, bare = (scale * most_room(jobs, sizes, series).bytes for series in (self._series, ()))
-        if bare > whole / 2:
-            return "Fewer jobs or a lower stop.max_iter would write less."
+        if bare > whole / 2 or (free is not None and bare > free):
+            return "Fewer jobs, a lower stop.max_iter or fewer tracking.series would write less."
         return (
             f"With 'tracking.series=[]' it is at most {in_bytes(bare)}: MLflow then charts no curves, "
             "but reports and reruns have them all."

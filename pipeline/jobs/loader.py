@@ -1,7 +1,9 @@
 """Hydra's composition, with our two rules: a group has one schema, and a preset's values go with its options."""
 
+import pickle
 import re
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,9 @@ from pipeline.jobs.folder import PACKAGED, packaged, packaged_start
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain, parse
 from pipeline.support.errors import GdsweepError, did_you_mean
+
+MOST_REMEMBERED = 2000  # compositions, of about 16 kB each
+_remembered: dict[tuple[str | None, ...], bytes] = {}  # pickled, by the config's name and the overrides
 
 
 class Loader(ConfigLoaderImpl):
@@ -86,6 +91,25 @@ class Loader(ConfigLoaderImpl):
         return config
 
     def _by_hydra(self, config_name: str | None, lines: list[str]) -> DictConfig:
+        """A process composes each choice of our own files once. A user's files may change from launch to launch."""
+        if not self._reads_only_ours(config_name, lines):
+            return self._anew(config_name, lines)
+        if (key := (config_name, *lines)) not in _remembered:
+            if len(_remembered) >= MOST_REMEMBERED:
+                _remembered.clear()
+            _remembered[key] = pickle.dumps(self._anew(config_name, lines))
+        config: DictConfig = pickle.loads(_remembered[key])
+        config.hydra.runtime.cwd = str(Path.cwd())
+        return config
+
+    def _reads_only_ours(self, config_name: str | None, lines: list[str]) -> bool:
+        folders = [
+            source.path for source in self.repository.get_sources() if source.provider not in ("hydra", "schema")
+        ]
+        files = [f"{config_name}.yaml", *(f"{line.replace('=', '/')}.yaml" for line in lines)]
+        return folders == [str(PACKAGED)] and set(files) <= _packaged_files()
+
+    def _anew(self, config_name: str | None, lines: list[str]) -> DictConfig:
         try:
             return super().load_configuration(config_name, lines, RunMode.RUN)
         except MissingConfigException as error:
@@ -128,6 +152,11 @@ class Loader(ConfigLoaderImpl):
                 for file in Path(source.path).glob("*/*.y*ml"):
                     if file.suffix == ".yml" or (PACKAGED / file.parent.name / file.name).exists():
                         raise GdsweepError(f"Under hydra.searchpath, {file} would be ignored. Use --config-dir.")
+
+
+@cache
+def _packaged_files() -> set[str]:
+    return {file.relative_to(PACKAGED).as_posix() for file in PACKAGED.rglob("*.yaml")}
 
 
 def _without(lines: Sequence[str], keys: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from pipeline.report.settings import full_name, value_text
 from pipeline.support.errors import GdsweepError
 
 _CLAUSE = re.compile(
-    r"""\s*(?:(?:params|metrics|tags|attributes)\.)?(?P<key>`[^`]+`|"[^"]+"|[^\s<>=!]+)
+    r"""\s*(?P<kind>(?:params|metrics|tags|attributes)\.)?(?P<key>`[^`]+`|"[^"]+"|[^\s<>=!]+)
     \s*(?P<test><=|>=|!=|==|=|<|>|i?like\b)\s*(?P<value>'[^']*'|"[^"]*"|[^\s'"]+)\s*(?:and\s+(?=\S)|$)""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -33,6 +33,8 @@ def where(runs: pd.DataFrame, condition: str) -> pd.DataFrame:
                 f"Cannot read the filter at '{condition[at:]}'. Write it as \"optimizer = gd and lr < 0.1\"."
             )
         name, value, at = clause["key"].strip('`"'), clause["value"], clause.end()
+        if (tag := f"{clause['kind']}{name}") in runs:  # it may be named like a setting
+            name = tag
         key = full_name(_HEADERS.get(name, name), list(runs.columns), "setting or metric")
         runs = runs[_holds(runs[key], clause["test"].lower(), value[1:-1] if value[0] in "'\"" else value)]
     if runs.empty:

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 import pipeline
 from pipeline.support import markdown
 from tests.helpers import GDSWEEP, free_port, sql, wait_until
-from tests.servers import MlflowServer, family, is_alive
+from tests.servers import family, is_alive
 
 ROWS_IN_SIGHT = 13
 
@@ -90,25 +90,24 @@ def test_the_view_outlasts_a_reload_back_and_more_jobs(cli, store, page):
     assert ui.returncode == 0
 
 
-def test_one_click_keeps_the_view_on_a_teams_server(cli, page, tmp_path):
+def test_one_click_keeps_the_view_on_a_teams_server(cli, page, server):
     sweep = "run", "optimizer.lr=0.1,0.5,4", "tracking.experiment=team"
-    with MlflowServer(tmp_path / "server") as team:
-        cli(*sweep, f"tracking.uri={team.uri}")
-        printed = cli("ui", "--no-browser", "--uri", team.uri)
-        assert 'Click "Override saved view"' in printed.text
-        page.goto(printed.out.split()[1])
-        page.get_by_role("button", name="Override saved view").click()
-        page.locator("[row-index='0'] a").click()
-        expect(page.get_by_text(f"--uri {team.uri}")).to_be_attached()
-        page.get_by_text("Model training").click()
-        page.go_back()
-        page.go_back()
-        expect_the_comparison(page, pipeline.load(uri=team.uri))
+    cli(*sweep, f"tracking.uri={server.uri}")
+    printed = cli("ui", "--no-browser", "--uri", server.uri)
+    assert 'Click "Override saved view"' in printed.text
+    page.goto(printed.out.split()[1])
+    page.get_by_role("button", name="Override saved view").click()
+    page.locator("[row-index='0'] a").click()
+    expect(page.get_by_text(f"--uri {server.uri}")).to_be_attached()
+    page.get_by_text("Model training").click()
+    page.go_back()
+    page.go_back()
+    expect_the_comparison(page, pipeline.load(uri=server.uri))
 
-        cli(*sweep[::2], "optimizer=gd,nesterov", "optimizer.lr=1", f"tracking.uri={team.uri}")
-        page.reload()
-        expect(page.get_by_text("gd lr=1 is best")).to_be_visible()
-        expect_the_comparison(page, pipeline.load(uri=team.uri))
+    cli(*sweep[::2], "optimizer=gd,nesterov", "optimizer.lr=1", f"tracking.uri={server.uri}")
+    page.reload()
+    expect(page.get_by_text("gd lr=1 is best")).to_be_visible()
+    expect_the_comparison(page, pipeline.load(uri=server.uri))
 
 
 def test_a_second_ui_uses_the_first_and_a_hang_up_ends_it(cli, store, page):

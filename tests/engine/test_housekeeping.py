@@ -285,10 +285,10 @@ def test_list(cli, study):
 
 
 def test_tags_and_a_note_reach_new_and_stored_runs_and_no_job(cli, study):
-    labels = "+tracking.tags.owner=J. Müller, lab", "tracking.tags.batch=007", "tracking.note=For *figure* 2, <b>"
+    labels = "+tracking.tags.owner=J. Müller, lab", "tracking.tags.data=007", "tracking.note=For *figure* 2, <b>"
     assert "2 already stored" in cli("run", *table(), "optimizer.lr=0.1,0.2,0.5", RATES[1], *labels).text
     cli("run", *table(), "optimizer.lr=0.1,0.2", RATES[1], "tracking.note=Again")
-    runs = sorted(pipeline.load().where("tags.batch = 007").stored, key=lambda run: run.params["optimizer.lr"])
+    runs = sorted(pipeline.load().where("tags.data = 007").stored, key=lambda run: run.params["optimizer.lr"])
     notes = [run.tags[DESCRIPTION_TAG].partition("\n\n**")[0] for run in runs]
     assert notes == ["Note: Again", "Note: Again", "Note: For &#42;figure&#42; 2, &#60;b&#62;"]
     assert "owner: J. Müller, lab" in cli("show", runs[0].id).text

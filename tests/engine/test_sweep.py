@@ -120,14 +120,14 @@ def test_four_sweeps_at_once_on_a_new_store():
     assert_exactly(Path())
 
 
-def test_a_full_disk_leaves_the_store_sound(store):
+def test_a_full_disk_leaves_the_store_sound(cli, store):
     def limit_file_size():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (size := store.stat().st_size + 10**6, size))
 
     done = shell("run", *SWEEP, preexec_fn=limit_file_size)
     assert done.returncode == 2 and "Cannot write to the store" in done.stderr and "Traceback" not in done.stderr
-    assert shell("run", *SWEEP).returncode == 0
+    cli("run", *SWEEP)
     assert_exactly(Path())
 
 

@@ -194,3 +194,16 @@ def test_a_users_network_starts_at_random_too():
     write("model/net.yaml", "name: mlp")
     assert values("init", "model=mlp,net,linear", config_dir="mine") == ["normal", "normal", "zeros"]
     assert values("init", "model=net", "init=zeros", config_dir="mine") == ["zeros"]
+
+
+def test_a_launch_keeps_nothing_of_the_one_before(monkeypatch):
+    def seen(*overrides, folder=None):
+        return launch(lambda plan: (plan.config.hydra.runtime.cwd, plan.config.optimizer.lr), overrides, folder)
+
+    assert seen("optimizer=adam", "optimizer.lr=3") == (str(Path.cwd()), 3)
+    Path("mine/optimizer").mkdir(parents=True)
+    monkeypatch.chdir("mine")
+    assert seen("optimizer=adam") == (str(Path.cwd()), "auto")
+    for rate in (4, 5):
+        Path("optimizer/adam.yaml").write_text(f"lr: {rate}")
+        assert seen("optimizer=adam", folder=".")[1] == rate

@@ -3,20 +3,13 @@ import os
 import pytest
 
 from tests.helpers import ROOT
-from tests.servers import PASSWORD, MlflowServer, postgres, postgres_programs
+from tests.servers import PASSWORD, postgres, postgres_programs
 
 
 def needs(present, name):
     if not present:
         assert not os.environ.get("CI"), f"CI must have {name}"
         pytest.skip(f"needs {name}")
-
-
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
-    settings = {"MLFLOW_ALLOWED_HOST_ADDRESSED_ARTIFACT_SCHEMES": "http"}  # for files at its own address
-    with MlflowServer(tmp_path_factory.mktemp("server"), settings=settings) as started:
-        yield started
 
 
 @pytest.fixture

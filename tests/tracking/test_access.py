@@ -30,7 +30,7 @@ def states(server, experiment):
     return Counter(sql(query, experiment, file=server.file))
 
 
-def test_users_of_a_server_with_basic_authentication(cli, tmp_path, monkeypatch):
+def test_users_of_a_server_with_basic_authentication(cli, tmp_path, monkeypatch, empty_store):
     def as_admin(path, **content):
         return requests.post(f"{team.uri}/api/{path}", json=content, auth=("admin", PASSWORD), timeout=60)
 
@@ -40,7 +40,7 @@ def test_users_of_a_server_with_basic_authentication(cli, tmp_path, monkeypatch)
 
     rng = np.random.default_rng(0)
     sweep = "run", *write_table("t.csv", rng.normal(size=(30, 2)), rng.normal(size=30)), *SWEEP
-    with guarded_server(tmp_path, PASSWORD) as team:
+    with guarded_server(tmp_path, PASSWORD, empty_store) as team:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", team.uri)
         for user in ("editor", "reader"):
             as_admin("2.0/mlflow/users/create", username=user, password=PASSWORD).raise_for_status()

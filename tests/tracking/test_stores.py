@@ -20,8 +20,8 @@ from pipeline.support.redaction import redact
 from pipeline.tracking import opening
 from pipeline.tracking.keys import theta_keys
 from pipeline.tracking.summary import Summary
-from tests.helpers import GDSWEEP, fingerprint, free_port, shell, sql, wait_until, write_table
-from tests.servers import PASSWORD, MlflowServer, family
+from tests.helpers import GDSWEEP, fingerprint, free_port, sql, wait_until, write_table
+from tests.servers import PASSWORD, family
 
 SWEEP = "optimizer=gd,adam", "optimizer.lr=0.1,5", "stop.max_iter=1100"
 
@@ -143,26 +143,25 @@ def deleting_from_postgresql(cli, database):
         assert cursor.fetchall() == [(0,)] and not any(file.is_file() for file in folder.rglob("*"))
 
 
-def test_a_server_that_dies_mid_sweep(tmp_path):
+def test_a_server_that_dies_mid_sweep(cli, server):
+    def runs(condition):
+        ours = "experiment_id = (SELECT experiment_id FROM experiments WHERE name = 'dying')"
+        return set(sql(f"SELECT run_uuid FROM runs WHERE {ours} AND {condition}", file=server.file))
+
     sweep = "run", "init=normal", "init.seed=range(40)", "stop=iterations", "stop.max_iter=500"
-    with MlflowServer(tmp_path / "server") as team:
-
-        def count(condition):
-            return sql(f"SELECT count(*) FROM runs WHERE {condition}", file=team.file)[0][0]
-
-        sweep += (f"tracking.uri={team.uri}",)
-        with subprocess.Popen([*GDSWEEP, *sweep], stderr=subprocess.PIPE, text=True) as process:
-            wait_until(lambda: count("status = 'FINISHED'") >= 3)
-            team.kill()
+    sweep += "tracking.experiment=dying", f"tracking.uri={server.uri}"
+    with subprocess.Popen([*GDSWEEP, *sweep], stderr=subprocess.PIPE, text=True) as process:
+        wait_until(lambda: len(runs("status = 'FINISHED'")) >= 3)
+        server.kill()
+        try:
             message = process.communicate(timeout=120)[1]
-        assert process.returncode == 2 and "the same command" in message and "Traceback" not in message
-        kept = set(sql("SELECT run_uuid FROM runs WHERE status = 'FINISHED'", file=team.file))
-        assert len(kept) < 40
-        team.start()
-        assert shell(*sweep).returncode == 0
-        assert count("lifecycle_stage = 'active'") == 40 and count("status = 'RUNNING'") == 0
-        assert kept < set(sql("SELECT run_uuid FROM runs WHERE lifecycle_stage = 'active'", file=team.file))
-        assert set(pipeline.rerun(experiment="regression", uri=team.uri)["verdict"]) == {"identical"}
+        finally:
+            server.start()
+    assert process.returncode == 2 and "the same command" in message and "Traceback" not in message
+    assert len(kept := runs("status = 'FINISHED'")) < 40
+    cli(*sweep)
+    assert len(active := runs("lifecycle_stage = 'active'")) == 40 and kept < active and not runs("status = 'RUNNING'")
+    assert set(pipeline.rerun(experiment="dying", uri=server.uri)["verdict"]) == {"identical"}
 
 
 def test_two_sweeps_of_the_same_jobs_on_a_server_leave_one_run_each(server):
@@ -231,7 +230,7 @@ def test_what_a_killed_rival_left_running_is_cleared(server):
     assert (client.get_run(left).info.status, client.get_run(left).info.lifecycle_stage) == ("KILLED", "deleted")
 
 
-def test_a_signal_stops_a_sweep_on_a_frozen_server_and_doubles_nothing(server):
+def test_a_signal_stops_a_sweep_on_a_frozen_server_and_doubles_nothing(cli, server):
     sweep = "run", "init=normal", "init.seed=range(30)", "stop=iterations", "stop.max_iter=400"
     sweep += "tracking.experiment=frozen", f"tracking.uri={server.uri}"
     stored = """SELECT count(*), count(DISTINCT runs.name) FROM runs JOIN experiments USING (experiment_id)
@@ -248,4 +247,5 @@ def test_a_signal_stops_a_sweep_on_a_frozen_server_and_doubles_nothing(server):
                 member.resume()
     assert process.returncode == 143 and "the same command" in message
     ((runs, jobs),) = sql(stored, file=server.file)
-    assert runs == jobs and shell(*sweep).returncode == 0 and sql(stored, file=server.file) == [(30, 30)]
+    cli(*sweep)
+    assert runs == jobs and sql(stored, file=server.file) == [(30, 30)]
