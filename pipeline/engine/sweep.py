@@ -150,6 +150,8 @@ class _Launch:
         self._label()
         whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
         runs = one_a_job(checked(store, whole or list(self.runs.values()), self._observer))
+        if whole and len(runs) < len(whole):  # left by a user who may not delete runs
+            store.tidy(experiment, {})
         runs = with_todays_costs(store, runs, self._observer)
         try:
             if whole is not None:
