@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.compiled import heads, loops
-from pipeline.compiled.layout import Strips, aligned_zeros, padded, strip_height
+from pipeline.compiled.layout import LONGEST_STRIP, Strips, aligned_zeros, padded, strip_height
 from pipeline.compiled.updates import elementwise
 from pipeline.support.arrays import Array
 
@@ -89,12 +89,16 @@ class Kernel:
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """From the first layer's scores, of (runs, units, rows): the loss, their slopes, and the gradient beyond."""
-        runs, _, rows = scores.shape
-        room, targets = np.zeros((runs, self.units + self.room, padded(rows))), np.zeros((runs, padded(rows)))
-        room[:, : self.units, :rows], targets[:, :rows] = scores, y
+        runs, theta, slopes = len(theta), self._padded(theta), np.empty(scores.shape)
         loss, gradient = np.zeros(runs), np.zeros((runs, self._size))
-        loops.heads()(self.model, self._padded(theta), gradient, room, targets, loss, rows)
-        return loss, room[:, : self.units, :rows], gradient[:, self._places[self.units * self.columns :]]
+        for first in range(0, scores.shape[-1], LONGEST_STRIP):  # the product of more rows' odds could overflow
+            strip = slice(first, first + LONGEST_STRIP)
+            rows = y[..., strip].shape[-1]
+            room, targets = np.zeros((runs, self.units + self.room, padded(rows))), np.zeros((runs, padded(rows)))
+            room[:, : self.units, :rows], targets[:, :rows] = scores[..., strip], y[..., strip]
+            loops.heads()(self.model, theta, gradient, room, targets, loss, rows)
+            slopes[..., strip] = room[:, : self.units, :rows]
+        return loss, slopes, gradient[:, self._places[self.units * self.columns :]]
 
     def descend(
         self,

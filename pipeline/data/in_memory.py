@@ -43,10 +43,10 @@ def as_sparse(x: Any) -> Matrix:
     """A copy of a SciPy matrix or array in any format, or of dense numbers."""
     from scipy.sparse import csr_array
 
-    rows = x if is_sparse(x) else as_frame(x).to_numpy()
+    rows: Matrix = x if is_sparse(x) else as_frame(x).to_numpy()
     if rows.ndim != 2 or not min(rows.shape) or rows.dtype.kind not in "fiub":
         raise GdsweepError(f"x must be real numbers of shape (rows, features), not {rows.dtype} of shape {rows.shape}.")
-    check_sparse_size(rows.nnz if is_sparse(rows) else np.count_nonzero(rows), rows.shape[1], "x")
+    check_sparse_size(rows.nnz if is_sparse(rows) else int(np.count_nonzero(rows)), rows.shape[1], "x")
     rows = csr_array(rows, dtype=float, copy=True)
     rows = sparse_rows(rows.data, rows.indices, rows.indptr, rows.shape[1])
     if (faulty := np.flatnonzero(~np.isfinite(rows.data))).size:

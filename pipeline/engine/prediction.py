@@ -30,7 +30,7 @@ def predictions(
     """A row for each of the sheet's, empty for a missing number or an unseen category. No name is `taken`."""
     _check_usable(record)
     x = encode(sheet, recipe := _recipe(record))
-    whole = ~np.isnan(x).any(axis=1)
+    whole = ~np.asarray(np.isnan(x).any(axis=1))
     causes = "" if whole.all() else "; ".join(gaps(sheet, recipe))
     if not whole.any():
         raise GdsweepError(f"Run {record.label} can predict no row of {sheet.name}: {causes}.")
@@ -51,7 +51,7 @@ def sparse_predictions(
         if (shift := first - int(features[0].removeprefix("x"))) < 0:
             raise GdsweepError(f"These rows have the index 0, but the features of run {record.label} count from 1.")
         x = sparse_rows(x.data, x.indices + shift, x.indptr, max(x.shape[1] + shift, len(features)))
-        if unseen := np.count_nonzero(x.indices >= len(features)):
+        if unseen := int(np.sum(x.indices >= len(features))):
             observer.note(f"Left out: {counted(unseen, 'value')} past {features[-1]}, the run's last feature.")
     return _applied(record, inputs, laid_out(x[:, : len(features)]), np.ones(x.shape[0], bool), (), observer)
 

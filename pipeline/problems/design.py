@@ -1,7 +1,7 @@
 """The data as the descent sees it: standardized, with a column of ones, in blocks."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -116,7 +116,7 @@ class Design:
         """Of something that is summed over the rows."""
         count = max(-(-len(self.blocks) // TASKS), self.blocks[0].blocks_per_task)
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
-        return np.sum(list(in_parallel(lambda group: sum(map(measure, group)), groups)), axis=0) / self.n
+        return reduce(np.add, in_parallel(lambda group: reduce(np.add, map(measure, group)), groups)) / self.n
 
     # Factorizations.
 
@@ -165,19 +165,19 @@ class Design:
         return triangle * np.sqrt(self.n)
 
     def _householder(self) -> Array:
-        def reduce(group: list[Rows]) -> Array:
-            triangle = np.empty((self.p + 1, 0))
+        def of_group(group: list[Rows]) -> Array:
             if not self.is_sparse:
                 return triangle_of(np.hstack([np.vstack([rows.columns, rows.y]) for rows in group]).T)
+            triangle, height = np.empty((0, self.p + 1)), max(DENSE_NUMBERS // self.p, self.p)
             for rows in group:
-                for at in range(0, len(rows.y), height := max(DENSE_NUMBERS // self.p, self.p)):
+                for at in range(0, len(rows.y), height):
                     part = np.vstack([dense(rows.columns[:, at : at + height]), rows.y[at : at + height]])
-                    triangle = triangle_of(np.hstack([triangle, part]).T).T
-            return triangle.T
+                    triangle = triangle_of(np.vstack([triangle, part.T]))
+            return triangle
 
         count = -(-16 * self.p // len(self.blocks[0].y))  # enough rows for a step to shrink them well
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
-        triangles = list(in_parallel(reduce, groups))
+        triangles = list(in_parallel(of_group, groups))
         while len(triangles) > 1:
             stacks = [triangles[at : at + 16] for at in range(0, len(triangles), 16)]
             triangles = list(in_parallel(lambda stack: triangle_of(np.vstack(stack)), stacks))

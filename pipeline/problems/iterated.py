@@ -79,7 +79,7 @@ class Iterated(Curvatures):
         return bool(length((probe - self._in_the_span(probe)) / self.diagonal) > IN_THE_SPAN)
 
     @cached_property
-    def is_resolved(self) -> bool:
+    def is_resolved(self) -> bool:  # type: ignore[override]
         """Whether no direction is so flat that a solver would overlook it, or a ridge bounds what could hide there.
 
         The proof is that a random vector can be solved for, with the columns at one length. Data that could be

@@ -47,7 +47,7 @@ class Rows:
         """(runs, [outputs,] rows) -> (runs, [outputs,] columns)"""
         return self._product(slopes, self.columns.mT)
 
-    def take(self, runs: Array | slice) -> "Rows":
+    def take(self, runs: Array | slice | int) -> "Rows":
         return self if self.columns.ndim == 2 else Rows(self.columns[runs], self.y[runs])
 
     def _product(self, vectors: Array, matrix: Array) -> Array:

@@ -130,6 +130,29 @@ def test_sparse_steps_are_those_of_dense_data_in_any_batch(model, as_if_large):
         assert bits(one) in map(bits, together.values())
 
 
+@pytest.mark.parametrize("model", ["softmax", "mlp"])
+def test_a_block_of_many_sparse_rows_has_the_loss_and_gradient_of_dense_ones(model, monkeypatch):
+    x, scores = documents(5000, 20, 9000)
+    words = *write_libsvm("t.svm", x, TARGETS["softmax"](scores)), f"model={model}"
+    words += ("model.task=classification",) if model == "mlp" else ()
+    dense = problem_of(*words)
+    monkeypatch.setattr(dataset, "FEW_CELLS", 0)
+    start = np.random.default_rng(0).normal(0, 0.1, dense.size)
+    for now, was in zip(problem_of(*words).at(start), dense.at(start), strict=True):
+        np.testing.assert_allclose(now, was, rtol=1e-9)
+
+
+def test_narrow_sparse_data_is_factorized(monkeypatch):
+    x, scores = documents(400, 30, 2500)
+    monkeypatch.setattr(dataset, "FEW_CELLS", 0)
+    monkeypatch.setattr(design, "DENSE_NUMBERS", 3000)
+    fit = result(*write_libsvm("t.svm", x, scores), "stop.max_iter=1")
+    np.testing.assert_allclose(fit.optimum, np.linalg.lstsq(np.c_[np.ones(400), x.toarray()], scores)[0], rtol=1e-9)
+    labels = (np.arange(400) % 2 == 0) | (x[:, [29]].toarray()[:, 0] > 0)
+    partly = result(*write_libsvm("t.svm", x, labels), "model=logistic", "stop.max_iter=1")
+    assert "partly separable, by x30, so" in partly.reason
+
+
 def test_sparse_data_without_a_penalty_is_judged_honestly(as_if_large):
     x, scores = documents(400, 60, 3000)
     as_if_large()
