@@ -44,7 +44,7 @@ OTHER_NAMES = {  # what other libraries call our keys
 
 def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
     """Checks a job's values. Those of other groups than its five, and those that do not apply, are passed over."""
-    automatic = [key for key, value in values.items() if value == AUTO and key in KEYS]
+    automatic = [key for key, value in values.items() if value == AUTO and (key in KEYS or key == "init")]
     for key in values:
         group = group_of(key)
         if group in JOB_GROUPS and key != group and key not in KEYS and f"{group}._target_" not in values:

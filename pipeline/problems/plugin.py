@@ -39,6 +39,10 @@ class PluginModel(Model):
         return _declared(self.code).convex
 
     @property
+    def packages(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("jax", "jaxlib") if _declared(self.code).in_jax else ()
+
+    @property
     def statement(self) -> Any:
         return _declared(self.code).statement
 

@@ -23,10 +23,10 @@ NEAR_START = 0.01  # the share of its size by which each parameter is moved, to 
 
 class UsersModel:
     def __init__(self, code: Plugin) -> None:
-        self.code, in_jax = code, uses_jax(code)
-        with float64() if in_jax else nullcontext():  # for the constants in its file too
-            self._plain = code.instance(RESERVED, ("loss",) if in_jax else ("loss", "gradient"))
-        self.instance: Any = JaxModel(code, self._plain) if in_jax else self._plain
+        self.code, self.in_jax = code, uses_jax(code)
+        with float64() if self.in_jax else nullcontext():  # for the constants in its file too
+            self._plain = code.instance(RESERVED, ("loss",) if self.in_jax else ("loss", "gradient"))
+        self.instance: Any = JaxModel(code, self._plain) if self.in_jax else self._plain
         self.convex = bool(getattr(self.instance, "convex", False))
         self.is_vectorized = bool(getattr(self.instance, "vectorized", False))
 

@@ -100,7 +100,7 @@ class Record:
     @classmethod
     def of(cls, job: Job, result: Result, data: DataFacts | None) -> "Record":
         plugins = {plugin.group: PluginFacts(plugin.target, plugin.file, plugin.digest) for plugin in job.plugins}
-        facts = environment_with(job.optimizer.packages)
+        facts = environment_with([package for part in job.parts for package in part.packages])
         return cls(job.id, job.name, job.parent, job.settings, job.automatic, result, data, plugins, facts)
 
     @property

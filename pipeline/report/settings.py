@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.data.base import NO_DATA
 from pipeline.jobs.keys import JOB_GROUPS, group_of
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.support.errors import GdsweepError, did_you_mean
@@ -33,8 +34,9 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     """Without those that merely follow from the options chosen, as momentum=0.9 does from optimizer=momentum."""
     codes = pd.DataFrame({key: pd.factorize(runs[key])[0] for key in keys}, index=runs.index).drop_duplicates()
     varying = [key for key in keys if codes[key].nunique() > 1]
-    if "init" in varying and "model" in varying and codes["init"].groupby(codes["model"]).nunique().max() == 1:
-        varying.remove("init")  # the network's own start
+    models = [codes[key] for key in varying if key in ("model", "model.lower", "model.upper")]
+    if "init" in varying and models and codes["init"].groupby(models).nunique().max() == 1:
+        varying.remove("init")  # each model's own start
     causes = {key: codes[key] for key in varying if key in JOB_GROUPS}
     if "optimizer.batch_size" in varying:
         causes["mini-batches"] = codes["optimizer.batch_size"] >= 0
@@ -71,6 +73,8 @@ def rounded(values: "pd.Series[Any]") -> "pd.Series[Any]":
 def labels(settings: pd.DataFrame, keys: Sequence[str], names: Mapping[str, str] | None = None) -> "pd.Series[str]":
     """Each row's name, such as 'momentum lr=0.1'. `names` gives other words for the keys."""
     names = names or short_names(keys)
+    if "data" in keys:  # a function's name says all
+        settings = settings.assign(data=settings["data"].mask(settings["data"] == NO_DATA.name))
     words = [
         [text if key in JOB_GROUPS or not text else f"{names[key]}={text}" for text in setting_texts(settings[key])]
         for key in keys

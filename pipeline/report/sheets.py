@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from pipeline.data.base import NO_DATA
 from pipeline.report.contests import HELD_OUT
 from pipeline.report.measures import cost_text
 from pipeline.report.ordering import SCORE_DECIMALS
@@ -113,14 +114,19 @@ def _overall(order: pd.DataFrame, most: int) -> Sheet:
     return Sheet(f"Over {order['problems'].iloc[0]:,} problems", columns, rows, legend, omitted)
 
 
+def _yardstick(runs: pd.DataFrame) -> str:
+    if runs["gap_scale"].isna().all():  # record format 1
+        return "that at theta = 0"
+    kinds = {False: "what the features explain", True: "that at the function's own start"}
+    return ", or of ".join(kinds[is_function] for is_function in sorted(set(runs["data"] == NO_DATA.name)))
+
+
 def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     table = ranking.table
     levels, goal = set(table["level"]) - {0}, "to converge"
     if levels:
         share = f"1e-{min(levels)}" if len(levels) == 1 else "a common share"
-        # Record format 1 has no gap_scale.
-        whole = "what the features explain" if table["gap_scale"].notna().any() else "that at theta = 0"
-        goal = f"to cut the gap to {share} of {whole}"
+        goal = f"to cut the gap to {share} of {_yardstick(ranking.runs)}"
     notes = [f"evals: passes over the rows {goal}"]
     if optimum_scores:
         notes.append("optimum's: the held-out score of the exact solution")

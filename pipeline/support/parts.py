@@ -53,6 +53,7 @@ def key(kind: Kind, meaning: str, **facts: Any) -> Any:
 @dataclass(frozen=True)
 class Part:
     group: ClassVar[str]
+    packages: ClassVar[tuple[str, ...]] = ()  # besides ours, those whose versions decide its results
 
     name: str = ""
     plugin: Plugin | None = None  # the user's code, where the part is theirs

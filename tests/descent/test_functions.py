@@ -1,5 +1,6 @@
 """The test functions, and plug-ins with parameters of their own."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from scipy import optimize
 import pipeline
 from pipeline.problems.registry import MODELS
 from pipeline.support.errors import GdsweepError
-from tests.helpers import ROOT, admitted, bits, dataset, jobs, problem_of, result, results, solved, theta
+from tests.helpers import ROOT, admitted, artifacts_of, bits, dataset, jobs, problem_of, result, results, solved, theta
 from tests.remedies import follow
 
 FORMULAS = {
@@ -122,6 +123,7 @@ def test_in_a_mixed_sweep_the_keys_of_data_go_to_the_fitted_models(cli, store):
     runs = study.runs.set_index("model")
     assert list(runs["status"]) == ["converged"] * 3 and runs["model.l2"].isna()["saddle"].all()
     assert "3 identical" in cli("rerun", "--experiment", "mixed").text
+    assert "the function's own start" in cli("compare", "mixed").text
     with pytest.raises(GdsweepError, match="no data, so it predicts nothing"):
         pipeline.predict(runs["run_id"]["saddle"], np.ones((1, 2)))
     with pytest.raises(GdsweepError, match="model=linear is fitted to data"):
@@ -181,6 +183,8 @@ def test_a_curve_in_jax_is_that_of_scipy(mine, store):
     assert list(run[["theta/amplitude", "theta/frequency", "theta/phase"]]) == pytest.approx(fit.x, abs=1e-9)
     predicted = pipeline.predict(run["run_id"], data.x, allow=["mine/model/sine.py"])["prediction"]
     assert list(predicted) == pytest.approx(fit.fun + data.y, abs=1e-9)
+    recorded = json.loads((artifacts_of(run["run_id"]) / "result.json").read_text())
+    assert recorded["provenance"]["environment"]["jax"] == jax.__version__
     assert jax.numpy.ones(1).dtype == np.float32
     with pytest.raises(GdsweepError, match="model=sine names its own parameters"):
         jobs("model=sine", "data.standardize=true", config_dir=mine)

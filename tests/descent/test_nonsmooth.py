@@ -195,4 +195,5 @@ def test_refusals(overrides, message):
 def test_a_run_reruns_and_is_drawn(cli, store):
     run_id = pipeline.run("model.l1=5", "model.upper=30", "optimizer=gd,backtracking").runs["run_id"][0]
     assert "2 identical" in cli("rerun", "--experiment", "regression").text
+    assert list(pipeline.vary(run_id, "model.lower=1").runs["init"]) == ["auto"]  # zero is no longer within its bounds
     assert "path.png" in cli("show", run_id).text
