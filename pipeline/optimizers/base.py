@@ -1,7 +1,7 @@
 """What an optimizer declares."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -78,7 +78,6 @@ class Optimizer(Part):
     is_dependable = False  # it converges on hard problems too, so no remedy advises another
     is_known = True  # well enough to advise its automatic settings
     is_foreign = False  # its code may raise
-    packages: ClassVar[tuple[str, ...]] = ()  # besides ours, those whose versions decide its results
     mini_batch_tolerance = 1e-5  # for stop.tol=auto
 
     def init(self, point: Point) -> Any:

@@ -60,13 +60,14 @@ def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     """One that branches on its numbers, or picks rows by them, cannot be compiled, and runs as it is."""
     import jax
 
-    ways = [jax.jit(function)]
+    fastest: Callable[..., Any] = jax.jit(function)
 
     def call(*arrays: Any) -> Any:
+        nonlocal fastest
         try:
-            return ways[0](*arrays)
+            return fastest(*arrays)
         except (jax.errors.JAXTypeError, jax.errors.JAXIndexError):
-            ways[0] = function
+            fastest = function
         return function(*arrays)
 
     return call

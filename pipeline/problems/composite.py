@@ -119,6 +119,7 @@ class CompositeFit(Fit):
     @cached_property
     def _held(self) -> Array:
         """Which weights every optimum has at zero or at a bound, as they would stay there under a slight push."""
+        assert self.optimum.theta is not None
         theta, _, gradient = self.at(self.optimum.theta)
         push = FIRMLY * self.gradient_scale / self.gradient_weights
         return np.all([self.nonsmooth.slope(theta, gradient + side * push) == 0 for side in (-1, 1)], axis=0)

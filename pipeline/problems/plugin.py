@@ -58,7 +58,7 @@ class PluginFunction(PluginModel, Function):
 
 
 @dataclass(frozen=True)
-class PluginLoss(PluginModel, Loss):
+class PluginLoss(PluginModel, Loss):  # type: ignore[override]
     """`loss(theta, x, y)` is the mean over the rows, and `gradient(theta, x, y)` its gradient."""
 
     l1: None = None  # and so no keys: a plug-in may have its own of these names

@@ -43,7 +43,7 @@ class UsersModel:
     @cached_property
     def statement(self) -> Statement | None:
         """A loss on data has one only where it names its parameters."""
-        names, start = getattr(self.instance, "parameters", None), getattr(self.instance, "start", None)
+        names, start = getattr(self.instance, "parameters", None), getattr(self.instance, "start", ())
         if not (isinstance(names, list | tuple) and names and all(isinstance(name, str) for name in names)):
             if self.takes_data:
                 return None
@@ -55,12 +55,12 @@ class UsersModel:
         if len(set(names)) < len(names) or not all(names):
             raise self._fault("must give each of its parameters a name of its own")
         each, size = f"a number for each of its {len(names):,} parameters", len(names)
-        start = self._numbers("start", [(size,)], each)
+        given = self._numbers("start", [(size,)], each)
         argmin = self._numbers("argmin", [(size,), (-1, size)], f"{each}, or several such lists")
         minimum = self._numbers("minimum", [()], "one number, the lowest loss; where that lies is argmin")
         return Statement(
             names,
-            np.zeros(size) if start is None else start,
+            np.zeros(size) if given is None else given,
             () if argmin is None else list(argmin.reshape(-1, size)),
             None if minimum is None else float(minimum),
         )
