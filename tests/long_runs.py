@@ -36,7 +36,7 @@ class Watcher(Observer):
 
     def progress(self, ended, total, under_way=0, front=None):
         self.done.append(ended + under_way)
-        if front and front not in self.fronts[-1:] and front.step < front.max_iter:
+        if front and front.step not in [last.step for last in self.fronts[-1:]] and front.step < front.max_iter:
             self.fronts.append(front)
             self.look(front.step)
 

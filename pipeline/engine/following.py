@@ -3,6 +3,7 @@
 import random
 import time
 import uuid
+from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
@@ -16,7 +17,7 @@ from pipeline.record.display import SAMPLED_STEPS
 from pipeline.support.front import Front
 from pipeline.support.packing import NotPlainError, packed
 
-SECONDS_BETWEEN_LOOKS = 0.1
+SECONDS_BETWEEN_LOOKS, LOOKS_FOR_PACE = 0.1, 30
 SECONDS_BETWEEN_UPDATES = 3.0  # a run that ends sooner is short, and has none
 # Large states are saved less often, so that saving takes a twentieth of the time, but not so seldom that much is lost.
 WORK_PER_SAVING, MOST_SECONDS_BETWEEN_UPDATES = 20, 7.0
@@ -33,6 +34,7 @@ class Follower:
         self._first_unsaved = descent.step + 1 if first.checkpoint and first.checkpoint.is_own else 0
         self._first_unshown = self._first_unseen = 0
         self._front: Front | None = None
+        self._paces = deque([(time.monotonic(), descent.step)], LOOKS_FOR_PACE)
         self._randomness = _global_randomness() if first.job.plugins else None
         self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
         self._next_update = time.monotonic() + (SECONDS_BETWEEN_UPDATES if saves else np.inf)
@@ -50,7 +52,7 @@ class Follower:
         return packed(dict(parts)) if parts else None
 
     def _looked_at(self, going: Mapping[int, Started]) -> Front | None:
-        if going and time.monotonic() >= self._next_look:
+        if going and (now := time.monotonic()) >= self._next_look:
             step, curves = self._descent.step, self._descent.logbook.curves
             unseen = slice(self._first_unseen, step + 1), list(going)
             measure, values = "gap", curves.gap[unseen]
@@ -58,8 +60,11 @@ class Follower:
                 measure, values = "loss", curves.loss[unseen] + [one.run.problem.offset for one in going.values()]
             best = self._front.best if self._front and self._front.measure == measure else np.inf
             max_iter = max(one.run.rule.max_iter for one in going.values())
-            self._front = Front(step, max_iter, measure, min(best, float(values.min())))
-            self._first_unseen, self._next_look = step + 1, time.monotonic() + SECONDS_BETWEEN_LOOKS
+            self._paces.append((now, step))
+            since, then = self._paces[0]
+            seconds_left = (max_iter - step) * (now - since) / max(step - then, 1)
+            self._front = Front(step, max_iter, measure, min(best, float(values.min())), seconds_left)
+            self._first_unseen, self._next_look = step + 1, now + SECONDS_BETWEEN_LOOKS
         return self._front
 
     def _updates(self, going: Mapping[int, Started], seconds: float) -> dict[str, Update]:

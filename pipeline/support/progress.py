@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any
 
 from pipeline.support.front import Front
@@ -24,7 +25,13 @@ class _Display(Observer):
 
         from pipeline.support.console import PlainConsole
 
+        self.stop()  # or the note would begin on the bar's line
         PlainConsole(self._aside).print(Text(printable(text)))
+
+    def stop(self) -> None:
+        if self.bar:
+            self.bar.stop()
+            self.bar = None
 
     def progress(self, ended: int, total: int, under_way: float = 0, front: Front | None = None) -> None:
         # A notebook is no terminal, but it too redraws a line that ends in a carriage return.
@@ -33,27 +40,25 @@ class _Display(Observer):
         # Work that is done again, as after a plug-in's fault, holds the bar still.
         self._done = max(ended + under_way, self._done if (ended, total) >= self._count else 0)
         self._count = ended, total
-        fields = {"count": f"{ended:,}/{total:,} jobs", "front": str(front or "")}
         if self.bar is None:
             self.bar = _new_bar()
-            self.bar.add_task("", completed=self._done, total=total, **fields)
+            self.bar.add_task("", completed=self._done, total=total)
             self.bar.start()
-        self.bar.update(self.bar.task_ids[0], completed=self._done, total=total, **fields)
+        (task,) = self.bar.tasks
+        self.bar.update(task.id, completed=self._done, total=total)
+        # The share of the jobs says too little where a few are much longer than the rest.
+        seconds = max(task.time_remaining or 0, front.seconds_left if front else 0)
+        facts = [f"{ended:,}/{total:,} jobs", front, seconds and f"{timedelta(seconds=round(seconds))} left"]
+        self.bar.update(task.id, description="  ".join(str(fact) for fact in facts if fact))
         self._next_update = time.monotonic() + 0.1
 
 
 def _new_bar() -> Any:
     from rich.console import Console
-    from rich.progress import BarColumn, Progress, TimeRemainingColumn
+    from rich.progress import BarColumn, Progress
 
     console = Console(stderr=sys.stderr.isatty(), force_terminal=True, force_jupyter=False)
-    columns = (
-        "{task.percentage:.0f}%",
-        "{task.fields[count]}",
-        "{task.fields[front]}",
-        TimeRemainingColumn(compact=True),
-    )
-    return Progress(BarColumn(20), *columns, "left", console=console, transient=True)
+    return Progress(BarColumn(10), "{task.percentage:.0f}%", "{task.description}", console=console, transient=True)
 
 
 @contextmanager
@@ -65,5 +70,4 @@ def watching(aside: bool = False) -> Iterator[Observer]:
         yield display
     finally:
         WATCHING.reset(before)
-        if display.bar:
-            display.bar.stop()
+        display.stop()

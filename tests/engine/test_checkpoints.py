@@ -219,7 +219,7 @@ def test_progress_never_falls_back_and_tells_the_best_gap():
     watcher = launch(*LONG, "optimizer.batch_size=30", "optimizer.lr=0.01,0.3", "stop.max_iter=15,40")
     assert watcher.done == sorted(watcher.done) and watcher.done[-1] == 4
     gaps = [np.frombuffer(history["gap"]) for *_, history in stored_bits().values()]
-    assert watcher.fronts[1] == Front(10, 40, "gap", min(gap[:11].min() for gap in gaps))
+    assert watcher.fronts[1][:4] == (10, 40, "gap", min(gap[:11].min() for gap in gaps))
 
 
 def test_the_terminal_shows_the_step_the_best_gap_and_the_time_left(monkeypatch):
@@ -228,9 +228,10 @@ def test_the_terminal_shows_the_step_the_best_gap_and_the_time_left(monkeypatch)
     monkeypatch.setitem(sys.modules, "ipykernel", None)
     monkeypatch.setenv("TERM", "xterm-color")
     with progress.watching() as observer:
-        observer.progress(0, 2, 0.5, Front(2500, 10_000, "gap", 1.25e-7))
+        observer.progress(0, 2, 0.5, Front(2500, 10_000, "gap", 1.25e-7, 75))
     assert all(
-        text in shown.getvalue() for text in ("25%", "0/2 jobs", "step 2,500/10,000", "best gap 1.25e-07", "left")
+        text in shown.getvalue()
+        for text in ("25%", "0/2 jobs", "step 2,500/10,000", "best gap 1.25e-07", "0:01:15 left")
     )
 
 
