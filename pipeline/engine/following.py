@@ -89,7 +89,7 @@ class Follower:
                 return one.saved(self._descent, place, first, self._origin, seconds)
             except NotPlainError as error:
                 self._can_save = False
-                plugins = " and ".join(plugin.target for plugin in one.job.plugins)
+                plugins = " and ".join(part.plugin.target for part in one.job.parts if part.plugin)
                 self._notes.append(
                     f"The state of {plugins} cannot be saved, since it includes {error}. "
                     "If interrupted, its runs start again from the beginning."

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
+from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import labels, numbers_of, setting_texts
 
@@ -25,6 +26,8 @@ def _edges_of(ranking: Ranking, key: str) -> list[str]:
     table, values = ranking.table, numbers_of(ranking.table[key])
     if key == "optimizer.batch_size":
         values = values.fillna(np.inf)  # all the rows, than which no batch is larger
+    if key == "optimizer.lr":  # to those that find their rate, it is only where they begin
+        values = values.mask(table["optimizer"].isin([name for name, one in OPTIMIZERS.items() if one.finds_its_rate]))
     rivals = ["contest"] if is_of_problem(key) else ["problem", "optimizer"]
     grids = values.groupby([table[name] for name in {*rivals, ranking.per or "contest"}], dropna=False)
     low, high = grids.transform("min"), grids.transform("max")

@@ -1,5 +1,7 @@
 """fista, lbfgs and polyak, and the keys of the rate, against theory and plain versions of them."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -148,3 +150,18 @@ def test_the_schedule_begins_after_the_warm_up():
 def test_remedies_work(overrides):
     _, before, after = follow([*QUADRATIC, *overrides.split()])
     assert after.status == "converged", before.reason
+
+
+def test_the_momentum_map_shows_what_theory_says():
+    outcomes = results("experiment=momentum_map").values()
+    for outcome in outcomes:
+        excess = outcome.metrics["lr"] / outcome.metrics["stability_limit"]
+        assert (outcome.status == "diverged") == (excess > 1.001)
+    best = min((one for one in outcomes if one.status == "converged"), key=lambda one: one.reached[-1]).metrics
+    assert (best["lr"], best["momentum"]) == pytest.approx((4 / 1.1**2, (9 / 11) ** 2), rel=0.1)
+
+
+def test_the_benchmark_ranks_each_optimizer_at_its_best(cli, store):
+    printed = cli("run", "experiment=benchmark", "model=adaline", "optimizer=gd,momentum,lbfgs").text
+    assert re.search(r"Over 3 problems .* 1 lbfgs 3/3 .* 2 momentum 3/3 .* 3 gd", printed)
+    assert "lbfgs, " not in printed  # its first length is nothing to tune, so no edge of its grid is named

@@ -23,7 +23,8 @@ from pipeline.tracking.address import Address
 from tests.helpers import ROOT, sql
 
 NOTE = "mlflow.note.content"
-PRESETS = [f"experiment={file.stem}" for file in sorted((ROOT / "conf" / "experiment").glob("*.yaml"))]
+LARGE = ("benchmark", "momentum_map")  # hundreds of runs, which tests/descent/test_methods.py has
+PRESETS = [f"experiment={file.stem}" for file in sorted(ROOT.glob("conf/experiment/*.yaml")) if file.stem not in LARGE]
 PENALTIES = "data=diabetes data.standardize=true data.test_fraction=0.3 model.l2=0,0.01,0.1,1,10"
 
 

@@ -40,8 +40,8 @@ class Library(ABC):
 
     @staticmethod
     @abstractmethod
-    def first_steps(factory: Any, gradients: Sequence[float]) -> list[float]:
-        """How far each of these gradients moves one parameter from 1, at rate 1 and the other defaults."""
+    def first_steps(factory: Any, cases: Sequence[tuple[float, float]]) -> list[float]:
+        """How far one parameter moves, for each value of it and of its gradient, at rate 1 and the other defaults."""
 
     @abstractmethod
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:

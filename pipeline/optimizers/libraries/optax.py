@@ -57,14 +57,14 @@ class Optax(Library):
         return places[0] if len(places) == 1 else None
 
     @staticmethod
-    def first_steps(factory: Any, gradients: Sequence[float]) -> list[float]:
+    def first_steps(factory: Any, cases: Sequence[tuple[float, float]]) -> list[float]:
         @jax.jit
-        def first_step(gradient: Any) -> Any:
-            made_one, theta = factory(**{RATE: 1.0}), jax.numpy.ones(1)
-            return made_one.update(gradient * theta, made_one.init(theta), theta)[0][0]
+        def first_step(theta: Any, gradient: Any) -> Any:
+            made_one = factory(**{RATE: 1.0})
+            return made_one.update(gradient, made_one.init(theta), theta)[0][0]
 
         with jax.enable_x64(True):
-            return [abs(float(first_step(gradient))) for gradient in gradients]
+            return [abs(float(first_step(*np.array(case)[:, None]))) for case in cases]
 
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         (init, update), ticket = _compiled(self.code), next(_tickets)

@@ -5,7 +5,7 @@ import json
 import sys
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from pipeline.optimizers.adaptive import Adam
 from pipeline.optimizers.libraries.base import Library, RatePlace
@@ -18,7 +18,14 @@ from pipeline.support.plugin import FAULTS, Plugin, describe
 
 # Where a library's argument is named like one of our keys, as the decay of optax.rmsprop is, records hold it as this.
 THEIR_DECAY = "own_decay"
-STEEPER = 1e3  # a second gradient, to see whether a step grows with it
+PROBE = 1e3  # a large gradient or theta, to see whether a step grows with it
+
+
+class Stride(NamedTuple):
+    """Of an optimizer whose steps do not grow with the gradient."""
+
+    length: float  # of its first step at rate 1
+    is_relative: bool  # to theta's size, as that of LAMB is
 
 
 @lru_cache(maxsize=64)
@@ -72,7 +79,8 @@ class LibraryOptimizer(OracleTaker):
         """That of gd, or where steps do not grow with the gradient, one that makes the first as long as adam's."""
         if self._stride is None:
             return super().at_safe_rate(outset)
-        return replace(self, lr=Adam.stride * outset.problem.distance(outset.start) / self._stride)
+        way = 1.0 if self._stride.is_relative else outset.problem.distance(outset.start)
+        return replace(self, lr=Adam.stride * way / self._stride.length)
 
     def check(self, parameters: int) -> None:
         try:
@@ -84,7 +92,7 @@ class LibraryOptimizer(OracleTaker):
             raise GdsweepError(f"Cannot take a step of {self.code.target}{asked}: {describe(error, [])}") from None
 
     @property
-    def _stride(self) -> float | None:
+    def _stride(self) -> Stride | None:
         place = _rate_place(self.code)
         return _stride(self.library, place.factory) if place else None
 
@@ -139,13 +147,13 @@ def _rate_place(code: Plugin) -> RatePlace | None:
 
 
 @cache
-def _stride(library: type[Library], factory: Any) -> float | None:
-    """For an optimizer whose steps do not grow with the gradient: how long its first is at rate 1."""
+def _stride(library: type[Library], factory: Any) -> Stride | None:
     try:
-        gentle, steep = library.first_steps(factory, (1.0, STEEPER))
+        plain, steep, far = library.first_steps(factory, [(1.0, 1.0), (1.0, PROBE), (PROBE, 1.0)])
     except FAULTS:  # it needs more arguments, or a closure
         return None
-    return steep if 0 < steep < STEEPER**0.5 * gentle else None
+    grown = PROBE**0.5 * plain
+    return Stride(steep, far > grown) if 0 < steep < grown else None
 
 
 @lru_cache(maxsize=1024)

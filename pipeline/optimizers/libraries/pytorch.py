@@ -50,12 +50,15 @@ class PyTorch(Library):
         return RatePlace("lr", lr.default if isinstance(lr.default, int | float) else None, cls.factory(code))
 
     @staticmethod
-    def first_steps(factory: Any, gradients: Sequence[float]) -> list[float]:
-        tensors = [torch.ones(1, dtype=torch.float64, requires_grad=True) for _ in gradients]
-        for tensor, gradient in zip(tensors, gradients, strict=True):
-            tensor.grad = gradient * tensor.detach()
+    def first_steps(factory: Any, cases: Sequence[tuple[float, float]]) -> list[float]:
+        def first_step(theta: float, gradient: float) -> float:
+            tensor = torch.tensor([theta], requires_grad=True)
+            tensor.grad = torch.tensor([gradient])
             factory([tensor], lr=1.0).step()
-        return [abs(tensor.item() - 1) for tensor in tensors]
+            return abs(tensor.item() - theta)
+
+        with _in_float64_on_one_thread():
+            return [first_step(*case) for case in cases]
 
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         with _in_float64_on_one_thread():

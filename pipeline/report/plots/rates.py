@@ -28,11 +28,12 @@ def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     table = table.assign(line=labels(table, others))
     hidden = crowded and bool(table.duplicated(["line", "rate"]).any())
     table = table.drop_duplicates(["line", "rate"])
+    is_grid = bool(table["rate"].duplicated().any())
     colours = setting_colours(in_order(table.drop_duplicates("line"), others).set_index("line"), others)
     entries: Entries = []
     for place, (name, colour) in enumerate(colours.items()):
         points = table[table["line"] == name].sort_values("rate")
-        joined = hidden or not crowded  # a line through a random search's rates would mean nothing
+        joined = hidden or is_grid or not crowded  # a line through a random search's rates would mean nothing
         lane = 1 - STRIP * (place + 0.5) / len(colours)
         entries.append((_draw_line(axes, points, colour, joined, lane), str(name) or points["optimizer"].iloc[0]))
     entries += marks.status_entries(table["status"])
