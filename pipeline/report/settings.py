@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.base import NO_DATA
+from pipeline.jobs.folder import packaged
 from pipeline.jobs.keys import JOB_GROUPS, group_of
 from pipeline.optimizers.rates import PER_CURVATURE
+from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.support.errors import GdsweepError, did_you_mean
 from pipeline.support.words import short_names
 
@@ -37,6 +39,8 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
     models = [codes[key] for key in varying if key in ("model", "model.lower", "model.upper")]
     if "init" in varying and models and codes["init"].groupby(models).nunique().max() == 1:
         varying.remove("init")  # each model's own start
+    if {"optimizer", "optimizer.batch_size"} <= set(varying) and _has_usual_batch_sizes(runs):
+        varying.remove("optimizer.batch_size")
     causes = {key: codes[key] for key in varying if key in JOB_GROUPS}
     if "optimizer.batch_size" in varying:
         causes["mini-batches"] = codes["optimizer.batch_size"] >= 0
@@ -48,6 +52,12 @@ def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
             if key in ("optimizer.schedule", "data.path", "data.target", "data.features"):
                 causes[key] = codes[key]
     return shown
+
+
+def _has_usual_batch_sizes(runs: pd.DataFrame) -> bool:
+    """Whether each optimizer has its own default, such as one row for saga."""
+    usual = {name: packaged(f"optimizer/{name}").get("batch_size", 0) for name in OPTIMIZERS}
+    return bool((numbers_of(runs["optimizer.batch_size"]).fillna(0) == runs["optimizer"].map(usual).fillna(0)).all())
 
 
 def value_text(value: Any) -> str:
