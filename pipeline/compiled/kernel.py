@@ -106,6 +106,7 @@ class Kernel:
         ends: Array,
         rows: int,
         batches: tuple[int, Array, Array, Array] | None,
+        is_anchored: bool,
         rules: Sequence[Rule],
         teams: Array,
         arrays: Array,
@@ -115,12 +116,12 @@ class Kernel:
         """`arrays` are theta, the gradient and the ridge. Gives the `Path`, and the first rule's state at its end."""
         steps, runs = rates.shape
         path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
-        first, second = (loops.Rule(rule.address, rule.keys, self._padded_state(rule.state, runs)) for rule in rules)
+        padded_rules = loops.Rules(*(loops.Rule(*rule[:2], self._padded_state(rule.state, runs)) for rule in rules))
         shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
-        room = self.room_for(stopped, runs)
-        arrays, rates = self._padded(arrays), np.ascontiguousarray(rates)
-        loops.descend()(self.model, room, strips, ends, shuffled, (first, second), teams, arrays, rates, rows, path)
-        state = first.state.swapaxes(0, 1)
+        every = loops.Runs(*self._padded(arrays), *aligned_zeros(3, runs if is_anchored else 0, self._size))
+        room, rates = self.room_for(stopped, runs), np.ascontiguousarray(rates)
+        loops.descend()(self.model, room, strips, ends, shuffled, padded_rules, teams, every, rates, rows, path)
+        state = padded_rules.update.state.swapaxes(0, 1)
         return self._unpadded(path.theta), path.loss, self._unpadded(path.gradient), self._unpadded(state)
 
     def room_for(self, stopped: Array, losses: int = 0) -> loops.Room:

@@ -49,9 +49,35 @@ class Shuffled(NamedTuple):
 
 
 class Rule(NamedTuple):
-    update: int  # its address, or 0 for no rule
+    address: int  # 0 for no rule
     keys: Array
     state: Array
+
+
+class Rules(NamedTuple):
+    update: Rule
+    proximal: Rule
+
+
+class Runs(NamedTuple):
+    """The last three are room for SVRG, and else have no rows. Its anchor is the theta with which an epoch begins."""
+
+    theta: Array
+    gradient: Array
+    ridge: Array
+    anchor: Array
+    anchors_sums: Array
+    anchors_mean: Array
+
+
+class Layers(NamedTuple):
+    """Theta and its gradient, with a row for each run, and again with `height` rows for each."""
+
+    theta: Array
+    gradient: Array
+    weights: Array
+    weight_sums: Array
+    height: int
 
 
 class Path(NamedTuple):
@@ -71,7 +97,7 @@ MODEL, ROOM = (
     tuple_of(Room, MATRIX, MATRIX, MATRIX, VECTOR, intp[::1]),
 )
 _STRIPS, _TABLE = tuple_of(Strips, CUBE, intp[::1]), intp[:, ::1]
-_RULE, _INDICES = tuple_of(Rule, intp, MATRIX, CUBE), intp[::1]
+_RULES, _RUNS = tuple_of(Rules, *[tuple_of(Rule, intp, MATRIX, CUBE)] * 2), tuple_of(Runs, *[MATRIX] * 6)
 
 
 def _sums(
@@ -105,31 +131,27 @@ def _descend(
     strips: Strips,
     ends: Array,
     shuffled: Shuffled,
-    rules: tuple[Rule, Rule],
+    all_rules: Rules,
     teams: Array,
-    arrays: Array,
+    every: Runs,
     rates: Array,
     rows: int,
     path: Path,
 ) -> None:
-    """The rules are the update and the proximal step. The stripes are added up just as those of `_sums` are."""
+    """The stripes are added up just as those of `_sums` are."""
     for team in teams:
-        runs, own = slice(team[0], team[1]), ends[team[2]]
-        theta, gradient, ridge = arrays[0, runs], arrays[1, runs], arrays[2, runs]
-        update, proximal = _of_runs(rules[0], runs), _of_runs(rules[1], runs)
+        some, own = slice(team[0], team[1]), ends[team[2]]
+        theta, gradient, ridge = every.theta[some], every.gradient[some], every.ridge[some]
+        runs = Runs(theta, gradient, ridge, every.anchor[some], every.anchors_sums[some], every.anchors_mean[some])
+        rules = Rules(_of_runs(all_rules.update, some), _of_runs(all_rules.proximal, some))
         for step in range(len(rates)):
-            lr, kept, loss, sums = (
-                rates[step, runs],
-                path.theta[step, runs],
-                path.loss[step, runs],
-                path.gradient[step, runs],
-            )
+            lr, kept = rates[step, some], path.theta[step, some]
+            loss, sums = path.loss[step, some], path.gradient[step, some]
             if shuffled.size:
                 x, y, order = shuffled.x[team[2]], shuffled.y[team[2]], shuffled.orders[team[3], step]
-                arguments = model, room, x, y, order, shuffled.size, update, proximal, theta, gradient, ridge, lr
-                invoke(shuffled.epoch, arguments)
+                invoke(shuffled.epoch, (model, room, x, y, order, shuffled.size, rules, runs, lr))
             else:
-                _move(update, proximal, theta, gradient, lr, 1.0)
+                _move(rules, theta, gradient, lr, 1.0)
             _add_sums(model, room, strips, own[0], own[1], theta, loss, sums)
             for stripe in range(1, len(own) - 1):
                 _clear(gradient, 0)
@@ -148,8 +170,7 @@ def _descend(
 def _add_sums(
     model: Model, room: Room, strips: Strips, first: int, end: int, theta: Array, loss: Array, gradient: Array
 ) -> None:
-    weights, weight_sums = theta.reshape(-1, model.width), gradient.reshape(-1, model.width)
-    height = theta.shape[1] // model.width
+    _, _, weights, weight_sums, height = _layers(model, theta, gradient)
     for at in range(first, end):
         if room.stopped[0]:
             return
@@ -164,45 +185,53 @@ def _add_sums(
 
 
 def _epoch(
-    model: Model,
-    room: Room,
-    x: Array,
-    y: Array,
-    order: Array,
-    size: int,
-    update: Rule,
-    proximal: Rule,
-    theta: Array,
-    gradient: Array,
-    ridge: Array,
-    lr: Array,
+    model: Model, room: Room, x: Array, y: Array, order: Array, size: int, rules: Rules, runs: Runs, lr: Array
 ) -> None:
     """A short last batch is divided by the full size, or it would add noise that never averages out."""
-    weights, weight_sums = theta.reshape(-1, model.width), gradient.reshape(-1, model.width)
-    height, no_loss, each = theta.shape[1] // model.width, lr[:0], 1 / size
+    theta, gradient, ridge, anchor, anchors_sums, anchors_mean = runs
+    own, anchors = _layers(model, theta, gradient), _layers(model, anchor, anchors_sums)
+    for run in range(len(anchor)):
+        for at in range(0, theta.shape[1], LANES):
+            store(anchor, run, at, load(theta, run, at))
+            store(anchors_mean, run, at, load(gradient, run, at) - load(ridge, run, at) * load(theta, run, at))
     for start in range(0, len(order), size):
         end = min(start + size, len(order))
-        _clear(gradient, model.units * model.width)
         for first in range(start, end, len(room.x)):
             if room.stopped[0]:
                 return
             count = min(len(room.x), end - first)
             _gather(x, y, order, first, count, room)
-            for run in range(0, len(theta), model.runs_at_once):
-                runs, units = _some(model, run, len(theta), height)
-                scores = room.scores[: units.stop - units.start]
-                set_dots(weights[units], room.x, scores, count, model.width)
-                invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, room.y, no_loss, count))
-                if first == start:
-                    set_product(scores, room.x, weight_sums[units], model.width, count)
-                else:
-                    add_product(scores, room.x, weight_sums[units], model.width, count)
+            _add_gathered(model, room, own, count, first == start)
+            if len(anchor):
+                _add_gathered(model, room, anchors, count, first == start)
         share = 1.0 if end - start == size else (end - start) / size
         for run in range(len(theta)):
             for at in range(0, theta.shape[1], LANES):
-                pull = share * load(ridge, run, at) * load(theta, run, at)
-                store(gradient, run, at, each * load(gradient, run, at) + pull)
-        _move(update, proximal, theta, gradient, lr, share)
+                sums, pull = load(gradient, run, at), load(ridge, run, at) * load(theta, run, at)
+                if len(anchor):
+                    sums, pull = sums - load(anchors_sums, run, at), pull + load(anchors_mean, run, at)
+                store(gradient, run, at, (1 / size) * sums + share * pull)
+        _move(rules, theta, gradient, lr, share)
+
+
+def _layers(model: Model, theta: Array, gradient: Array) -> Layers:
+    weights, weight_sums = theta.reshape(-1, model.width), gradient.reshape(-1, model.width)
+    return Layers(theta, gradient, weights, weight_sums, theta.shape[1] // model.width)
+
+
+def _add_gathered(model: Model, room: Room, layers: Layers, count: int, is_first: bool) -> None:
+    theta, gradient, weights, weight_sums, height = layers
+    if is_first:
+        _clear(gradient, model.units * model.width)
+    for run in range(0, len(theta), model.runs_at_once):
+        runs, units = _some(model, run, len(theta), height)
+        scores = room.scores[: units.stop - units.start]
+        set_dots(weights[units], room.x, scores, count, model.width)
+        invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, room.y, room.loss[:0], count))
+        if is_first:
+            set_product(scores, room.x, weight_sums[units], model.width, count)
+        else:
+            add_product(scores, room.x, weight_sums[units], model.width, count)
 
 
 def _clear(matrix: Array, first_column: int) -> None:
@@ -222,10 +251,11 @@ def _gather(x: Array, y: Array, order: Array, first: int, count: int, room: Room
         room.y[0, place] = y[row]
 
 
-def _move(update: Rule, proximal: Rule, theta: Array, gradient: Array, lr: Array, share: float) -> None:
-    invoke(update.update, (update.keys, theta, gradient, update.state, lr, 1.0))
-    if proximal.update:
-        invoke(proximal.update, (proximal.keys, theta, gradient, proximal.state, lr, share))
+def _move(rules: Rules, theta: Array, gradient: Array, lr: Array, share: float) -> None:
+    update, proximal = rules
+    invoke(update.address, (update.keys, theta, gradient, update.state, lr, 1.0))
+    if proximal.address:
+        invoke(proximal.address, (proximal.keys, theta, gradient, proximal.state, lr, share))
 
 
 def _some(model: Model, run: int, count: int, height: int) -> tuple[slice, slice]:
@@ -235,7 +265,7 @@ def _some(model: Model, run: int, count: int, height: int) -> tuple[slice, slice
 
 
 def _of_runs(rule: Rule, runs: slice) -> Rule:
-    return Rule(rule.update, rule.keys[runs], rule.state[runs])
+    return Rule(rule.address, rule.keys[runs], rule.state[runs])
 
 
 @cache
@@ -251,13 +281,11 @@ def heads() -> Any:
 @cache
 def descend() -> Any:
     shuffled, path = tuple_of(Shuffled, intp, intp, CUBE, MATRIX, intp[:, :, ::1]), tuple_of(Path, CUBE, MATRIX, CUBE)
-    rules = numba.types.UniTuple(_RULE, 2)
     return compiled(
-        _descend, numba.void(MODEL, ROOM, _STRIPS, _TABLE, shuffled, rules, _TABLE, CUBE, MATRIX, intp, path)
+        _descend, numba.void(MODEL, ROOM, _STRIPS, _TABLE, shuffled, _RULES, _TABLE, _RUNS, MATRIX, intp, path)
     )
 
 
 @cache
 def epoch() -> Any:
-    kinds = MODEL, ROOM, MATRIX, VECTOR, _INDICES, intp, _RULE, _RULE, MATRIX, MATRIX, MATRIX, VECTOR
-    return callback(_epoch, numba.void(*kinds))
+    return callback(_epoch, numba.void(MODEL, ROOM, MATRIX, VECTOR, intp[::1], intp, _RULES, _RUNS, VECTOR))

@@ -21,7 +21,7 @@ from pipeline.jobs.keys import GROUPS, JOB_GROUPS, flat, group_of, nested
 from pipeline.jobs.loader import Loader
 from pipeline.jobs.options import Cluster, Switches, Tracking
 from pipeline.jobs.overrides import in_hydras_grammar, is_plain, parse
-from pipeline.jobs.pairing import PairingError, Unfit
+from pipeline.jobs.pairing import PairingError, Unfit, check_pace
 from pipeline.jobs.schema import KEYS, OPTIONS, is_shared, job_of, part_of, unknown_key, unused_key
 from pipeline.jobs.search import Search, Trial
 from pipeline.jobs.sweeps import axis_of
@@ -111,7 +111,10 @@ class Plan:
     def _job_if_any(self, trial: Trial, recorded: Settings | None) -> Job | None:
         """A pairing that cannot work is refused where the user named it, and passed over where a glob led to it."""
         try:
-            return self._job(trial, recorded)
+            job = self._job(trial, recorded)
+            if any(axis.is_glob and axis.key == "optimizer" for axis in self._axes):
+                check_pace(job)
+            return job
         except PairingError as error:
             if not any(axis.is_glob and axis.key in ("optimizer", "model") for axis in self._axes):
                 raise

@@ -69,6 +69,9 @@ class Optimizer(Part):
 
     takes_mini_batches = True
     cancels_noise = False  # that of mini-batches, which it needs; so a constant rate gets to the optimum
+    is_anchored = (
+        False  # `update` gets a mini-batch's gradient less that at the epoch's start, plus the whole one there
+    )
     needs_linear_model = False
     needs_optimum = False  # it steers by the optimum's loss
     finds_its_rate = False  # so lr hardly matters

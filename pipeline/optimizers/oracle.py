@@ -8,6 +8,8 @@ import numpy as np
 from pipeline.problems.problem import Memory, Method, Objective, Point, Problem
 from pipeline.support.arrays import Array
 
+ANCHORED_EPOCH = 3  # gradients: one of all rows at the anchor, and two of each mini-batch
+
 
 class Outset(NamedTuple):
     """What a run begins with. Its automatic keys are worked out from this."""
@@ -66,9 +68,9 @@ class Oracle:
         return self._objective.row_by_row is not None
 
     def memory_at(self, theta: Array) -> Memory:
-        """Each row's gradient, for one gradient in all."""
+        """Each row's gradient. It is charged as if each were worked out again when it is used, as on other models."""
         assert self._objective.row_by_row is not None
-        self._gradient_evals = self._gradient_evals + 1
+        self._gradient_evals = self._gradient_evals + ANCHORED_EPOCH - 1
         return self._objective.row_by_row.memory_at(theta)
 
     def row_by_row(self, size: int, theta: Array, lr: Array, memory: Memory, learns: bool) -> tuple[Array, Memory]:
@@ -82,10 +84,11 @@ class Oracle:
         return self._objective.compiled_from(batch_size)
 
     def descend(self, optimizer: Any, point: Point, state: Any, rates: Array) -> tuple[Point, Cost, Any]:
-        """Compiled steps of the optimizer's `update`, for one gradient each. The steps are the first axis."""
-        method = Method(type(optimizer).update, optimizer, optimizer.batch_size, self._shufflers)
+        """Compiled steps of the optimizer's `update`. The steps are the first axis."""
+        method = Method(type(optimizer).update, optimizer, optimizer.batch_size, optimizer.is_anchored, self._shufflers)
         points, state = self._objective.descend(method, point, state, rates[..., 0])
-        spent = self._gradient_evals + np.arange(1, len(rates) + 1)[:, None]
+        each = ANCHORED_EPOCH if optimizer.is_anchored else 1
+        spent = self._gradient_evals + each * np.arange(1, len(rates) + 1)[:, None]
         self._gradient_evals = spent[-1]
         return points, Cost(spent, np.broadcast_to(self._loss_evals, spent.shape)), state
 

@@ -1,17 +1,18 @@
 """Stochastic steps whose noise vanishes at the optimum, so that a constant rate gets there."""
 
-from pipeline.optimizers.base import NoState, Optimizer
+from pipeline.optimizers.base import NoState
+from pipeline.optimizers.momentum import GradientDescent
 from pipeline.optimizers.oracle import Oracle
 from pipeline.problems.problem import Memory, Point
 from pipeline.support.arrays import Array
 
 
-class VarianceReduced(Optimizer):
+class VarianceReduced(GradientDescent):
     """theta -= lr (g - remembered g + the mean of all remembered g), for each mini-batch's gradient g"""
 
     batch_size: int
 
-    is_proximal = cancels_noise = True
+    cancels_noise = True
 
     @property
     def noise_damping(self) -> float:
@@ -34,12 +35,12 @@ class Saga(VarianceReduced):
 class Svrg(VarianceReduced):
     """It remembers the gradients at the theta with which each epoch begins (Johnson and Zhang, 2013)."""
 
-    def step(self, oracle: Oracle, point: Point, state: NoState, lr: Array) -> tuple[Point, NoState]:
+    is_anchored = True
+
+    def epoch(self, oracle: Oracle, batch_size: int, theta: Array, state: NoState, lr: Array) -> tuple[Array, NoState]:
         if oracle.is_linear:
-            theta, _ = oracle.row_by_row(self.batch_size, point.theta, lr, oracle.memory_at(point.theta), learns=False)
-            return oracle.for_the_log(theta), state
-        theta, mean = point.theta, oracle.at(point.theta).gradient
-        for gradient_at, share in oracle.epoch(self.batch_size, gradients=2):
-            gradient = gradient_at(theta) - gradient_at(point.theta) + share * mean
-            theta = oracle.proximal(theta - lr * gradient, share * lr)
-        return oracle.for_the_log(theta), state
+            return oracle.row_by_row(batch_size, theta, lr, oracle.memory_at(theta), learns=False)[0], state
+        anchor, mean = theta, oracle.at(theta).gradient
+        for gradient_at, share in oracle.epoch(batch_size, gradients=2):
+            theta = oracle.proximal(theta - lr * (gradient_at(theta) - gradient_at(anchor) + share * mean), share * lr)
+        return theta, state

@@ -153,7 +153,16 @@ class Passes:
             rules = update.take(runs), projection.take(runs) if projection else NO_RULE
             batches = (size, *rows, np.array(orders)) if rows else None
             return kernel.descend(
-                strips, layout.ends, n, batches, rules, np.array(teams), arrays[:, runs], rates[:, runs], stopped
+                strips,
+                layout.ends,
+                n,
+                batches,
+                method.is_anchored,
+                rules,
+                np.array(teams),
+                arrays[:, runs],
+                rates[:, runs],
+                stopped,
             )
 
         parts = shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))

@@ -58,6 +58,7 @@ class Method(NamedTuple):
     update: Callable[..., Any]  # (keys, theta, gradient, state, lr) -> (theta, state)
     keys: Any
     batch_size: int | None
+    is_anchored: bool
     shufflers: Sequence["np.random.Generator"]
 
 

@@ -1,6 +1,7 @@
 """SVRG and SAGA against their textbook loops, which keep every row's whole gradient and put nothing off."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +23,14 @@ from tests.compiled.test_agreement import KEYS, job_with, plain_point
 from tests.helpers import jobs, result, results, with_ones
 
 EPOCHS = 3
+SQUARES = """
+class Squares:
+    def loss(self, theta, x, y):
+        return ((x @ theta - y) ** 2).mean() / 2
+
+    def gradient(self, theta, x, y):
+        return (x @ theta - y) @ x / len(y)
+"""
 
 
 def textbook(name, model, classes, x, y, run, penalty):
@@ -79,10 +88,12 @@ def test_steps_that_are_put_off_come_to_the_textbooks(name, kind, penalty, size,
     expected = textbook(name, model, classes, with_ones(x), y, run, penalty)
     np.testing.assert_allclose(trace.theta[-1], expected, rtol=1e-9, atol=1e-12)
     assert list(trace.theta[-1] == 0) == list(expected == 0)
-    assert list(trace.curves.gradient_evals) == [(2 if name == "svrg" else 1) * step for step in range(EPOCHS + 1)]
+    assert list(trace.curves.gradient_evals) == [(3 if name == "svrg" else 1) * step for step in range(EPOCHS + 1)]
 
 
-@pytest.mark.parametrize(("name", "model", "passes"), [("saga", "logistic", 1), ("svrg", "mlp", 3)])
+@pytest.mark.parametrize(
+    ("name", "model", "passes"), [("saga", "logistic", 1), ("svrg", "softmax", 3), ("svrg", "mlp", 3)]
+)
 def test_dense_rows_and_batches_of_several_strips(name, model, passes):
     x, y = np.random.default_rng(0).normal(size=(700, 3)), np.arange(700) % 2 * 1.0
     run, trace = descended(name, model, 2, x, y, Penalty(0.1), 300, lr=0.2)
@@ -97,6 +108,18 @@ def test_at_a_constant_rate_they_get_where_stochastic_descent_does_not():
     lasso = result("data=diabetes", "model.l1=1", "optimizer=saga")
     assert lasso.status == "converged" and lasso.metrics["final_loss"] == pytest.approx(1533.76871696259, rel=1e-10)
     assert [name for name, value in lasso.theta.items() if value == 0] == ["age", "s2", "s4"]
+
+
+def test_svrg_on_a_plug_in_loss_runs_by_name_alone_and_as_on_ours():
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/squares.yaml").write_text("_target_: squares.Squares")
+    Path("mine/model/squares.py").write_text(SQUARES)
+    sweep = "optimizer=svrg", "optimizer.lr=0.1", "optimizer.batch_size=7", "model.l2=0.1", "stop.max_iter=4"
+    theirs, ours = results("model=squares,linear", *sweep, config_dir="mine").values()
+    np.testing.assert_allclose(theirs.history.loss, ours.history.loss, rtol=1e-12)
+    assert list(theirs.history.evals) == list(ours.history.evals) == [0, 3, 6, 9, 12]
+    globbed = {job.optimizer.name for job in jobs("model=squares", "optimizer=glob(*)", config_dir="mine")}
+    assert "gd" in globbed and "svrg" not in globbed
 
 
 @pytest.mark.parametrize(
