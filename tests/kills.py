@@ -1,6 +1,7 @@
 """kill -9 at random moments, each followed by the same command: python -m tests.kills {short,long} [--count N]"""
 
 import argparse
+import multiprocessing
 import os
 import random
 import re
@@ -25,13 +26,11 @@ SWEEP = (
 )
 JOBS = 200
 LONG_SWEEP = (
-    *("data=classification", "data.n_samples=20000", "data.n_features=20", "model=logistic", "optimizer=adam"),
+    *("data=classification", "data.n_samples=5000", "data.n_features=20", "model=logistic", "optimizer=adam"),
     *("optimizer.lr=0.001,0.003", "optimizer.batch_size=null,16", "stop=iterations"),
 )
-LONG_JOBS, KILLS_IN_A_ROW = 4, 3
-# Updates come thirty times as often, so that short runs are long ones, and many kills fall into a save.
-HURRIED = """import sys; from pipeline.cli import program; from pipeline.engine import following
-following.SECONDS_BETWEEN_UPDATES = following.MOST_SECONDS_BETWEEN_UPDATES = 0.1; sys.exit(program())"""
+LONG_JOBS, KILLS_IN_A_ROW = 4, 5
+SECONDS_BETWEEN_UPDATES, WINDOW = 0.05, 10  # so that short runs are long ones, and many kills fall into a save
 
 
 def assert_exactly(folder):
@@ -73,6 +72,22 @@ def kill_short_runs(count, rng):
             print(f"{killed}: killed after {delay:.2f} s of {whole:.2f}, and the store came out right", flush=True)
 
 
+def hurried_launch(overrides, output, is_live):
+    from pipeline.cli import main
+    from pipeline.descent.loop import Descent
+    from pipeline.engine import following, live
+
+    def show(*arguments, usual=live.Live.show):
+        usual(*arguments)
+        if arguments[0].runs:
+            is_live.touch()
+
+    following.SECONDS_BETWEEN_UPDATES = following.MOST_SECONDS_BETWEEN_UPDATES = SECONDS_BETWEEN_UPDATES
+    Descent._window_length = lambda descent, usual=Descent._window_length: min(usual(descent), WINDOW)
+    live.Live.show, sys.stdout = show, output.open("w", buffering=1)
+    sys.exit(main(["run", *overrides]))
+
+
 class LongSweep:
     """In a new experiment."""
 
@@ -91,21 +106,24 @@ class LongSweep:
         shown = [point.step for run_id in live for point in self.client.get_metric_history(run_id, "loss")]
         shown = [] if self.steps in shown else shown  # else its record was being written
         keys = f"tracking.uri={self.client.tracking_uri}", f"tracking.experiment={self.name}"
-        command = [sys.executable, "-u", "-c", HURRIED, "run", *LONG_SWEEP, f"stop.max_iter={self.steps}", *keys]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-            known = {run.info.run_id for run in before}
-            wait_until(lambda: process.poll() is not None or {run.info.run_id for run in self.runs()} - known)
-            start = time.monotonic()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(kill_after)
-            process.kill()
-            printed = process.stdout.read()
-        assert process.returncode in (0, -signal.SIGKILL) and "passed over" not in printed, printed
+        overrides, output, is_live = [*LONG_SWEEP, f"stop.max_iter={self.steps}", *keys], Path("output"), Path("live")
+        is_live.unlink(missing_ok=True)
+        process = multiprocessing.get_context("forkserver").Process(
+            target=hurried_launch, args=[overrides, output, is_live]
+        )
+        process.start()
+        wait_until(lambda: is_live.exists() or not process.is_alive())
+        start = time.monotonic()
+        process.join(kill_after)
+        process.kill()
+        process.join()
+        printed = output.read_text()
+        assert process.exitcode in (0, -signal.SIGKILL) and "passed over" not in printed, printed
         resumed = [int(step.replace(",", "")) for step in re.findall(r"Going on from step ([\d,]+)", printed)]
         self.resumed += resumed
-        if shown and not process.returncode:  # no step that MLflow showed is lost
+        if shown and not process.exitcode:  # no step that MLflow showed is lost
             assert max(resumed) >= max(shown), printed
-        return time.monotonic() - start, process.returncode != 0
+        return time.monotonic() - start, process.exitcode != 0
 
     def checked_bits(self):
         runs = self.runs()
@@ -119,15 +137,18 @@ class LongSweep:
 def kill_long_runs(count, rng, uri, steps):
     from mlflow import MlflowClient
 
+    multiprocessing.set_forkserver_preload(["tests.long_runs", "pipeline.compiled.kernel", "pipeline.cli.outcome"])
     killed = 0
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         client = MlflowClient(uri.replace("postgresql:", "postgresql+psycopg2:") or f"sqlite:///{scratch}/mlflow.db")
+        LongSweep(client, steps).launch()  # it may have to compile
         whole, _ = (unbroken := LongSweep(client, steps)).launch()
+        assert list(Path().rglob("state.bin")) or uri, "the runs are too short: give more --steps"
         expected = unbroken.checked_bits()
         while killed < count:
             sweep, left, delays = LongSweep(client, steps), whole, []
             while len(delays) < min(KILLS_IN_A_ROW, count - killed):
-                seconds, was_killed = sweep.launch(rng.uniform(0, left) * rng.choice([0.5, 1]))
+                seconds, was_killed = sweep.launch(rng.uniform(0, left) * rng.choice([0.2, 0.2, 0.8]))
                 if not was_killed:
                     break
                 delays.append(round(seconds, 2))
@@ -147,7 +168,7 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--uri", default="", help="for long runs: a server or PostgreSQL database that can be spoilt")
-    parser.add_argument("--steps", type=int, default=300, help="of long runs: enough for a second or two")
+    parser.add_argument("--steps", type=int, default=400, help="of long runs: enough for about a second")
     options = parser.parse_args()
     if options.runs == "short":
         kill_short_runs(options.count, random.Random(options.seed))
