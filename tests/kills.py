@@ -14,7 +14,7 @@ import uuid
 from contextlib import chdir, suppress
 from pathlib import Path
 
-from tests.helpers import GDSWEEP, shell, sql, wait_until
+from tests.helpers import GDSWEEP, results, shell, sql, wait_until
 from tests.long_runs import stored_bits
 
 SWEEP = (
@@ -26,11 +26,12 @@ SWEEP = (
 )
 JOBS = 200
 LONG_SWEEP = (
-    *("data=classification", "data.n_samples=5000", "data.n_features=20", "model=logistic", "optimizer=adam"),
-    *("optimizer.lr=0.001,0.003", "optimizer.batch_size=null,16", "stop=iterations"),
+    *("data=classification", "data.n_samples=500", "data.n_features=10", "model=logistic", "optimizer=adam"),
+    *("optimizer.lr=0.001,0.003", "optimizer.batch_size=null,4", "stop=iterations"),
 )
 LONG_JOBS, KILLS_IN_A_ROW = 4, 5
-SECONDS_BETWEEN_UPDATES, WINDOW = 0.05, 10  # so that short runs are long ones, and many kills fall into a save
+# So that short runs are long ones, and many kills fall into a save.
+SECONDS_BETWEEN_UPDATES, SECONDS_A_WINDOW, WINDOW = 0.03, 0.01, 10
 
 
 def assert_exactly(folder):
@@ -77,13 +78,17 @@ def hurried_launch(overrides, output, is_live):
     from pipeline.descent.loop import Descent
     from pipeline.engine import following, live
 
+    def window_length(descent, usual=Descent._window_length):
+        time.sleep(SECONDS_A_WINDOW)
+        return min(usual(descent), WINDOW)
+
     def show(*arguments, usual=live.Live.show):
         usual(*arguments)
         if arguments[0].runs:
             is_live.touch()
 
     following.SECONDS_BETWEEN_UPDATES = following.MOST_SECONDS_BETWEEN_UPDATES = SECONDS_BETWEEN_UPDATES
-    Descent._window_length = lambda descent, usual=Descent._window_length: min(usual(descent), WINDOW)
+    Descent._window_length = window_length
     live.Live.show, sys.stdout = show, output.open("w", buffering=1)
     sys.exit(main(["run", *overrides]))
 
@@ -108,7 +113,7 @@ class LongSweep:
         keys = f"tracking.uri={self.client.tracking_uri}", f"tracking.experiment={self.name}"
         overrides, output, is_live = [*LONG_SWEEP, f"stop.max_iter={self.steps}", *keys], Path("output"), Path("live")
         is_live.unlink(missing_ok=True)
-        process = multiprocessing.get_context("forkserver").Process(
+        process = multiprocessing.get_context("fork").Process(
             target=hurried_launch, args=[overrides, output, is_live]
         )
         process.start()
@@ -137,11 +142,12 @@ class LongSweep:
 def kill_long_runs(count, rng, uri, steps):
     from mlflow import MlflowClient
 
-    multiprocessing.set_forkserver_preload(["tests.long_runs", "pipeline.compiled.kernel", "pipeline.cli.outcome"])
+    import pipeline.cli.outcome  # noqa: F401
+
+    results(*LONG_SWEEP, f"stop.max_iter={steps}")  # launches are forked from here, with all imported and compiled
     killed = 0
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         client = MlflowClient(uri.replace("postgresql:", "postgresql+psycopg2:") or f"sqlite:///{scratch}/mlflow.db")
-        LongSweep(client, steps).launch()  # it may have to compile
         whole, _ = (unbroken := LongSweep(client, steps)).launch()
         assert list(Path().rglob("state.bin")) or uri, "the runs are too short: give more --steps"
         expected = unbroken.checked_bits()
@@ -168,7 +174,7 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=50)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--uri", default="", help="for long runs: a server or PostgreSQL database that can be spoilt")
-    parser.add_argument("--steps", type=int, default=400, help="of long runs: enough for about a second")
+    parser.add_argument("--steps", type=int, default=400, help="of each long run")
     options = parser.parse_args()
     if options.runs == "short":
         kill_short_runs(options.count, random.Random(options.seed))
