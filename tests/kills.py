@@ -113,9 +113,7 @@ class LongSweep:
         keys = f"tracking.uri={self.client.tracking_uri}", f"tracking.experiment={self.name}"
         overrides, output, is_live = [*LONG_SWEEP, f"stop.max_iter={self.steps}", *keys], Path("output"), Path("live")
         is_live.unlink(missing_ok=True)
-        process = multiprocessing.get_context("fork").Process(
-            target=hurried_launch, args=[overrides, output, is_live]
-        )
+        process = multiprocessing.get_context("fork").Process(target=hurried_launch, args=[overrides, output, is_live])
         process.start()
         wait_until(lambda: is_live.exists() or not process.is_alive())
         start = time.monotonic()
