@@ -1,10 +1,11 @@
 """Following one descent by the clock: where it stands, and, once it proves long, its runs' curves and checkpoints."""
 
 import random
+import re
 import time
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from pipeline.engine.progress import Progress, Update
 from pipeline.record.display import SAMPLED_STEPS
 from pipeline.support.front import Front
 from pipeline.support.packing import NotPlainError, packed
+from pipeline.support.plugin import Plugin
 
 SECONDS_BETWEEN_LOOKS, LOOKS_FOR_PACE = 0.1, 30
 SECONDS_BETWEEN_UPDATES = 3.0  # a run that ends sooner is short, and has none
@@ -35,7 +37,7 @@ class Follower:
         self._first_unshown = self._first_unseen = 0
         self._front: Front | None = None
         self._paces = deque([(time.monotonic(), descent.step)], LOOKS_FOR_PACE)
-        self._randomness = _global_randomness() if first.job.plugins else None
+        self._randomness = _global_randomness(first.job.plugins)
         self._next_look = time.monotonic() + SECONDS_BETWEEN_LOOKS
         self._next_update = time.monotonic() + (SECONDS_BETWEEN_UPDATES if saves else np.inf)
 
@@ -84,7 +86,7 @@ class Follower:
     def _saved(self, place: int, one: Started, first: int, seconds: float) -> Parts:
         if self._can_save:
             try:
-                if self._randomness and self._randomness != _global_randomness():
+                if self._randomness != _global_randomness(one.job.plugins):
                     raise NotPlainError("a global random generator")
                 return one.saved(self._descent, place, first, self._origin, seconds)
             except NotPlainError as error:
@@ -107,6 +109,10 @@ class Follower:
         return {name: dict(zip(steps.tolist(), curve.tolist(), strict=True)) for name, curve in known.items()}
 
 
-def _global_randomness() -> bytes:
+def _global_randomness(plugins: Sequence[Plugin]) -> bytes:
     """A plug-in that draws from `np.random` or `random` has a state that is not its own."""
-    return packed((np.random.get_state(), random.getstate()))
+    if not plugins:
+        return b""
+    # Dask's workers draw from `random` themselves.
+    imports_random = any(re.search(rb"^\s*(from|import.*) random\b", plugin.source, re.M) for plugin in plugins)
+    return packed((np.random.get_state(), imports_random and random.getstate()))
