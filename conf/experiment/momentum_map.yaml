@@ -8,7 +8,7 @@ data:
   condition: 100
 
 stop:
-  max_iter: 2000
+  max_iter: 1000
 
 tracking:
   series: [] # the report has the curves all the same
