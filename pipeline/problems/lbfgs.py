@@ -83,14 +83,14 @@ class Search:
 
     def _line_search(self, start: Place, direction: Array, by_slopes: bool) -> tuple[Place, bool] | None:
         """A lower place, and whether it meets Wolfe's conditions."""
-        move, first = self._coordinates.move(direction), direction @ start.slopes
+        move, first = self._coordinates.move(direction), float(direction @ start.slopes)
         (near, near_slope), (far, far_slope), share, best = (0.0, first), (np.inf, np.nan), 1.0, None
         for _ in range(TRIALS if first < 0 else 0):
             theta = start.point.theta + share * move
             if far < np.inf and np.array_equal(theta, (best or start).point.theta):
                 break
             point, self.evaluations = self._problem.at(theta), self.evaluations + 1
-            slope = point.gradient @ move
+            slope = float(point.gradient @ move)
             rise = share * (first + slope) / 2 if by_slopes else point.loss - start.point.loss
             if np.isfinite(point.loss + slope) and rise <= ENOUGH_FALL * share * first:
                 best = Place(point, start.position + share * direction, self._coordinates.slopes(point.gradient))

@@ -20,6 +20,8 @@ BLOCK_NUMBERS, NUMBERS_A_COLUMN, NUMBERS_A_ROW = 2**18, 24, 4
 class SparseRows(Rows):
     """`columns` is a SciPy array that is stored row of data by row of data."""
 
+    columns: Matrix
+    y: Array
     tile: int = 1
 
     blocks_per_task = 1
