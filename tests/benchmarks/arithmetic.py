@@ -24,13 +24,14 @@ def batches(size, optimizer="gd"):
     return f"optimizer={optimizer} optimizer.batch_size={size}"
 
 
+# Adam gets rates at which it does not arrive: there it turns chaotic, and no two programs would agree.
 ADAM, TEN_CLASSES = "optimizer=adam", "softmax data.n_classes=10"
 SIXTEEN_STOCHASTIC = sweep("logistic", 20_000, 20, 10, 16, more=batches(1))
 EIGHT_KINDS = {
     "logistic 20,000 x 20, batches of 1, 10 epochs, 1 run": sweep("logistic", 20_000, 20, 10, more=batches(1)),
     "the same, 16 runs": SIXTEEN_STOCHASTIC,
     "the same, adam, batches of 32, 50 epochs": sweep("logistic", 20_000, 20, 50, 16, more=batches(32, "adam")),
-    "logistic 500 x 10, adam, 50,000 steps, 1 run": sweep("logistic", 500, 10, 50_000, lr=1e-4, more=ADAM),
+    "logistic 500 x 10, adam, 50,000 steps, 1 run": sweep("logistic", 500, 10, 50_000, lr=2e-5, more=ADAM),
     "the same, 2,000 steps, 200 runs": sweep("logistic", 500, 10, 2000, 200, 1e-3, ADAM),
     "logistic 100,000 x 50, 200 steps, 1 run": sweep("logistic", 100_000, 50, 200),
     "softmax 10,000 x 64, 10 classes, 100 steps, 16 runs": sweep(TEN_CLASSES, 10_000, 64, 100, 16),
