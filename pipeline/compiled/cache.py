@@ -74,8 +74,13 @@ def invoke(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 def named(closure: Function, *facts: Any) -> Function:
-    """Cached code is linked by name, so closures of one function would be taken for each other."""
-    closure.__qualname__ = "_".join(map(str, (closure.__name__, *facts)))
+    """Gives it a name of its own in its module.
+
+    Cached code is linked by name, so closures of one function would be taken for each other. And Numba finds a
+    closure's code by a pickle of what it holds, which is the same in each process only for things with such a name.
+    """
+    closure.__qualname__ = "_".join(map(str, (closure.__name__, *facts))).replace(".", "_")
+    closure.__globals__[closure.__qualname__] = closure
     return closure
 
 

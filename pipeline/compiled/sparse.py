@@ -26,7 +26,7 @@ class Product(NamedTuple):
         images = np.zeros((len(flat), length))
         for at in range(0, len(flat), LANES):
             if len(some := flat[at : at + LANES]) == 1:
-                self.of_one(*stored, np.require(some.T, float, "CW"), images[at, :, None])
+                self.of_one(*stored, np.require(some.T, float, ["C", "W"]), images[at, :, None])
                 continue
             given, found = aligned_zeros(flat.shape[1], LANES), aligned_zeros(length, LANES)
             given[:, : len(some)] = some.T

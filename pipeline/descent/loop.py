@@ -75,7 +75,7 @@ class Descent:
         """Before the first window, with one for each run. They were taken of one descent, at one step."""
         self._step = snapshots[0].step
         self._state = State._make(
-            type(part)(*(np.concatenate([one.state[at][name] for one in snapshots]) for name in part._fields))
+            type(part)(*(np.concatenate([one.state[at][name] for one in snapshots]) for name in snapshots[0].state[at]))
             for at, part in enumerate(self._state)
         )
         self._shufflers = [one.shuffler for one in snapshots if one.shuffler]

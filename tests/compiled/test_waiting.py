@@ -13,7 +13,7 @@ import pytest
 from pipeline.compiled.kernel import Kernel
 from pipeline.descent.loop import Descent
 from pipeline.jobs.automatic import run_for
-from tests.helpers import jobs, problem_of
+from tests.helpers import ROOT, jobs, problem_of
 
 ONE_RULE = """
 from pipeline.compiled.kernel import Rule
@@ -41,6 +41,21 @@ def test_one_of_several_processes_compiles_and_a_damaged_cache_is_renewed():
     code.write_bytes(code.read_bytes()[:100])
     assert announcements("cache") == 1
     assert announcements("cache") == 0
+
+
+def test_a_second_process_compiles_nothing():
+    script = """
+from pipeline.support.progress import watching
+from tests.helpers import results
+
+with watching():
+    found = results("data=iris", "model=softmax,mlp", "optimizer=glob(*)", "stop.max_iter=1")
+    found |= results("model.l1=1", "optimizer=gd", "optimizer.batch_size=9", "stop.max_iter=1")
+print("failed" in {result.status for result in found.values()})
+"""
+    command = [sys.executable, "-c", script]
+    _, second = (subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True) for _ in range(2))
+    assert second.stdout + second.stderr == "False\n"
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time():
