@@ -3,20 +3,33 @@
 import os
 import sys
 
-from tests.benchmarks.arithmetic import jax, jax_large, jax_shapes, saga, sgd
-from tests.benchmarks.sparse import sparse
-from tests.benchmarks.sweeps import least_squares, logistic, one_run, reading, scale, server, sweep, table, writers
-from tests.benchmarks.wide import growth, hard, python
+# Before NumPy is imported: the first two would hold OpenBLAS to another kernel than the processor's own.
+for setting in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "MLFLOW_TRACKING_URI"):
+    os.environ.pop(setting, None)
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
-ALL = (sweep, least_squares, logistic, one_run, scale, table, server, writers, hard, growth, reading, python)
-ALL += (jax, jax_large, jax_shapes, sgd, sparse, saga)
+
+def main(names):
+    from pipeline.record.provenance import environment
+    from tests.benchmarks import arithmetic, sparse, sweeps, wide
+    from tests.helpers import results
+
+    parts = [
+        *(sweeps.sweep, sweeps.least_squares, sweeps.logistic, sweeps.one_run, sweeps.scale, sweeps.table),
+        *(sweeps.server, sweeps.writers, sweeps.reading, wide.wide, wide.hard, wide.growth, wide.python),
+        *(arithmetic.jax, arithmetic.jax_large, arithmetic.jax_shapes, arithmetic.sgd, arithmetic.saga, sparse.sparse),
+    ]
+    benchmarks = {part.__name__: part for part in parts}
+    if not set(names) <= set(benchmarks):
+        raise SystemExit(f"The benchmarks are: {' '.join(benchmarks)}")
+    results(
+        "data=classification", "model=logistic,adaline", "optimizer.batch_size=null,9", "stop.max_iter=1"
+    )  # compiles
+    print(f"{environment()['cpu']}, {environment()['blas']}\n")
+    print("| work | gdsweep | the other side | ratio | floor, goal |\n|---|---|---|---|---|")
+    for name in names or benchmarks:
+        benchmarks[name]()
+
 
 if __name__ == "__main__":
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    os.environ.pop("MLFLOW_TRACKING_URI", None)
-    benchmarks = {benchmark.__name__: benchmark for benchmark in ALL}
-    if not set(sys.argv[1:]) <= set(benchmarks):
-        raise SystemExit(f"The benchmarks are: {' '.join(benchmarks)}")
-    print("| work | gdsweep | the other side | ratio | floor, goal |\n|---|---|---|---|---|")
-    for name in sys.argv[1:] or benchmarks:
-        benchmarks[name]()
+    main(sys.argv[1:])

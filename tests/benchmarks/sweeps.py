@@ -50,7 +50,7 @@ def beside_one_run(work, cost, target):
 
 
 def sweep():
-    script, answers = side_by_side("1,000 runs x 1,000 steps, 100 rows", THOUSAND, "15x, 30x")
+    script, answers = side_by_side("1,000 runs x 1,000 steps, 100 rows", THOUSAND, "30x, 50x")
     with fresh_stores():
         cost = ours("run", *FIXED, *THOUSAND)
         assert_same_answers(curves("runs/mlflow.db"), answers)
@@ -65,7 +65,7 @@ def least_squares():
 def logistic():
     shape = [*THIRTY_TWO, "data.n_samples=100000", "data.n_features=50", "stop.max_iter=200"]
     work = "32 runs x 200 steps, logistic, 100,000 x 50"
-    side_by_side(work, shape, "4x, 8x", mine=["data=classification", "model=logistic"], theirs=["loss=logistic"])
+    side_by_side(work, shape, "8x, 12x", mine=["data=classification", "model=logistic"], theirs=["loss=logistic"])
 
 
 def one_run():

@@ -28,14 +28,17 @@ GROWTH = {
 }
 
 
+def wide():
+    shape = ["optimizer.lr=0.01", "data.n_samples=5000", "data.n_features=2000", "stop.max_iter=300"]
+    side_by_side("one run x 300 steps, least squares, 5,000 x 2,000", shape, "1.3x, 2x", workers=[])
+    side_by_side("one run x 300 steps, logistic, 5,000 x 2,000", shape, "1.3x, 2x", workers=[], **LOGISTIC)
+    side_by_side("one run x 300 steps, least squares, 200 x 2,000", [*shape, "data.n_samples=200"], workers=[])
+
+
 def hard():
     """Where batching helps least."""
     rate = "optimizer.lr=0.01"
     side_by_side("one run of 1,000,000 steps", [rate, "stop.max_iter=1000000"], workers=[])
-    wide = [rate, "data.n_samples=5000", "data.n_features=2000", "stop.max_iter=300"]
-    side_by_side("one run x 300 steps, least squares, 5,000 x 2,000", wide, workers=[])
-    side_by_side("one run x 300 steps, logistic, 5,000 x 2,000", wide, workers=[], **LOGISTIC)
-    side_by_side("one run x 300 steps, least squares, 200 x 2,000", [*wide, "data.n_samples=200"], workers=[])
     tall = [rate, "data.n_samples=300000", "data.n_features=20", "stop.max_iter=300"]
     side_by_side("one run x 300 steps, logistic, 300,000 x 20", tall, workers=[], **LOGISTIC)
     seeds = [rate, "data.seed=range(50)", "data.n_samples=3000", "data.n_features=10", "stop.max_iter=500"]
