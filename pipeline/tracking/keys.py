@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 MAX_KEY, MAX_NAME, MAX_VALUE = 200, 250, 6000
 
@@ -24,6 +25,7 @@ def valid_key(name: str) -> str:
     return "/".join(part for part in parts if part) or "_"
 
 
+@lru_cache(maxsize=1024)  # the jobs of a sweep share most of their params
 def clipped(text: str, most: int = MAX_VALUE) -> str:
     """Visibly. The artifacts hold the whole."""
     text = text.replace("\0", "").encode(errors="replace").decode()

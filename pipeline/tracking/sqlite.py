@@ -148,10 +148,10 @@ class SqliteStore:
                 run_id = new.live.id if new.live else uuid.uuid4().hex
                 stored.append(new.stored_as(run_id, experiment, self._folder.uri_of(experiment.id, run_id)))
                 added.append((stored[-1], new))
-            # The files come first: a run is in the database only once it is whole.
-            with self._folder.adding([(run, new.artifacts) for run, new in added], self._has_run):
+            with self._folder.adding([(run, new.artifacts) for run, new in added], self._has_run) as wait:
                 for run, new in added:
                     insert_record(db, run, new)
+                wait()  # a run is in the database only once it is whole
                 db.execute("COMMIT")
         return stored
 

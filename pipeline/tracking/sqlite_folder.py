@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,11 +50,19 @@ class ArtifactFolder:
     @contextmanager
     def adding(
         self, files: Sequence[tuple[StoredRun, Mapping[str, bytes]]], is_stored: Callable[[str], bool]
-    ) -> Iterator[None]:
-        """Write the files of runs that are about to be committed. If they never are, the next writer removes them."""
+    ) -> Iterator[Callable[[], None]]:
+        """Writes runs' files while their rows go in. If those are never committed, the next writer removes them.
+
+        It gives a function that waits until the files are on the disk.
+        """
         self.root.mkdir(exist_ok=True)
         self._remove_orphans(is_stored)
         self._pending.write_text("".join(f"{run.experiment_id}/{run.id}\n" for run, _ in files))
+        with ThreadPoolExecutor(1) as thread:
+            yield thread.submit(self._write, files).result
+        self._pending.unlink()
+
+    def _write(self, files: Sequence[tuple[StoredRun, Mapping[str, bytes]]]) -> None:
         written: list[Path] = []
         for run, artifacts in files:
             folder = self.of(run)
@@ -63,8 +72,6 @@ class ArtifactFolder:
             written += [*(folder / name for name in artifacts), folder, folder.parent]
         if written:
             flush([*written, *{self.root / run.experiment_id for run, _ in files}, self.root])
-        yield
-        self._pending.unlink()
 
     def _remove_orphans(self, is_stored: Callable[[str], bool]) -> None:
         listed = self._pending.read_text() if self._pending.exists() else ""
