@@ -21,7 +21,7 @@ from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.checking import Check, Rerun, check
 from pipeline.record.files import CONFIG
-from pipeline.record.kept import kept_file
+from pipeline.record.kept import holds_back
 from pipeline.record.reading import DamagedRecordError, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
@@ -117,7 +117,7 @@ def vary(
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
     lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]
-    if "tracking.keep_data" not in keys and not _let_data_be_kept(store, records):
+    if "tracking.keep_data" not in keys and any(holds_back(store, record) for record in records):
         lines.append("tracking.keep_data=false")
 
     def task(plan: Plan) -> Outcome:
@@ -155,9 +155,3 @@ def _variations(plan: Plan, records: Sequence[Record]) -> Rounds:
             jobs = [replace(job, parent=records[0].run.id) for job in searches[0].send((yield jobs))]
     except StopIteration:
         return
-
-
-def _let_data_be_kept(store: Store, records: Sequence[Record]) -> bool:
-    """Record format 1 does not say, but its table then has a copy."""
-    old = {one.file.copy: one for one in records if one.format == 1 and one.file}
-    return all(one.keep_data for one in records) and all(kept_file(store, one, copy) for copy, one in old.items())

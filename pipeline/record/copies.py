@@ -7,7 +7,8 @@ import numpy as np
 
 from pipeline.record.description import Commands, relocated
 from pipeline.record.display import dataset_of, metrics_of, series_in
-from pipeline.record.files import CONFIG, HISTORY, RESULT
+from pipeline.record.files import CONFIG, HISTORY, OF_SINGLE_ROWS, RESULT
+from pipeline.record.kept import holds_back
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.support.observer import Observer
@@ -50,6 +51,8 @@ def _files(store: Store, record: Record, new_ids: Mapping[str, str], observer: O
     for name in store.upkeep.files(record.run):
         if "/" in name or "\\" in name:
             observer.note(f"The folder or link {name.rstrip('/')} of run {record.label} is not copied.")
+        elif name in OF_SINGLE_ROWS and holds_back(store, record):  # version 0.1 stored the plot all the same
+            observer.note(f"The {name} of run {record.label} is not copied, since the run keeps no copy of its data.")
         elif (content := next(store.artifacts([record.run], name))) is not None:
             files[name] = content
     needed = (CONFIG, RESULT, HISTORY) if record.result.theta else (CONFIG, RESULT)

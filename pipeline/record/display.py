@@ -84,7 +84,7 @@ class Display:
             metrics_of(record.result) | ({"seconds": timing.share} if record.result.theta else {}),
             series,
             log_gap(series["gap"]) if "gap" in series else {},
-            {**files_of(record, self._git), **plots},
+            files_of(record, self._git, plots),
             dataset_of(record),
             frozenset(replaces),
             live,

@@ -17,19 +17,20 @@ from pipeline.tracking.keys import theta_keys
 
 CONFIG, RESULT, HISTORY = "config.yaml", "result.json", "history.npz"
 STATE = "state.bin"  # of a long run that used up its steps
+OF_SINGLE_ROWS = STATE, "fit.png"  # these may give away data that a run holds back
 MAX_THETA_METRICS = 100
 
 _theta_keys = lru_cache(maxsize=16)(theta_keys)
 
 
-def files_of(record: Record, git: Mapping[str, Any]) -> dict[str, bytes]:
-    files = {CONFIG: _config(record.settings), RESULT: _result(record, git)}
+def files_of(record: Record, git: Mapping[str, Any], plots: Mapping[str, bytes]) -> dict[str, bytes]:
+    files = {CONFIG: _config(record.settings), RESULT: _result(record, git), **plots}
     if record.result.theta:
         np.savez(history := io.BytesIO(), allow_pickle=False, **record.result.history.arrays())
         files[HISTORY] = history.getvalue()
-    if record.state and record.keep_data:  # a state may hold a number for each row
+    if record.state:
         files[STATE] = record.state
-    return files
+    return {name: content for name, content in files.items() if record.keep_data or name not in OF_SINGLE_ROWS}
 
 
 def theta_metrics(result: Result) -> list[str]:

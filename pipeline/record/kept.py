@@ -72,6 +72,13 @@ def kept_file(store: Store, record: Record, name: str | None) -> Path | None:
     return store.kept_table(record.run, name) if name and KEPT_NAME.fullmatch(name) else None
 
 
+def holds_back(store: Store, record: Record) -> bool:
+    """Whether it was launched with keep_data=false. Record format 1 does not say, but its table then has no copy."""
+    if record.format == 1 and record.file:
+        return not kept_file(store, record, record.file.copy)
+    return not record.keep_data
+
+
 def kept_dataset(store: Store, record: Record) -> Dataset | None:
     facts = record.data
     if not facts or not (file := kept_file(store, record, f"{facts.digest}.npz")):

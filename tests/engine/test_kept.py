@@ -12,7 +12,7 @@ import pipeline
 from pipeline.data.dataset import Dataset
 from pipeline.engine import sweep
 from pipeline.record import kept
-from tests.helpers import ROOT, edit_result
+from tests.helpers import ROOT, artifacts_of, edit_result
 
 RATES = "optimizer.lr=0.1,0.2", "stop.max_iter=20"
 PATIENTS = "data=table", "data.path=patients.csv", "data.features=[dose,ward]", *RATES
@@ -137,6 +137,14 @@ def test_keep_data_false_is_inherited(cli, patients, overrides):
     assert not copies()
     cli("rerun", child, "stop.max_iter=7,8", "tracking.keep_data=true")
     assert len(copies()) == 1
+
+
+def test_held_back_rows_are_in_no_plot(cli, patients):
+    run_id = first_run(*PATIENTS[:3], "tracking.keep_data=false")
+    assert {file.name for file in artifacts_of(run_id).glob("*.png")} == {"loss.png", "gradient.png"}
+    (artifacts_of(run_id) / "fit.png").write_text("as an earlier version stored it")
+    assert "fit.png" in cli("copy", "patients", "--to", "share").text
+    assert {file.name for file in Path("share").rglob("*.png")} == {"loss.png", "gradient.png"}
 
 
 def test_an_edited_plug_in_does_not_cost_its_old_runs(cli, mine):
