@@ -153,7 +153,9 @@ def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -
     ):
         return {}
     far = run.problem.optimum.theta is None or trace.curves.gap[0] > FAR_START * run.problem.gap_scale
-    if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.batch_size else EASY_FOR_ADAPTIVE):
+    if optimizer.cancels_noise and optimizer.batch_size:  # each update does as much as a step on all rows at its rate
+        flatness /= run.curvature * run.safe_rate * max(run.problem.rows / optimizer.batch_size, 1)
+    if far or not flatness <= (EASY_FOR_MINI_BATCHES if optimizer.is_noisy else EASY_FOR_ADAPTIVE):
         return {}
     schedule = "step" if optimizer.jitters or optimizer.is_noisy else "constant"
     plan = {} if asked.lr == AUTO else {"optimizer.lr": AUTO}

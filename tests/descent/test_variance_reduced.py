@@ -21,6 +21,7 @@ from pipeline.problems.sample import Sample
 from pipeline.support.errors import GdsweepError
 from tests.compiled.test_agreement import KEYS, job_with, plain_point
 from tests.helpers import jobs, result, results, with_ones
+from tests.remedies import follow, remedy_of
 
 EPOCHS = 3
 SQUARES = """
@@ -108,6 +109,12 @@ def test_at_a_constant_rate_they_get_where_stochastic_descent_does_not():
     lasso = result("data=diabetes", "model.l1=1", "optimizer=saga")
     assert lasso.status == "converged" and lasso.metrics["final_loss"] == pytest.approx(1533.76871696259, rel=1e-10)
     assert [name for name, value in lasso.theta.items() if value == 0] == ["age", "s2", "s4"]
+
+
+@pytest.mark.parametrize("name", ["saga", "svrg"])
+def test_a_run_that_is_on_its_way_is_advised_more_steps_and_not_another_optimizer(name):
+    _, before, after = follow(["data=diabetes", f"optimizer={name}", "stop.max_iter=10"])
+    assert remedy_of(before) == ["stop.max_iter=20000"] and after.status == "converged"
 
 
 def test_svrg_on_a_plug_in_loss_runs_by_name_alone_and_as_on_ours():
