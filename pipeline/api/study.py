@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -110,7 +110,8 @@ class Study:
         from pipeline.report.figures import all_figures
 
         draw = partial(all_figures, every_setting=self._lists_every_setting)
-        return self._drawn(draw, allow, observer or Observer(), strict=False)
+        with nullcontext(observer) if observer else watching(aside=True) as observer:
+            return self._drawn(draw, allow, observer, strict=False)
 
     def report(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> str:
         """One self-contained HTML page."""

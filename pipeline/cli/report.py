@@ -17,8 +17,8 @@ def report(options: Namespace) -> int:
         )
     study = chosen_study(options)
     file = options.out or Path("runs", "reports", f"{file_stem(study)}.html")
-    with watching() as observer:
-        page = study.report(options.allow, None if file == "-" else observer)
+    with watching(aside=file == "-") as observer:
+        page = study.report(options.allow, observer)
     save(page, file)
     if file != "-":
         say(f"Wrote {file}", wrap=False)

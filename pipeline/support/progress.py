@@ -9,6 +9,7 @@ from typing import Any
 
 from pipeline.support.front import Front
 from pipeline.support.observer import WATCHING, Observer
+from pipeline.support.threads import ctrl_c_never_lost
 from pipeline.support.words import printable
 
 QUIET_SECONDS = 1.0
@@ -67,7 +68,8 @@ def watching(aside: bool = False) -> Iterator[Observer]:
     display = _Display(aside)
     before = WATCHING.set(display)
     try:
-        yield display
+        with ctrl_c_never_lost():
+            yield display
     finally:
         WATCHING.reset(before)
         display.stop()

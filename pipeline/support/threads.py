@@ -1,6 +1,8 @@
 """Threads and child processes that stay out of the way of Ctrl-C."""
 
+import _thread
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
@@ -38,3 +40,21 @@ def ctrl_c_held() -> Iterator[None]:
         yield
     finally:
         mask(getattr(signal, "SIG_SETMASK", 0), before)
+
+
+@contextmanager
+def ctrl_c_never_lost() -> Iterator[None]:
+    """Python only prints what is raised in a callback from C, as the compiler's are. So Ctrl-C is pressed again."""
+    before = sys.unraisablehook
+
+    def hook(lost: Any) -> None:
+        if lost.exc_type is KeyboardInterrupt:
+            threading.Timer(0.05, _thread.interrupt_main).start()  # later, or it would be lost in here too
+        else:
+            before(lost)
+
+    sys.unraisablehook = hook
+    try:
+        yield
+    finally:
+        sys.unraisablehook = before

@@ -1,18 +1,23 @@
 """Who waits for the compiler, how often, and that Ctrl-C ends compiled work."""
 
+import ctypes
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import pipeline
 from pipeline.compiled.kernel import Kernel
 from pipeline.descent.loop import Descent
 from pipeline.jobs.automatic import run_for
+from pipeline.support.observer import WATCHING
+from pipeline.support.progress import watching
 from tests.helpers import ROOT, jobs, problem_of
 
 ONE_RULE = """
@@ -90,3 +95,19 @@ def test_ctrl_c_ends_an_epoch_midway(monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         next(windows)
     assert ended.wait(120) and not np.any(losses)  # it never got as far as the loss after the first epoch
+
+
+def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler():
+    with pytest.raises(KeyboardInterrupt), watching():
+        ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+        for _ in range(3000):
+            time.sleep(0.01)
+
+
+def test_compiling_for_a_report_is_announced_beside_the_page(cli, store, capsys, monkeypatch):
+    monkeypatch.setattr("pipeline.report.figures.all_figures", lambda *_, **__: WATCHING.get().note("Compiling") or {})
+    cli("run", "optimizer.lr=0.1,0.2", "stop.max_iter=3")
+    printed = cli("report", "--out", "-")
+    assert printed.out.startswith("<!doctype") and "Compiling" in printed.err
+    pipeline.load().figures()
+    assert "Compiling" in capsys.readouterr().err
