@@ -33,7 +33,11 @@ def of_trouble(run: Run, trace: Trace) -> str:
         return f"the loss ended above its start at lr {short(optimizer.lr)}"
     rises = np.any(np.diff(loss[-max(trace.iterations // 4, 2) :]) > noise)
     hops = optimizer.jitters and trace.curves.grad_norm[-1] < trace.curves.grad_norm[0] / 2  # between equal losses
-    return "theta still jitters" if _shrinking(trace) > (0.5 if rises else 0.99 if hops else np.inf) else ""
+    if _shrinking(trace) <= (0.5 if rises else 0.99 if hops else np.inf):
+        return ""
+    # Hops shrink with the rate, so a gradient that has outlasted its decay belongs to a theta that stands still.
+    before, last = optimizer.rates(np.array([0.5, 1]) * (trace.iterations - 1), np.array(run.rule.max_iter))
+    return "the rate decayed too soon" if not rises and last < before / 2 else "theta still jitters"
 
 
 def of_slowness(run: Run, trace: Trace) -> str:

@@ -35,6 +35,7 @@ def test_remedies_on_varied_problems_work_and_repeat_nothing():
         ("optimizer.batch_size=10 optimizer.lr=1e-6 stop.max_iter=200", "far below the safe rate", "optimizer.lr=auto"),
         ("data=diabetes optimizer=rmsprop optimizer.lr=0.1 stop.max_iter=8000", "jitters", "optimizer.lr=auto"),
         ("optimizer=adam optimizer.decay_steps=1 stop.max_iter=99", "decayed to nothing", "decay_steps=auto"),
+        ("model=rosenbrock optimizer=adam optimizer.decay_steps=100 stop.max_iter=2000", "too soon", "optimizer="),
         ("data=classification model=logistic optimizer.lr=1e4 stop.max_iter=1000", "above its start", "lr=auto"),
         ("data=classification model=svm optimizer.lr=3 stop.max_iter=30", "above its start", "lr=auto"),
         ("data=breast_cancer model=adaline optimizer.batch_size=100 stop.max_iter=100", "condition", "batch_size=null"),
