@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from pipeline.data.base import NO_DATA
 from pipeline.jobs.keys import is_of_problem
 from pipeline.report.contests import HELD_OUT, grouped
 from pipeline.report.measures import METRICS, NEEDED, aggregated, measured
@@ -39,6 +40,12 @@ class Ranking:
         contests = self.table.groupby("contest")["problem"]
         decides = (contests.transform("nunique") > 1) | (~self.table["known"] & (contests.transform("size") > 1))
         return next((name for name in HELD_OUT if self.table.loc[decides, name].notna().any()), None)
+
+    def cost_unit(self, count: float = 2) -> str:
+        """What `evals` counts, as it is written after that number."""
+        if (self.runs["data"] == NO_DATA.name).all():
+            return "evaluation" if count == 1 else "evaluations"
+        return "pass over the rows" if count == 1 else "passes over the rows"
 
     @property
     def measure(self) -> str:

@@ -127,7 +127,7 @@ def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     if levels:
         share = f"1e-{min(levels)}" if len(levels) == 1 else "a common share"
         goal = f"to cut the gap to {share} of {_yardstick(ranking.runs)}"
-    notes = [f"evals: passes over the rows {goal}"]
+    notes = [f"evals: {ranking.cost_unit()} {goal}"]
     if optimum_scores:
         notes.append("optimum's: the held-out score of the exact solution")
     if table["runs"].max() > 1:

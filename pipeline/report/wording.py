@@ -56,15 +56,15 @@ def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
     return list(zip(chosen["label"], chosen["worst"], chosen["reason"], strict=True))
 
 
-def passes(count: float) -> str:
-    return "1 pass over the rows" if count == 1 else f"{cost_text(count, ',')} passes over the rows"
+def _cost(ranking: Ranking, row: Row) -> str:
+    return f"{cost_text(row['evals'], ',')} {ranking.cost_unit(row['evals'])}"
 
 
 def _fastest(ranking: Ranking) -> str:
     table = ranking.table
     best = table.iloc[0]
     name, measure = best["label"], f"gap {best['gap']:.2g}" if best["known"] else f"loss {best['loss']:.5g}"
-    cost = "" if pd.isna(best["evals"]) else f" in {passes(best['evals'])}"
+    cost = "" if pd.isna(best["evals"]) else f" in {_cost(ranking, best)}"
     if not table["converged"].any():
         if cost:
             return f"No run met its stop rule. {name} is the first to reach the optimum{cost}."
@@ -115,7 +115,7 @@ def _best_scored(ranking: Ranking) -> str:
     if len(level):
         sentence += _level_with(level)
         if ranking.problems == 1 and (best["evals"] < level["evals"].fillna(float("inf"))).all():
-            sentence += f", and is the cheapest of them, at {passes(best['evals'])}"
+            sentence += f", and is the cheapest of them, at {_cost(ranking, best)}"
     elif len(others) and best["runs"] > 1 and others["score_high"].iloc[0] >= best["score_low"]:
         sentence += f", but its range over seeds overlaps that of {others['label'].iloc[0]}"
     return f"{sentence}. {_status_note(best)}".rstrip()

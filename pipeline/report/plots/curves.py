@@ -42,7 +42,7 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     quantity = "lowest loss so far" if name == "loss" else "gap, as a share of its scale" if relative else "gap"
     if (seeds := min(shown["runs"].max(), MAX_SEEDS)) > 1:
         quantity += f"\nmedian and range of {seeds} seeds"
-    axes.set(xlabel=marks.measure_name("evals"), ylabel=quantity)
+    axes.set(xlabel=ranking.cost_unit(), ylabel=quantity)
     return entries
 
 

@@ -110,7 +110,7 @@ def _colours(axes: Axes, table: pd.DataFrame, measure: str) -> Array:
         colours[table.index.get_indexer(values.index)] = painter.to_rgba(values.to_numpy())
         height = 1 if len(scales) == 1 else 0.46
         bar = axes.inset_axes((1.03, (1 - height) * (1 - place), 0.04, height))
-        axes.figure.colorbar(painter, bar, label="passes" if name == "evals" else marks.measure_name(name))
+        axes.figure.colorbar(painter, bar, label=marks.measure_name(name))
         if values.nunique() == 1:
             bar.set_yticks([values.min()], [short(values.min())])
         elif isinstance(painter.norm, LogNorm):

@@ -22,7 +22,7 @@ PATTERNS = ("-", "--", "-.")  # dots are for what diverged
 MAX_LINES = 8  # that can be told apart where they cross
 MAX_SETTINGS, MAX_SHADES = 14, 8  # in one legend, and of one colour
 TITLE_CHARACTERS, AXIS_CHARACTERS, MAX_NAMES = 48, 40, 14  # what fits above a panel, beneath it, and beside it
-_AXIS_NAMES = {"evals": "passes over the rows", "gap": "final gap", "loss": "final loss"}
+_AXIS_NAMES = {"gap": "final gap", "loss": "final loss"}
 
 
 def run_mark(run_id: str, row: str = "") -> str:

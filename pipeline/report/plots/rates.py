@@ -47,7 +47,8 @@ def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     title = marks.measure_title(measure)
     marks.set_title(axes, f"{title} against learning rate", problem, "the best at each rate" if hidden else "")
     unit = ", in units of 1/L" if is_per_curvature(table) else ""
-    axes.set(xlabel=f"learning rate{unit}", ylabel=marks.measure_name(measure))
+    quantity = ranking.cost_unit() if measure == "evals" else marks.measure_name(measure)
+    axes.set(xlabel=f"learning rate{unit}", ylabel=quantity)
     return entries
 
 
