@@ -1,7 +1,6 @@
 """Following one descent by the clock: where it stands, and, once it proves long, its runs' curves and checkpoints."""
 
 import random
-import re
 import time
 import uuid
 from collections import deque
@@ -114,5 +113,5 @@ def _global_randomness(plugins: Sequence[Plugin]) -> bytes:
     if not plugins:
         return b""
     # Dask's workers draw from `random` themselves.
-    imports_random = any(re.search(rb"^\s*(from|import.*) random\b", plugin.source, re.M) for plugin in plugins)
+    imports_random = any("random" in plugin.imported for plugin in plugins)
     return packed((np.random.get_state(), imports_random and random.getstate()))

@@ -1,6 +1,5 @@
 """A user's model that is written in jax.numpy. JAX gives it a gradient, and computes in float64 for its calls alone."""
 
-import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
@@ -10,12 +9,10 @@ from typing import Any
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import Plugin, describe
 
-_IMPORTS_JAX = re.compile(rb"^\s*(from|import)\s+(\w+\s*,\s*)*jax\b", re.MULTILINE)
-
 
 def uses_jax(code: Plugin) -> bool:
     """Where JAX is not installed, the plug-in's own import says so."""
-    return bool(_IMPORTS_JAX.search(code.source) and find_spec("jax"))
+    return "jax" in code.imported and find_spec("jax") is not None
 
 
 def float64() -> AbstractContextManager[Any]:

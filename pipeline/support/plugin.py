@@ -1,5 +1,6 @@
 """Users' own code. Its source travels with the job, so what runs is exactly what was hashed."""
 
+import ast
 import hashlib
 import importlib.util
 import inspect
@@ -72,6 +73,17 @@ class Plugin:
     @property
     def origin(self) -> str:
         return self.target if self.library else f"{self.target} in {self.file}"
+
+    @cached_property
+    def imported(self) -> set[str]:
+        """The packages that its file imports, as told without running it."""
+        try:
+            nodes = list(ast.walk(ast.parse(self.source)))
+        except (SyntaxError, ValueError):  # loading it will say so
+            return set()
+        modules = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        modules += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+        return {module.partition(".")[0] for module in modules}
 
     def _load(self) -> Any:
         module, _, attribute = self.target.rpartition(".")

@@ -130,6 +130,12 @@ def test_in_a_mixed_sweep_the_keys_of_data_go_to_the_fitted_models(cli, store):
         pipeline.vary(runs["run_id"]["saddle"], "model=linear")
 
 
+def test_a_function_has_no_rows_to_pass_over(store):
+    study = pipeline.run("model=himmelblau", "optimizer=lbfgs,polyak")
+    assert "evaluations" in study.winner and study.plot().axes[0].get_xlabel() == "evaluations"
+    assert "the rows" not in study.report()
+
+
 def test_a_stated_argmin_gets_its_last_digits(mine):
     outcome = result("model=camel", "optimizer=lbfgs", config_dir=mine)
     assert outcome.status == "converged" and list(outcome.theta) == ["a", "b"]
@@ -197,3 +203,11 @@ def test_jax_keeps_constants_in_float64_and_follows_branches():
     assert problem_of(model, config_dir="mine").at(np.array([1.0])).gradient == 2 * (1 - 0.1)
     with pytest.raises(GdsweepError, match=r"cannot differentiate.*line 6"):
         admitted(plugin(head + "        return numpy.exp(t[0])", "other"), config_dir="mine")
+
+
+@pytest.mark.parametrize("head", ["\ufeffimport jax.numpy as jnp", "import numpy as np, jax.numpy as jnp"])
+def test_jax_runs_in_float64_however_it_is_imported(head):
+    pytest.importorskip("jax")
+    body = "\nclass Own:\n    start = [2]\n    def loss(s, t): return jnp.sum((t - 0.1) ** 2)\n"
+    model = plugin(head + body + "    def gradient(s, t): return 2 * (jnp.array(t) - 0.1)")
+    assert problem_of(model, config_dir="mine").at(np.array([1.0])).gradient == 2 * (1 - 0.1)
