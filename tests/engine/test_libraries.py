@@ -80,6 +80,16 @@ def test_without_a_rate_of_its_own_it_gets_one_that_suits_it():
     assert theirs.status == "converged" and theirs.metrics["lr"] == pytest.approx(adam.metrics["lr"])
 
 
+def test_values_that_yaml_leaves_as_text_mean_what_they_say():
+    library("torch")
+    plain = "betas: [0.8, 0.9]\nmaximize: false\nweight_decay: 0.01\nforeach: null"
+    as_text = "betas: (0.8, 0.9)\nmaximize: 'false'\nweight_decay: '1e-2'\nforeach: None"
+    ids = [
+        admitted(option(f"_target_: torch.optim.Adam\n{keys}"), config_dir="mine")[0][0].id for keys in (plain, as_text)
+    ]
+    assert ids[0] == ids[1]
+
+
 def test_keys_are_swept_whether_the_file_has_them_or_not():
     library("optax")
     chosen = option("{_target_: optax.lion, learning_rate: 0.5}")

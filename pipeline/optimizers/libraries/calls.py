@@ -1,5 +1,6 @@
 """Nested `_target_`s, as flat keys such as learning_rate.init_value, and as the objects that they make."""
 
+import ast
 import importlib
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -15,7 +16,7 @@ HYDRAS_OPTIONS = ("_convert_", "_recursive_")  # they change nothing here
 def flattened(node: Any, path: str) -> dict[str, Any]:
     """Only what holds a `_target_` is taken apart, so a list such as betas stays one value."""
     if not _holds_a_call(node):
-        return {path: node}
+        return {path: _as_meant(node)}
     items = node.items() if isinstance(node, dict) else enumerate(node)
     return {key: value for name, one in items for key, value in flattened(one, f"{path}.{name}").items()}
 
@@ -58,6 +59,20 @@ def found_in(package: str, target: Any) -> Any:
     if not f"{getattr(found, '__module__', '')}.".startswith(f"{package}."):
         raise outside
     return found
+
+
+def _as_meant(value: Any) -> Any:
+    """YAML leaves (0.9, 0.99), None and a quoted 'false' as text, which a library would misread or fail on."""
+    if isinstance(value, list):
+        return list(map(_as_meant, value))
+    if not isinstance(value, str):
+        return value
+    try:
+        meant = ast.literal_eval(value.title() if value.lower() in ("true", "false") else value)
+    except (ValueError, SyntaxError):
+        return value
+    numbers = meant if isinstance(meant, tuple) else (meant,)
+    return meant if all(isinstance(one, int | float | None) for one in numbers) else value
 
 
 def _holds_a_call(node: Any) -> bool:
