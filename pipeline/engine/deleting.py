@@ -7,6 +7,7 @@ from pipeline.engine.lookup import counted_runs, unfinished_runs
 from pipeline.engine.space import stored_bytes
 from pipeline.engine.view import forget_runs, renew
 from pipeline.record.listing import checked, one_a_job
+from pipeline.record.old_costs import with_todays_costs
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
 from pipeline.support.redaction import redact
@@ -36,9 +37,13 @@ class Deletion:
     ) -> None:
         self._store, self._address, self._experiment, self._observer = store, address, experiment, observer
         whole = [run for run in checked(store, store.upkeep.runs(experiment), observer) if self._is_left(run)]
-        self._job_ids = {run.job_id for run in choose(_standing_for_jobs(whole))} if choose and whole else None
+        self._job_ids = {run.job_id for run in choose(_standing_for_jobs(store, whole))} if choose and whole else None
         self._whole = [run for run in whole if self._is_chosen(run)]
-        self._stopped, self._running = self._unfinished() if whole or not choose else ([], [])
+        self._stopped, self._running = self._unfinished()
+        if choose and not whole and self._stopped:
+            raise GdsweepError(
+                f"The runs of '{experiment.name}' are all unfinished, and no filter reads those. Leave it out."
+            )
         if not self._whole + self._stopped:
             going = " that have ended. Stop their launch first" if self._running else ""
             raise GdsweepError(f"The experiment '{experiment.name}' has no runs of gdsweep{going}.")
@@ -137,7 +142,7 @@ class Deletion:
         return self._store.upkeep.erases or not run.deleted or bool(self._store.upkeep.files(run))
 
 
-def _standing_for_jobs(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """A job's run that counts, or else its last."""
+def _standing_for_jobs(store: Store, runs: Sequence[StoredRun]) -> list[StoredRun]:
+    """A job's run that counts, or else its last, with the costs that `compare` would filter it by."""
     counting = one_a_job([run for run in runs if not run.deleted])
-    return list({run.job_id: run for run in [*runs, *counting]}.values())
+    return with_todays_costs(store, list({run.job_id: run for run in [*runs, *counting]}.values()), Observer())
