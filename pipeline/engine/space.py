@@ -2,8 +2,10 @@
 
 import shutil
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
+from pipeline.descent.history import logbook_bytes, path_steps
 from pipeline.engine.preflight import Size
 from pipeline.jobs.job import Job
 from pipeline.record.display import series_in
@@ -16,7 +18,7 @@ from pipeline.tracking.store import Store, StoredRun
 
 # Measured in a SQLite store, with its indexes.
 BYTES_A_POINT, BYTES_OF_ROWS, BYTES_OF_FILES, BYTES_A_STEP, BYTES_A_THETA = 290, 15_000, 20_000, 24, 16
-MOST_THETAS = 2**18  # about where a history's thinning holds them
+BYTES_A_PARAMETER = 40  # in result.json
 A_LOT = 250_000_000
 SUREST_SHARE = 0.5  # of an estimate. No run takes less.
 
@@ -27,10 +29,12 @@ class Room(NamedTuple):
     files: int
 
     @classmethod
-    def of_run(cls, steps: int, parameters: int, series: Sequence[str]) -> "Room":
-        kept = steps + 1
-        points = kept * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in series)
-        files = BYTES_OF_FILES + BYTES_A_STEP * kept + BYTES_A_THETA * min(kept * parameters, MOST_THETAS)
+    @lru_cache(maxsize=1024)
+    def of_run(cls, steps: int, parameters: int, series: tuple[str, ...], with_state: bool = False) -> "Room":
+        points = (steps + 1) * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in series)
+        history = BYTES_A_STEP * (steps + 1) + BYTES_A_THETA * parameters * len(path_steps(steps, parameters))
+        state = logbook_bytes(steps, parameters, "theta" in series) if with_state else 0
+        files = BYTES_OF_FILES + BYTES_A_PARAMETER * parameters + history + state
         return cls(points, BYTES_OF_ROWS + BYTES_A_POINT * points, files)
 
     @classmethod
@@ -43,8 +47,9 @@ class Room(NamedTuple):
 
 
 def most_room(jobs: Sequence[Job], sizes: Mapping[str, Size], series: Sequence[str]) -> Room:
-    """If each takes all its steps."""
-    return Room.of_all([Room.of_run(job.stop.max_iter, sizes[job.id].parameters, series) for job in jobs])
+    """If each takes all its steps, and is slow enough to keep its last state."""
+    rooms = [Room.of_run(job.stop.max_iter, sizes[job.id].parameters, tuple(series), with_state=True) for job in jobs]
+    return Room.of_all(rooms)
 
 
 def stored_bytes(store: Store, runs: Sequence[StoredRun]) -> int:
@@ -58,7 +63,7 @@ class Allowance:
     """Tells once of a launch that may write a lot, and refuses one that cannot fit."""
 
     def __init__(self, address: Address, series: Sequence[str], observer: Observer) -> None:
-        self._address, self._series, self._observer, self._has_told = address, series, observer, False
+        self._address, self._series, self._observer, self._has_told = address, tuple(series), observer, False
 
     def check(self, jobs: Sequence[Job], sizes: Mapping[str, Size], later: int) -> None:
         """Before the jobs run. A search will add up to `later` more like them."""
@@ -97,5 +102,5 @@ class Allowance:
 
 def _room_of(run: StoredRun) -> Room:
     parameters = sum(key.startswith("theta/") for key in run.metrics)
-    series = [name for name in series_in(run) if name in run.metrics or name == "theta"]
+    series = tuple(name for name in series_in(run) if name in run.metrics or name == "theta")
     return Room.of_run(int(run.metrics.get("iterations", 0)), parameters, series)

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pipeline
-from pipeline.engine import space
+from pipeline.engine import following, space
 from pipeline.engine.writer import Writer
 from pipeline.record.description import Commands, relocated
 from pipeline.support import markdown
@@ -259,6 +259,7 @@ def test_unfinished_runs_are_not_copied_and_go_only_once_their_launch_has(cli, s
     assert sql("SELECT run_uuid FROM runs") == [(runs[0].id,)] and list(checkpoints.read(list(launches))) == ["going"]
     assert "Stop their launch first" in cli("delete", "t", "--yes", code=2).text
     going.leave(has_live_runs=True)
+    assert "all unfinished" in cli("delete", "t", "--where", "lr = 0.1", "--yes", code=2).text
     assert pipeline.delete("t", yes=True).runs == 1 and not checkpoints.file.exists()
 
 
@@ -273,6 +274,9 @@ def test_the_first_format_is_listed_copied_and_deleted(cli, share):
     assert "different" not in set(pipeline.rerun(experiment="shops", uri="share")["verdict"])
     pipeline.delete("shops", yes=True)
     assert kept("share") and kept() == tables - kept("share")
+    costly = "gradient_evals > 20"  # by today's count, which has a line search's trials too
+    assert len(pipeline.load("rates").where(costly).stored) == 1
+    assert pipeline.delete("rates", where=costly, yes=True).runs == 1
 
 
 def test_list(cli, study):
@@ -299,6 +303,17 @@ def test_a_launch_that_may_write_a_lot_says_so_first(cli, store):
     said = cli(*sweep).text
     assert said.startswith("40 new runs may write up to 5") and "'tracking.series=[]' it is at most" in said
     assert "may write" not in cli(*sweep).text + cli(*sweep, "tracking.series=[]", "force=true").text
+
+
+@pytest.mark.parametrize(("dimension", "steps"), [(2, 3000), (20_000, 11)])
+def test_the_estimate_holds_for_a_long_run_with_its_state(cli, store, monkeypatch, dimension, steps):
+    monkeypatch.setattr(following, "SECONDS_BETWEEN_UPDATES", 0)
+    job = "model=worst_case", f"model.dimension={dimension}", "stop=iterations", f"stop.max_iter={steps}"
+    sweep = "run", *job, "optimizer.lr=0.001,0.002", "tracking.series=[]"
+    estimate = float(re.search(r"([\d.]+) MB", cli(*sweep, "dry_run=true").text)[1]) * 1e6
+    cli(*sweep)
+    assert len(list(Path("runs").rglob("state.bin"))) == 2
+    assert 0.6 * estimate < sum(map(len, files().values())) < 1.2 * estimate
 
 
 def test_a_launch_that_cannot_fit_is_refused(cli, store, monkeypatch):
