@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,8 @@ from pipeline.problems.passes import Passes
 from pipeline.problems.penalty import Penalties, Penalty
 from pipeline.problems.problem import Method, Objective, Point
 from pipeline.problems.row_by_row import LinearRows
-from pipeline.problems.rows import Rows, total
-from pipeline.problems.sparse import SparseBatches
+from pipeline.problems.rows import Rows, Sums, total
+from pipeline.problems.sparse import SparseBatches, SparseRows, in_one_pass
 from pipeline.support.arrays import Array
 
 GATHERED_NUMBERS = 2**20  # the rows of many mini-batches are picked at once
@@ -46,7 +46,7 @@ class MeanLoss(Objective):
     def at(self, theta: Array) -> Point:
         if self.passes and not self._is_quick_uncompiled:
             return self._mean(theta, self.passes.sums(theta), self.n)
-        return self._mean(theta, total(self.loss.evaluate, theta, self.blocks), self.n)
+        return self._mean(theta, total(self._evaluate, theta, self.blocks), self.n)
 
     def compiled_from(self, batch_size: int | None) -> float:
         if not self.passes:
@@ -114,6 +114,12 @@ class MeanLoss(Objective):
             return work // (step + WORK_OF_A_CALL * (self.n // batch_size))
         # The exact gaps of several steps are one product, which costs no more for a whole tile than for one row.
         return max(work // step, self.blocks[0].tile // runs if self.loss.quadratic else 0)
+
+    @cached_property
+    def _evaluate(self) -> Callable[[Array, Rows], Sums]:
+        design, loss = self.designs[0], self.loss
+        is_fused = isinstance(self.blocks[0], SparseRows) and loss.is_linear and loss.units == 1
+        return in_one_pass(loss.kernel(design.p)) if is_fused else loss.evaluate
 
     @property
     def _is_quick_uncompiled(self) -> bool:

@@ -1,16 +1,19 @@
 """Products with sparse data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pipeline.data.matrices import Matrix
-from pipeline.problems.rows import Rows
+from pipeline.problems.rows import Rows, Sums
 from pipeline.support.arrays import Array
+
+if TYPE_CHECKING:
+    from pipeline.compiled.kernel import Kernel
 
 # Each block gives a whole gradient, so it must hold many numbers for each column to be worth one.
 BLOCK_NUMBERS, NUMBERS_A_COLUMN, NUMBERS_A_ROW = 2**18, 24, 4
@@ -28,14 +31,14 @@ class SparseRows(Rows):
 
     def forward(self, weights: Array) -> Array:
         assert weights.shape[-1] == self.columns.shape[0]  # compiled code checks nothing
-        return _products()[0](self._stored, weights, len(self.y))
+        return _loops().product(_loops().products()[0], self.stored, weights, len(self.y))
 
     def backward(self, slopes: Array) -> Array:
         assert slopes.shape[-1] == len(self.y)
-        return _products()[1](self._stored, slopes, self.columns.shape[0])
+        return _loops().product(_loops().products()[1], self.stored, slopes, self.columns.shape[0])
 
     @cached_property
-    def _stored(self) -> tuple[Array, Array, Array]:
+    def stored(self) -> tuple[Array, Array, Array]:
         starts, columns = (one.astype(np.int32, copy=False) for one in (self.columns.indptr, self.columns.indices))
         return starts.view(np.uint32), columns.view(np.uint32), self.columns.data
 
@@ -73,13 +76,24 @@ def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Ro
         part.data.flags.writeable = False  # plug-ins are handed it
         return SparseRows(part.T, np.ascontiguousarray(y[start:end]))
 
-    _products()  # compiled here, and not in several threads at once
+    _loops().products()  # compiled here, and not in several threads at once
     work = x.indptr + NUMBERS_A_ROW * np.arange(len(y) + 1)
     count = -(-work[-1] // max(BLOCK_NUMBERS, NUMBERS_A_COLUMN * x.shape[1]))
     return [block(*ends) for ends in pairwise(np.unique(np.searchsorted(work, np.linspace(0, work[-1], count + 1))))]
 
 
-def _products() -> Any:
-    from pipeline.compiled.sparse import products
+def in_one_pass(kernel: "Kernel") -> Callable[[Array, Any], Sums]:
+    """`Loss.evaluate` on SparseRows, for a loss of one score a row."""
+    sums = _loops().summer(kernel.head.address, kernel.keys)
 
-    return products()
+    def evaluate(theta: Array, rows: SparseRows) -> Sums:
+        assert theta.shape[1] == rows.columns.shape[0]
+        return sums(rows.stored, rows.y, theta)
+
+    return evaluate
+
+
+def _loops() -> Any:
+    from pipeline.compiled import sparse
+
+    return sparse
