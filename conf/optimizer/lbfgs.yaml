@@ -1,3 +1,4 @@
 name: lbfgs
 history_size: 10
+precondition: false
 wolfe: 0.9

@@ -6,6 +6,7 @@ no s is newer than its y, the inverse Hessian times g is
     scale (g - Y' u) + S' R^-T (D u + scale (Y Y' u - Y g)),  where u = R^-1 S g and D is the diagonal of R.
 
 That reads the changes twice a step, in two products, where the usual two loops make four calls for each of them.
+A preconditioner M turns g into M g in the first term, and each row y that is kept into M y.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,7 @@ from pipeline.optimizers.oracle import Oracle
 from pipeline.optimizers.wolfe import wolfe_search
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, dots
-from pipeline.support.kinds import Number, whole
+from pipeline.support.kinds import FLAG, Number, whole
 from pipeline.support.parts import key
 
 RETREAT = 1e-3  # what a failed search leaves of the scale
@@ -42,6 +43,7 @@ class Secants(NamedTuple):
 class Lbfgs(SelfPaced):
     history_size: int = key(whole(1, 100), "How many of the last steps estimate the curvature", same_in_batch=True)
     wolfe: float = key(Number("a number from 0.001 to 0.999", 0.001, 0.999), "The share of the slope that may be left")
+    precondition: bool = key(FLAG, "Whether it begins from the curvature that a linear model's data suggests")
 
     is_dependable = True
 
@@ -53,9 +55,16 @@ class Lbfgs(SelfPaced):
 
     def step(self, oracle: Oracle, point: Point, state: Secants, lr: Array) -> tuple[Point, Secants]:
         noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
-        found = wolfe_search(oracle, point, _direction(state, point.gradient), np.ravel(self.wolfe), noise)
-        _remember(state, point, found)
+        direction = _direction(state, self._evened(oracle, point.gradient))
+        found = wolfe_search(oracle, point, direction, np.ravel(self.wolfe), noise)
+        change = found.gradient - point.gradient
+        _remember(state, point, found, change, self._evened(oracle, change))
         return found, state
+
+    def _evened(self, oracle: Oracle, gradients: Array) -> Array:
+        if not self.precondition:
+            return gradients
+        return np.array([outset.problem.evened(own) for outset, own in zip(oracle.outsets, gradients, strict=True)])
 
 
 def _direction(state: Secants, gradient: Array) -> Array:
@@ -69,12 +78,12 @@ def _direction(state: Secants, gradient: Array) -> Array:
     return direction
 
 
-def _remember(state: Secants, point: Point, found: Point) -> None:
+def _remember(state: Secants, point: Point, found: Point, y: Array, evened_y: Array) -> None:
     slot = state.steps[0] % state.pairs.shape[1]
     state.steps[:] += 1
     s = np.subtract(found.theta, point.theta, out=state.pairs[:, slot, 0])
-    y = np.subtract(found.gradient, point.gradient, out=state.pairs[:, slot, 1])
-    s_y, y_y = dots(s, y), dots(y, y)
+    state.pairs[:, slot, 1] = evened_y
+    s_y, y_y = dots(s, y), dots(y, evened_y)
     rows, before = _filled(state), state.projections.copy()
     state.projections[:, : rows.shape[1] // 2] = (rows @ found.gradient[..., None]).reshape(len(rows), -1, 2)
     on_y = state.projections - before  # as y is the difference of the two gradients

@@ -88,6 +88,12 @@ class Fit(Problem):
             return super().curvature(start)
         return self.loss.largest_curvature(self.spectrum.largest, self.design, start)
 
+    def evened(self, gradient: Array) -> Array:
+        if not self.loss.is_linear:
+            return gradient
+        coordinates = self.spectrum.coordinates
+        return self.spectrum.largest * coordinates.move(coordinates.slopes(gradient))
+
     def batch_steepness(self, batch_size: int | None) -> float:
         """At most, it is that of the steepest row."""
         if batch_size is None or batch_size >= self.rows:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pipeline.problems import krylov
+from pipeline.problems.coordinates import Coordinates, Flattened
 from pipeline.problems.design import Design
 from pipeline.problems.problem import ROUNDING
 from pipeline.problems.spectrum import Cholesky, Curvatures, Parts
@@ -64,6 +65,14 @@ class Iterated(Curvatures):
         if self.whitening.size:
             return np.empty(0)
         return 1 / np.sqrt(self._typical * self._design.column_sizes**2 + self._ridge)
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        """Columns that are not centred, as sparse ones never are, make the loss far steeper along their means."""
+        if self.whitening.size:
+            return super().coordinates
+        means = np.sqrt(self._typical) * self._design.column_means
+        return Flattened(self.whitening, self.diagonal, means * self.diagonal)
 
     @property
     def flattest_unit(self) -> float:

@@ -1,36 +1,17 @@
 """The search behind each optimum that has no formula: L-BFGS on one theta, in coordinates that make it round."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates
 from pipeline.problems.problem import Point, Problem
 from pipeline.support.arrays import Array
 
 REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 10, 30
 ENOUGH_FALL, STILL_STEEP = 1e-4, 0.9  # Wolfe's conditions, as shares of the first slope along the line
 TRIALS, GROWTH, MARGIN = 40, 4, 0.1  # a line search's trials keep this share of their bracket away from its ends
-
-
-@dataclass(frozen=True)
-class Coordinates:
-    """Each row of theta moves by `basis @ a + diagonal * b`, for the two parts a and b of a position."""
-
-    basis: Array
-    diagonal: Array  # empty where the basis has every direction that matters
-
-    def move(self, position: Array) -> Array:
-        count = self.basis.shape[1]
-        rows = position.reshape(-1, count + len(self.diagonal))
-        within = rows[:, :count] @ self.basis.T if count else 0
-        return np.ravel(within + rows[:, count:] * self.diagonal if len(self.diagonal) else within)
-
-    def slopes(self, gradient: Array) -> Array:
-        rows = gradient.reshape(-1, len(self.basis))
-        within = rows @ self.basis
-        return (np.hstack([within, rows * self.diagonal]) if len(self.diagonal) else within).ravel()
 
 
 class Place(NamedTuple):
@@ -53,15 +34,17 @@ class Memory:
             return
         slot, inverse = self._count % len(self._bends), self._inverse
         inverse[slot] = inverse[:, slot] = 0
-        inverse[:, slot] = inverse @ (self._steps @ change) / -bend
+        inverse[:, slot] = inverse[:, : self._count] @ (self._steps[: self._count] @ change) / -bend
         inverse[slot, slot] = 1 / bend
         self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
         self._scale, self._count = bend / (change @ change), self._count + 1
 
     def direction(self, slopes: Array) -> Array:
-        shares = self._inverse @ (self._steps @ slopes)
-        rest = (shares @ self._changes - slopes) * self._scale
-        return rest - ((self._bends * shares + self._changes @ rest) @ self._inverse) @ self._steps
+        filled = slice(self._count)
+        steps, changes, inverse = self._steps[filled], self._changes[filled], self._inverse[filled, filled]
+        shares = inverse @ (steps @ slopes)
+        rest = (shares @ changes - slopes) * self._scale
+        return rest - ((self._bends[filled] * shares + changes @ rest) @ inverse) @ steps
 
 
 class Search:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.problems.lbfgs import Coordinates, Place, Search
+from pipeline.problems.coordinates import Coordinates
+from pipeline.problems.lbfgs import Place, Search
 from pipeline.problems.problem import Point, Problem
 from pipeline.support.arrays import Array, length
 

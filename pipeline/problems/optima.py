@@ -62,7 +62,7 @@ class Optima:
         """To solve in, best first. A user's loss may depend on directions that the columns do not see."""
         whitening, weights = spectrum.whitening, self.problem.gradient_weights
         if not self.loss.is_foreign or spectrum.diagonal.size:
-            yield Coordinates(whitening, spectrum.diagonal)
+            yield spectrum.coordinates
             return
         is_whole = whitening.shape[1] == len(weights)
         yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(len(weights)))

@@ -238,6 +238,10 @@ class Problem(ABC):
         points = [start] if self.optimum.theta is None else [start, self.optimum.theta]
         return 2 * max(map(self._measured_curvature, points)) or 1.0
 
+    def evened(self, gradient: Array) -> Array:
+        """Times a guess at the inverse Hessian, and times the largest curvature, so that 1 / L stays a good rate."""
+        return gradient
+
     def hessian_times(self, point: Point, direction: Array) -> Array:
         """For a direction of length 1, by a difference of gradients."""
         step = DIFFERENCE * max(length(point.theta), 1.0)

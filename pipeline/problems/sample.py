@@ -69,6 +69,8 @@ def _columns(loss: Loss, dataset: Dataset, degree: int) -> list[str]:
 
 
 def _distinct(names: list[str], first: range) -> list[str]:
+    if len(set(names)) == len(names):
+        return names
     taken: set[str] = set()
     for at in [*first, *(at for at in range(len(names)) if at not in first)]:
         while names[at] in taken:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates
 from pipeline.support.arrays import Array, dots, length, norms
 
 WELL_CONDITIONED = 1e8  # up to here, the eigenvalues of A'A keep 8 digits and cost a third of an SVD
@@ -23,7 +24,7 @@ class Parts(NamedTuple):
 
 
 class Curvatures(ABC):
-    """What is known of a Hessian A'A. To a solver that moves along `whitening` and `diagonal`, it is near 1."""
+    """What is known of a Hessian A'A. To a solver that moves in its `coordinates`, it is near 1."""
 
     whitening: Array  # A @ whitening has orthonormal columns
     diagonal = np.empty(0)  # a scale for each column, where there is no whitening
@@ -42,6 +43,10 @@ class Curvatures(ABC):
     @property
     def condition(self) -> float:
         return self.largest / self.smallest
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return Coordinates(self.whitening, self.diagonal)
 
     @property
     def flattest_unit(self) -> float:

@@ -67,6 +67,11 @@ def test_lbfgs_takes_wolfe_steps_along_the_direction_of_the_two_loops(slots, wol
         assert history.loss[step + 1] <= history.loss[step] + 1e-4 * before and abs(after) <= wolfe * abs(before)
 
 
+def test_preconditioned_lbfgs_takes_newtons_step_on_least_squares():
+    outcome = result(*QUADRATIC, "optimizer=lbfgs", "optimizer.precondition=true")
+    assert outcome.status == "converged" and outcome.metrics["gradient_evals"] == 1
+
+
 def test_lbfgs_costs_about_what_scipys_does_and_survives_any_first_length():
     overrides = "data=breast_cancer", "model=logistic", "model.l2=1e-3"
     problem, losses = problem_of(*overrides), []

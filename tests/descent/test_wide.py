@@ -142,6 +142,31 @@ def test_a_block_of_many_sparse_rows_has_the_loss_and_gradient_of_dense_ones(mod
         np.testing.assert_allclose(now, was, rtol=1e-9)
 
 
+@pytest.mark.parametrize("model", ["logistic", "huber model.delta=0.5"])
+def test_one_pass_over_sparse_rows_gives_the_dense_sums_with_the_same_bits_in_any_lane(model, as_if_large, monkeypatch):
+    x, scores = documents(333, 20, 1500)
+    words = *write_libsvm("t.svm", x, TARGETS[model](scores)), *f"model={model}".split(), "data.standardize=false"
+    dense = problem_of(*words)
+    as_if_large()
+    monkeypatch.setattr(design, "DENSE_NUMBERS", 0)
+    problem, thetas = problem_of(*words), np.random.default_rng(0).normal(size=(6, dense.size))
+    for start, *in_lane in zip(thetas, *problem.together([problem] * 6).at(thetas), strict=True):
+        for alone, together, was in zip(problem.at(start), in_lane, dense.at(start), strict=True):
+            np.testing.assert_array_equal(alone, together)
+            np.testing.assert_allclose(alone, was, rtol=1e-11)
+
+
+@pytest.mark.parametrize("model", ["logistic", "softmax"])
+def test_a_preconditioner_takes_lbfgs_to_the_same_optimum_in_fewer_passes(model, as_if_large):
+    x, scores = documents(600, 1500, 30_000)
+    words = *write_libsvm("t.svm", x, TARGETS[model](scores)), f"model={model}", "optimizer=lbfgs", "stop.tol=1e-8"
+    as_if_large()
+    plain, evened, _, _ = results(*words, "model.l2=1e-5,1e-3", "optimizer.precondition=false,true").values()
+    assert plain.status == evened.status == "converged"
+    assert evened.metrics["gradient_evals"] < 0.7 * plain.metrics["gradient_evals"]
+    assert bits(evened) == bits(result(*words, "model.l2=1e-5", "optimizer.precondition=true"))
+
+
 def test_narrow_sparse_data_is_factorized(monkeypatch):
     x, scores = documents(400, 30, 2500)
     monkeypatch.setattr(dataset, "FEW_CELLS", 0)
