@@ -103,7 +103,7 @@ def _target(to: str | Path) -> Address:
 def _is_one_store(one: Address, other: Address) -> bool:
     if one.file and other.file:
         return one.file.exists() and other.file.exists() and one.file.samefile(other.file)
-    return one.public.rstrip("/") == other.public.rstrip("/")
+    return one.public == other.public
 
 
 def _unfinished(store: Store, experiment: Experiment) -> list[StoredRun]:

@@ -61,8 +61,10 @@ class Address:
 
     @property
     def public(self) -> str:
-        """The URI without its user, password and query, for others to read."""
-        return self.uri.partition("?")[0] if self.file else re.sub(r"(?<=://)[^/]*@|[?;].*", "", str(self))
+        """The URI without its user, password, query and last slash: for others to read, and to know it again by."""
+        if self.file:
+            return self.uri.partition("?")[0]
+        return re.sub(r"(?<=://)[^/]*@|[?;].*", "", str(self)).rstrip("/")
 
     def as_option(self) -> str:
         """What another command needs to find this store."""

@@ -29,7 +29,7 @@ REQUESTS_IN_HAND = 64
 
 
 def owner_tags(address: Address) -> dict[str, str]:
-    return {OWNER_TAG: str(address.file or address.public.rstrip("/"))}
+    return {OWNER_TAG: str(address.file or address.public)}
 
 
 class ClientUpkeep:
