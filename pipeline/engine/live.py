@@ -75,8 +75,8 @@ class Live:
                 self.runs[run.job_id] = run
             self._is_beginning = was_beginning
             self._discard_killed(self.runs)
-            metrics = set[str]().union(*points.values(), *(run.points for run in self.runs.values()))
-            self._store.tag_experiment(self._experiment, running_view_tags(metrics, drafts[0].started))
+            curves = [*points.values(), *(run.points for run in self.runs.values())]
+            self._store.tag_experiment(self._experiment, running_view_tags(curves, drafts[0].started))
         self._store.live.grow([(self.runs[id], points[id]) for id in points], signature)
         self.runs |= {id: replace(self.runs[id], points=joined(self.runs[id].points, points[id])) for id in points}
         self._waiting = {}

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pipeline.record.display import LOG_GAP
-from pipeline.tracking.store import Experiment, StoredRun
+from pipeline.tracking.store import Experiment, Points, StoredRun
 
 COMPARISON, ALL_RUNS, RUNNING = "gdsweep", "gdsweep-all", "gdsweep-running"
 RANK_TAG, EVALS = "rank", "evals"  # on each run: its row of `compare`, and its cost there
@@ -24,7 +24,7 @@ def link(base: str, experiment: Experiment, view: str, kept: bool) -> str:
     runs = f"#/experiments/{experiment.id}/runs?compareRunsMode={'TABLE' if view == ALL_RUNS else 'CHART'}"
     if kept:
         return f"{base}/?view={view}{runs}"
-    return f"{base.rstrip('/')}/{runs}&workflowType=machine_learning&viewStateShareKey={view}"
+    return f"{base}/{runs}&workflowType=machine_learning&viewStateShareKey={view}"
 
 
 def view_tags(runs: Sequence[StoredRun], keys: Sequence[str] = (), measure: str = "loss") -> dict[str, str]:
@@ -42,9 +42,11 @@ def view_tags(runs: Sequence[StoredRun], keys: Sequence[str] = (), measure: str 
     return tags
 
 
-def running_view_tags(metrics: Collection[str], started: int) -> dict[str, str]:
-    """The curves of the runs that are still going, which have these metrics."""
-    charts = _lines({"gap": "log", "loss": "linear", "grad_norm": "log"}, metrics, steps="linear")
+def running_view_tags(curves: Sequence[Points], started: int) -> dict[str, str]:
+    """The curves of the runs that are still going, which have these points so far."""
+    positive = all(loss > 0 for points in curves for loss in points.get("loss", {}).values())
+    scales = {"gap": "log", "loss": "log" if positive else "linear", "grad_norm": "log"}
+    charts = _lines(scales, set[str]().union(*curves), steps="linear")
     state = {"searchFilter": "attributes.status = 'RUNNING'", **_layout(charts, "Running")}
     return _saved(RUNNING, "Running", started, state)
 

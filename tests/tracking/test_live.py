@@ -11,6 +11,7 @@ from mlflow.entities import ViewType
 
 import pipeline
 from pipeline.engine.live import Live
+from pipeline.report.view import running_view_tags
 from pipeline.support import disk
 from pipeline.tracking import presence, sqlite_folder
 from pipeline.tracking.store import LAUNCH_TAG
@@ -97,6 +98,20 @@ def test_a_run_grows_and_is_killed_and_ends_as_the_record_that_it_would_have_had
     launch(*LONG, *(short := Place(place.uri)).keys)
     assert place.record() == short.record()
     assert set(seen[-1]) < set(short.curve(short.runs()[0], "gap"))
+
+
+@pytest.mark.parametrize("place", ["server"], indirect=True)
+def test_a_servers_address_may_end_in_a_slash(place, monkeypatch):
+    left_running(monkeypatch, *LONG, *place.keys)
+    watcher = launch(*LONG, f"tracking.uri={place.uri}/", place.keys[1])
+    assert watcher.notes == ["Going on from step 20 with 1 run."] and place.states() == ["FINISHED"]
+
+
+@pytest.mark.parametrize(("last", "scale"), [(0.003, "log"), (-1.0, "linear")])
+def test_a_live_loss_is_charted_on_a_scale_that_shows_its_progress(last, scale):
+    tags = running_view_tags([{"loss": {0: 20.0, 9: 1.0}}, {}, {"loss": {0: 20.0, 9: last}}], 0)
+    charts = json.loads(tags["mlflow.sharedViewState.gdsweep-running"])["compareRunCharts"]
+    assert [(chart["metricKey"], chart["scaleType"]) for chart in charts] == [("loss", scale)]
 
 
 def test_two_launches_of_one_job_at_once_end_with_one_run(place):
