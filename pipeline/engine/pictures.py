@@ -1,5 +1,6 @@
 """What plots need of a run, gathered from its settings, result and data."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
@@ -13,6 +14,7 @@ from pipeline.jobs.automatic import problem_for
 from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.problems.predictor import Predictor
+from pipeline.problems.problem import Objective
 from pipeline.problems.sample import held_out_rows
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.record.record import Record
@@ -22,6 +24,7 @@ from pipeline.report.style import Picture
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.plugin import FAULTS
 
 MAX_POINTS = 1500
 MAX_CONTOUR_ROWS = 20_000
@@ -55,7 +58,7 @@ def scene_of(model: Loss | Function, source: Source, dataset: Dataset) -> Scene:
     def loss(theta: Array) -> Array:
         theta = problem().from_user(theta)
         with np.errstate(all="ignore"):
-            values = problem().objective.take(np.zeros(len(theta), int)).at(theta).loss + problem().offset
+            values = _losses(problem().objective, theta, model.is_foreign) + problem().offset
         return np.where((theta == problem().within_bounds(theta)).all(axis=1), values, np.nan)
 
     minima = model.statement.argmin if model.statement and not model.penalty else ()
@@ -63,6 +66,15 @@ def scene_of(model: Loss | Function, source: Source, dataset: Dataset) -> Scene:
         return Scene(loss, USUAL_GRID if model.is_foreign else FINE_GRID, minima, None)
     is_costly = len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign
     return Scene(loss, COARSE_GRID if is_costly else USUAL_GRID, minima, _fitted(model, source, dataset))
+
+
+def _losses(objective: Objective, theta: Array, may_raise: bool) -> Array:
+    """A user's loss may raise where no run went, as math.log does. The contours have a hole there."""
+    with suppress(*FAULTS if may_raise else ()):
+        return objective.take(np.zeros(len(theta), int)).at(theta).loss
+    if len(theta) == 1:
+        return np.array([np.nan])
+    return np.concatenate([_losses(objective, one[None], may_raise) for one in theta])
 
 
 def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:

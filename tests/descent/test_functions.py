@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.contour import ContourSet
 from scipy import optimize
 
 import pipeline
@@ -211,3 +212,11 @@ def test_jax_runs_in_float64_however_it_is_imported(head):
     body = "\nclass Own:\n    start = [2]\n    def loss(s, t): return jnp.sum((t - 0.1) ** 2)\n"
     model = plugin(head + body + "    def gradient(s, t): return 2 * (jnp.array(t) - 0.1)")
     assert problem_of(model, config_dir="mine").at(np.array([1.0])).gradient == 2 * (1 - 0.1)
+
+
+def test_paths_are_drawn_where_the_loss_raises_beside_them(store):
+    source = "import math\nclass Own:\n    start = [5, 0.1]\n    def gradient(self, t): return 1 - 1 / t\n"
+    model = plugin(source + "    def loss(self, t): return sum(t) - sum(map(math.log, t))")
+    study = pipeline.run(model, "optimizer.lr=0.05,0.1", "stop.max_iter=20", config_dir="mine")
+    (axes,) = study.plot("paths", allow=["mine/model/own.py"]).axes
+    assert axes.get_ylim()[0] < 0 and any(isinstance(one, ContourSet) for one in axes.collections)
