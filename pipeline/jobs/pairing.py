@@ -50,7 +50,7 @@ def _demands(job: Job) -> Iterator[tuple[str, Callable[[Any], bool]]]:
     model = job.model
     if job.optimizer.batch_size:
         yield "needs all rows for each step, so it takes no optimizer.batch_size", lambda one: one.takes_mini_batches
-    else:
+    elif job.optimizer.cancels_noise or not model.takes_data:  # else those that do would bring their own
         needed = "an optimizer.batch_size" if model.takes_data else f"data, which model={model.name} has not"
         yield f"goes through the rows in mini-batches, so it needs {needed}", lambda one: not one.cancels_noise
     if not model.is_linear:

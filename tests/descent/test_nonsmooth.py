@@ -181,7 +181,7 @@ def test_remedies_work(overrides):
         ("model.lower=1 init=zeros", "starts x1 at 0, which is below model.lower=1"),
         ("model.upper=1 init=given init.theta=[5,2]", "starts x1 at 2, which is above model.upper=1"),
         ("data=diabetes model.upper=1.5 init=ones", "starts sex at 2.0"),
-        ("model.l1=1 optimizer=gd,adam", "optimizer=adam takes no proximal steps.*These do: gd"),
+        ("model.l1=1 optimizer=gd,adam", "optimizer=adam takes no proximal steps.*These do: gd.*saga"),
         ("model.upper=1 optimizer=momentum", "optimizer=momentum takes no proximal steps.*model.upper"),
         ("model=mlp model.l1=1", "needs model=linear"),
         ("model.l1=-1", "model.l1 must be a number of 0 or more"),
