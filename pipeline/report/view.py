@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, Points, StoredRun
 
@@ -133,7 +134,7 @@ def _lines(scales: Mapping[str, str], metrics: Collection[str], steps: str) -> l
 def _parallel(runs: Sequence[StoredRun], keys: Sequence[str], deciding: str) -> list[dict[str, Any]]:
     """MLflow drops each run that it cannot place on every axis, so only axes that take them all are chosen."""
     params = [key for key in keys if _is_axis([run.params.get(key) for run in runs])]
-    rate = ["lr"] if "optimizer.lr" in keys and "optimizer.lr" not in params else []  # where some are auto
+    rate = ["lr"] if "optimizer.lr" in keys and "optimizer.lr" not in params else []  # for auto and 1.9/L
     wanted = dict.fromkeys([*rate, "gradient_evals", LOG_GAP if deciding == EVALS else deciding])
     metrics = [key for key in wanted if all(key in run.metrics for run in runs)]
     if not (params or rate) or len(params + metrics) < 2:
@@ -142,8 +143,10 @@ def _parallel(runs: Sequence[StoredRun], keys: Sequence[str], deciding: str) -> 
 
 
 def _is_axis(values: Sequence[str | None]) -> bool:
-    """An axis holds numbers, or else a few words."""
+    """An axis holds numbers, or else a few words. Rates such as 1.9/L would be sorted as words."""
     distinct = set(values)
+    if any(str(value).endswith(PER_CURVATURE) for value in distinct):
+        return False
     numbers = {value for value in distinct if re.fullmatch(r"-?[\d.]+(e[-+]?\d+)?", value or "")}
     return None not in distinct and (numbers == distinct or (not numbers and len(distinct) <= MAX_CATEGORIES))
 

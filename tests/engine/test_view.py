@@ -144,6 +144,7 @@ def test_a_first_run_needs_no_pandas(store):
     [
         ("optimizer=gd,momentum optimizer.momentum=0.5,0.9 optimizer.lr=0.1,0.5", ["optimizer", "optimizer.lr"]),
         ("optimizer.lr=auto,0.1,0.5", ["lr"]),
+        ("optimizer.lr=0.5/L,1/L,1.5/L", ["lr"]),
     ],
 )
 def test_parallel_coordinates_have_only_axes_that_take_every_run(cli, client, sweep, axes):
