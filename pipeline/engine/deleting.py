@@ -15,7 +15,7 @@ from pipeline.support.words import counted, in_bytes, listed
 from pipeline.tracking.address import Address
 from pipeline.tracking.checkpoint_file import CheckpointFile
 from pipeline.tracking.presence import Presence
-from pipeline.tracking.store import Experiment, Store, StoredRun
+from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
 
 Choice = Callable[[Sequence[StoredRun]], list[StoredRun]]
 
@@ -44,7 +44,7 @@ class Deletion:
             raise GdsweepError(
                 f"The runs of '{experiment.name}' are all unfinished, and no filter reads those. Leave it out."
             )
-        if not self._whole + self._stopped:
+        if not self._whole + self._stopped and (choose or self._running or not self._may_have_kept_files()):
             going = " that have ended. Stop their launch first" if self._running else ""
             raise GdsweepError(f"The experiment '{experiment.name}' has no runs of gdsweep{going}.")
         self._owned = {run.id for run in store.upkeep.owned(experiment, self._whole + self._stopped)}
@@ -52,6 +52,9 @@ class Deletion:
     @property
     def question(self) -> str:
         runs, hidden = self._whole + self._stopped, sum(run.deleted for run in self._whole)
+        if not runs:
+            place = f"{self._experiment.name} in {self._address}"
+            return f"{place} has no runs. Delete for good any kept data and plug-ins that no run needs?"
         parts = {"deleted in MLflow or replaced": hidden, "unfinished": len(self._stopped)}
         among = ", ".join(f"{count:,} {kind}" for kind, count in parts.items() if count)
         users = listed(sorted({run.tags.get("mlflow.user", "unknown") for run in runs}))
@@ -85,12 +88,16 @@ class Deletion:
             self._observer.note(
                 f"A launch may still be using {listed(swept.claimed)}, so that stays for a later delete."
             )
-        if not upkeep.erases:
+        if runs and not upkeep.erases:
             self._observer.note(
                 "The server still holds their params and metrics, marked as deleted. Only its owner can free that "
                 f"space: mlflow gc --tracking-uri {self._address.public} --backend-store-uri ITS_DATABASE"
             )
         return Deleted(experiment.name, len(runs), len(swept.removed))
+
+    def _may_have_kept_files(self) -> bool:
+        """They outlast its runs where a launch claimed them, or was stopped before it had stored a run."""
+        return WRITTEN_TAG in self._experiment.tags and bool(self._store.upkeep.kept_bytes(self._experiment))
 
     def _exceptions(self) -> list[str]:
         notes = []

@@ -242,6 +242,15 @@ def test_delete_spares_the_table_of_a_launch_that_has_stored_no_run_yet(study, m
     assert list(pipeline.rerun(experiment="t")["verdict"]) == ["identical"] * 2
 
 
+def test_a_table_that_is_left_with_no_runs_is_deleted(cli, store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(Writer, "commit", lambda *arguments, **keys: (_ for _ in ()).throw(KeyboardInterrupt))
+        cli("run", *table(), *RATES, code=130)
+    assert "add --yes" in cli("delete", "t", code=2).text and kept()
+    assert "Deleted 0 runs of t, and 1 kept file" in cli("delete", "t", "--yes").text and not kept()
+    assert "has no runs" in cli("delete", "t", "--yes", code=2).text
+
+
 def test_unfinished_runs_are_not_copied_and_go_only_once_their_launch_has(cli, study, share):
     address, home = Address.of(None), study.stored[0].experiment_id
     checkpoints, going, gone = CheckpointFile(address, home), Presence(address), Presence(address)
