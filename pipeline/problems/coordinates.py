@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.support.arrays import Array, dots
+from pipeline.support.arrays import Array
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Flattened(Coordinates):
 
     def _shrunk(self, rows: Array) -> Array:
         """Times the inverse square root of that matrix."""
-        return rows - (dots(rows, self.steep) * self._share)[:, None] * self.steep
+        return rows - (rows @ self.steep * self._share)[:, None] * self.steep
 
     @cached_property
     def _share(self) -> float:
-        root = np.sqrt(1 + dots(self.steep, self.steep))
+        root = np.sqrt(1 + self.steep @ self.steep)
         return float(1 / (root * (1 + root)))

@@ -27,7 +27,7 @@ def sparse():
         cost = ours("run", *words, "model.l2=1e-4")
         assert "converged" in cost.output
         report(f"one run on {x.nnz:,} non-zeros, with its optimum", cost, "", "", "1 GB")
-        mine, optima = _our_sweep((*words, "optimizer.precondition=true"))
+        mine, optima = _our_sweep((*words, "optimizer.precondition=true", "optimizer.history_size=5"))
     theirs = {name: _their_fits(x, y, optima, options) for name, options in SOLVERS.items()}
     fastest = min(theirs, key=theirs.__getitem__)
     ratio, other = f"{theirs[fastest] / mine:.2f}x", f"{theirs[fastest]:.2f} s, by {fastest}"
