@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import zipfile
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class Examples(NamedTuple):
 def read_examples(path: Path, name: str) -> Examples:
     """`name` is the file's name as the user typed it, for messages."""
     with naming(name), readable(path):
-        if path.name == FROM_PYTHON:
+        if path.name == FROM_PYTHON and zipfile.is_zipfile(path):  # a user's text may have that name too
             with np.load(path, allow_pickle=False) as saved:
                 x = sparse_rows(saved["numbers"], saved["columns"], saved["starts"], int(saved["width"]))
                 return Examples(x, saved["y"])

@@ -30,6 +30,7 @@ def read(content, name="rows.txt"):
     ("name", "content"),
     [
         ("rows", CLEAN.rstrip()),
+        ("data.sparse", CLEAN),
         ("rows.gz", gzip.compress(CLEAN)),
         ("rows.bz2", bz2.compress(CLEAN)),
         ("rows.xz", lzma.compress(CLEAN)),
@@ -40,7 +41,7 @@ def read(content, name="rows.txt"):
         ("rows.txt", CLEAN.replace(b" 1:", b" 0:").replace(b" 2:", b" 1:").replace(b" 3:", b" 2:")),
         ("rows.txt", CLEAN.replace(b"+1\n", b"+1 2:0\n")),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_file_is_read_however_it_was_saved(name, content):
     x, y, *_ = read(content, name)
