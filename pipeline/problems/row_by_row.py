@@ -35,7 +35,7 @@ class LinearRows(RowByRow):
         kernel, compiled = kernel_of(self.loss, p), epoch()
         rows = [NonZeros(*design.non_zeros, np.array(design.y)) for design in self.designs]
         slopes = memory.slopes.copy() if memory.slopes.size else np.zeros((len(theta), n, units))
-        theta, mean, size = theta.copy(), memory.mean.copy(), min(size, n)
+        theta, mean, size, is_smooth = theta.copy(), memory.mean.copy(), min(size, n), not penalties.nonsmooth
 
         def of_runs(runs: slice, stopped: Array) -> None:
             weights, room = aligned_zeros(units * p * len(FIELDS)).view(WEIGHT), kernel.room_for(stopped)
@@ -45,9 +45,8 @@ class LinearRows(RowByRow):
                 for name, values in zip(FIELDS, (theta[run], mean[run], 0, ridge, *limits, 0), strict=True):
                     weights[name] = values
                 shrinking = rate * float(np.max(ridge))
-                pace = Pace(
-                    size, rate, learns / n, not penalties.nonsmooth, shrinking >= 1, _spans(shrinking, -(-n // size))
-                )
+                swings = shrinking >= 1 and not is_smooth  # smooth steps are a geometric series even then
+                pace = Pace(size, rate, learns / n, is_smooth, swings, _spans(shrinking, -(-n // size)))
                 compiled(kernel.model, room, rows[run], orders[run], pace, weights.reshape(units, p), slopes[run])
                 theta[run], mean[run] = weights["theta"], weights["mean"]
 
@@ -61,4 +60,7 @@ _NO_LIMITS = [0.0, -np.inf, np.inf]  # l1, lower and upper
 def _spans(shrinking: float, steps: int) -> Array:
     """1 + a + ... + a^(k - 1) for each k up to `steps`, where a = 1 - shrinking."""
     counts = np.arange(steps + 1.0)
-    return -np.expm1(counts * np.log1p(-shrinking)) / shrinking if 0 < shrinking < 1 else counts
+    if shrinking >= 1:
+        with np.errstate(all="ignore"):  # above 2 they may overflow, as the weights would
+            return (1 - (1 - shrinking) ** counts) / shrinking
+    return -np.expm1(counts * np.log1p(-shrinking)) / shrinking if shrinking else counts
