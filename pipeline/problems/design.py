@@ -44,15 +44,6 @@ class Design:
         x.flags.writeable = False
         return x
 
-    @property
-    def can_be_dense(self) -> bool:
-        """Small sparse data is quicker that way."""
-        return not self.is_sparse or self.n * self.p <= DENSE_NUMBERS
-
-    @property
-    def dense_blocks(self) -> list[Rows]:
-        return [Rows(dense(rows.columns), rows.y) for rows in self.blocks]
-
     @cached_property
     def non_zeros(self) -> tuple[Array, Array, Array]:
         """Where each row begins among them, their columns, and their numbers."""
@@ -64,7 +55,7 @@ class Design:
     @cached_property
     def strips(self) -> Strips:
         """For the compiled loops."""
-        return Strips.of(self.dense_blocks)
+        return Strips.of(self.blocks)
 
     @cached_property
     def reduced_strips(self) -> Strips:

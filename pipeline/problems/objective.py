@@ -39,7 +39,7 @@ class MeanLoss(Objective):
         shared = blocks[0]
         if any(design is not designs[0] for design in designs):
             shared = [Rows(np.stack([rows.columns for (rows,) in blocks]), np.stack([rows.y for (rows,) in blocks]))]
-        passes = None if loss.is_foreign or not designs[0].can_be_dense else Passes.of(loss, designs)
+        passes = None if loss.is_foreign or designs[0].is_sparse else Passes.of(loss, designs)
         together = Penalties.of(penalties, loss.is_weight(designs[0].p))
         return cls(loss, together, designs[0].n, shared, np.array(designs), passes)
 

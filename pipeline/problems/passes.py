@@ -57,7 +57,7 @@ class Layout:
 
     @cached_property
     def rows(self) -> tuple[Array, Array]:
-        return by_rows([design.dense_blocks for design in self.designs])
+        return by_rows([design.blocks for design in self.designs])
 
     @cached_property
     def parameters(self) -> int:

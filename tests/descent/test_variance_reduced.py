@@ -14,7 +14,6 @@ from pipeline.data.dataset import Dataset, numbered
 from pipeline.descent.loop import Descent
 from pipeline.descent.rules import Iterations
 from pipeline.jobs.automatic import fit_for, run_for
-from pipeline.problems import design
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.registry import MODELS
 from pipeline.problems.sample import Sample
@@ -83,9 +82,8 @@ def test_steps_that_are_put_off_come_to_the_textbooks(name, kind, penalty, size,
     (model, classes), rng = kind, np.random.default_rng(seed)
     x = rng.normal(size=(60, 12)) * (rng.random((60, 12)) < density) / 3
     y = np.arange(60) % classes * 1.0 if classes else rng.normal(size=60)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(design.Design, "can_be_dense", False)  # as if it were large
-        run, trace = descended(name, model, classes, sparse.csr_array(x), y, penalty, size, lr=0.2)
+    run, trace = descended(name, model, classes, sparse.csr_array(x), y, penalty, size, lr=0.2)
+    assert run.problem.design.is_sparse
     expected = textbook(name, model, classes, with_ones(x), y, run, penalty)
     np.testing.assert_allclose(trace.theta[-1], expected, rtol=1e-9, atol=1e-12)
     assert list(trace.theta[-1] == 0) == list(expected == 0)
