@@ -16,6 +16,7 @@ from tests.helpers import ROOT, dataset, with_ones
 
 IMPORTS = """from dataclasses import dataclass
 import numpy as np
+from pipeline.problems.loss import Loss
 from pipeline.problems.terms import Terms
 from pipeline.support.kinds import INNER_FRACTION, POSITIVE
 from pipeline.support.parts import key

@@ -14,7 +14,7 @@ from pipeline.jobs.schema import KEYS, OPTIONS
 from tests.helpers import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCKS = {page: re.findall(r"^```(sh|python|yaml)\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
+BLOCKS = {page: re.findall(r"^```(sh|python|yaml|libsvm)\n(.*?)^```", page.read_text(), re.M | re.S) for page in PAGES}
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCKS[page]], ids=lambda page: page.name)
@@ -29,6 +29,8 @@ def test_the_examples_run(cli, store, page):
         if language == "yaml":
             Path("mine/experiment").mkdir()
             Path("mine/experiment/damping.yaml").write_text(block)
+        elif language == "libsvm":
+            Path("rows.svm").write_text(block)
         elif language == "python":
             exec(block, {})
         else:

@@ -44,13 +44,13 @@ class _Display(Observer):
         if self.bar is None:
             self.bar = _new_bar()
             self.bar.add_task("", completed=self._done, total=total)
-            self.bar.start()
         (task,) = self.bar.tasks
         self.bar.update(task.id, completed=self._done, total=total)
         # The share of the jobs says too little where a few are much longer than the rest.
         seconds = max(task.time_remaining or 0, front.seconds_left if front else 0)
         facts = [f"{ended:,}/{total:,} jobs", front, seconds and f"{timedelta(seconds=round(seconds))} left"]
         self.bar.update(task.id, description="  ".join(str(fact) for fact in facts if fact))
+        self.bar.start()  # only once it has its words; later calls do nothing
         self._next_update = time.monotonic() + 0.1
 
 

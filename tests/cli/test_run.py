@@ -178,13 +178,13 @@ def test_the_default_path_never_imports_mlflow(store):
 
 def test_long_work_shows_a_progress_bar(store):
     ours, theirs = pty.openpty()
-    slow = "optimizer.lr=0.1,0.2", "optimizer.batch_size=1", "stop=iterations", "stop.max_iter=3000"
+    slow = "optimizer.lr=0.1,0.2", "optimizer.batch_size=1", "stop=iterations", "data.n_samples=100000"
     shown = b""
     with subprocess.Popen(
         [*GDSWEEP, "run", *slow], stdout=subprocess.DEVNULL, stderr=theirs, env=os.environ | {"TERM": "xterm"}
     ) as process:
         os.close(theirs)
-        while b"%" not in shown:
+        while b"\r" not in shown.partition(b"%")[2]:  # to the end of its first line
             shown += os.read(ours, 4096)
         process.terminate()
     os.close(ours)

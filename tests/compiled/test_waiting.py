@@ -80,7 +80,15 @@ assert not {"numba", "llvmlite"} & set(sys.modules)
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
 
 
-def test_ctrl_c_ends_an_epoch_midway(monkeypatch):
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background ignores it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_ctrl_c_ends_an_epoch_midway(monkeypatch, ctrl_c):
     sweep = "model=mlp", "model.hidden=4096", "data.n_samples=20000", "optimizer.batch_size=1", "optimizer.lr=1e-9"
     windows = iter(Descent([run_for(jobs(*sweep)[0], problem_of(*sweep))]))
     next(windows)
@@ -97,7 +105,7 @@ def test_ctrl_c_ends_an_epoch_midway(monkeypatch):
     assert ended.wait(120) and not np.any(losses)  # it never got as far as the loss after the first epoch
 
 
-def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler():
+def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler(ctrl_c):
     with pytest.raises(KeyboardInterrupt), watching():
         ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
         for _ in range(3000):

@@ -46,17 +46,19 @@ def test_the_same_records_anywhere(sweep, place):
 
 
 def test_a_dask_cluster_gives_the_same_records_and_outlives_a_worker(sweep, cli):
-    long = "init=normal", "init.seed=range(16)", "optimizer.batch_size=1", "stop=iterations", "stop.max_iter=700"
+    long = "init=normal", "init.seed=range(8)", "data.n_samples=4000", "optimizer.batch_size=1", "stop=iterations"
+    long += ("stop.max_iter=1,2500", "tracking.series=[]")
+    finished = "SELECT count(*) FROM runs WHERE status = 'FINISHED'"
     with dask_cluster() as (address, workers):
         cli(*sweep, f"cluster.address={address}")
         assert fingerprint(pipeline.load("t")) == fingerprint(pipeline.load("here"))
-        before = sql("SELECT count(*) FROM runs")[0][0]
+        before = sql(finished)[0][0]
         with subprocess.Popen(
             [*GDSWEEP, "run", *long, f"cluster.address={address}"], stdout=subprocess.DEVNULL
         ) as process:
-            wait_until(lambda: sql("SELECT count(*) FROM runs")[0][0] > before)
+            wait_until(lambda: sql(finished)[0][0] > before)
             kill(workers[0])
-            assert sql("SELECT count(*) FROM runs")[0][0] < before + 16
+            assert sql(finished)[0][0] < before + 16
         assert process.returncode == 0
     assert fingerprint(pipeline.load("regression")) == fingerprint(pipeline.run(*long, "tracking.experiment=local"))
 
