@@ -77,12 +77,12 @@ def _network(keys: Array, theta: Array, gradient: Array, scores: Array, y: Array
             store(activations, intercept + unit, row, np.tanh(real))
     places = slice(start, start + outputs * inputs)
     outer = theta[0][places].reshape(outputs, inputs)
-    set_product(outer, activations, slopes, rows, inputs)
+    set_product(outer, activations, slopes, rows, inputs, 0)
     found = _cross_entropy(slopes, y, rows) if classes else _squared_error(slopes, y, rows)
     if len(loss):
         loss[0] += found
-    add_dots(slopes, activations, gradient[0][places].reshape(outputs, inputs), inputs, rows)
-    set_product(outer.T[intercept:], slopes, scores, rows, outputs)
+    add_dots(slopes, activations, gradient[0][places].reshape(outputs, inputs), inputs, rows, 0)
+    set_product(outer.T[intercept:], slopes, scores, rows, outputs, 0)
     for unit in range(hidden):
         for row in range(0, rows, LANES):
             activation = load(activations, intercept + unit, row)

@@ -1,5 +1,6 @@
 """Calling the compiled loops with NumPy arrays."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
@@ -10,10 +11,12 @@ import numpy as np
 
 from pipeline.compiled import heads, loops
 from pipeline.compiled.layout import LONGEST_STRIP, Strips, aligned_zeros, padded, strip_height
+from pipeline.compiled.products import TILES
 from pipeline.compiled.updates import elementwise
 from pipeline.support.arrays import Array
 
 UNITS_AT_ONCE = 8  # their scores on a strip fit in the processor's first cache
+TALLEST = TILES[0][0]  # the units taken at once fill whole tiles of this height
 
 
 class Rule(NamedTuple):
@@ -131,7 +134,7 @@ class Kernel:
 
     @cached_property
     def model(self) -> loops.Model:
-        runs = 1 if self.beyond else -(-UNITS_AT_ONCE // self.units)
+        runs = 1 if self.beyond else padded(-(-UNITS_AT_ONCE // self.units), TALLEST // math.gcd(TALLEST, self.units))
         return loops.Model(self.head.address, self.keys, self.units, self.columns, padded(self.columns), runs)
 
     @cached_property

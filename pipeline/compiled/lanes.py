@@ -142,7 +142,6 @@ class Memory:
 
     def __init__(self, context: Any, builder: Any, kind: Any, array: Any) -> None:
         self._builder, self._how = builder, (context, builder, kind, context.make_array(kind)(context, builder, array))
-        self.rows = cgutils.unpack_tuple(builder, self._how[-1].shape)[0]
 
     def address(self, *place: Any) -> Any:
         return cgutils.get_item_pointer(*self._how, place)

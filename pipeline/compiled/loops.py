@@ -178,10 +178,10 @@ def _add_sums(
         for run in range(0, len(theta), model.runs_at_once):
             runs, units = _some(model, run, len(theta), height)
             scores = room.scores[: units.stop - units.start]
-            set_product(weights[units], strip, scores, count, model.columns)
+            set_product(weights[units], strip, scores, count, model.columns, len(strip))
             y = strip[model.columns :]
             invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, y, loss[runs], count))
-            add_dots(scores, strip, weight_sums[units], model.columns, count)
+            add_dots(scores, strip, weight_sums[units], model.columns, count, len(strip))
 
 
 def _epoch(
@@ -226,12 +226,12 @@ def _add_gathered(model: Model, room: Room, layers: Layers, count: int, is_first
     for run in range(0, len(theta), model.runs_at_once):
         runs, units = _some(model, run, len(theta), height)
         scores = room.scores[: units.stop - units.start]
-        set_dots(weights[units], room.x, scores, count, model.width)
+        set_dots(weights[units], room.x, scores, count, model.width, 0)
         invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, room.y, room.loss[:0], count))
         if is_first:
-            set_product(scores, room.x, weight_sums[units], model.width, count)
+            set_product(scores, room.x, weight_sums[units], model.width, count, 0)
         else:
-            add_product(scores, room.x, weight_sums[units], model.width, count)
+            add_product(scores, room.x, weight_sums[units], model.width, count, 0)
 
 
 def _clear(matrix: Array, first_column: int) -> None:

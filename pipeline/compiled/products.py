@@ -32,10 +32,10 @@ class _Product:
     def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
         return spread(self.builder, self.builder.load(self.a.address(row, term))), self.b.load(term, column)
 
-    def look_ahead(self, columns: list[Any], term: Any) -> None:
+    def look_ahead(self, columns: list[Any], term: Any, ahead: Any) -> None:
         """Fetches the same place of the next strip, so that memory and arithmetic work at once."""
         for column in columns[::2]:  # two fill a line of the cache
-            self.b.prefetch(self.builder.add(term, self.b.rows), column)
+            self.b.prefetch(self.builder.add(term, ahead), column)
 
     def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
         self.c.store(self.builder.fadd(self.c.load(row, column), result) if adds else result, row, column)
@@ -50,9 +50,9 @@ class _DotProducts(_Product):
     def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
         return self.a.load(row, term), self.b.load(column, term)
 
-    def look_ahead(self, columns: list[Any], term: Any) -> None:
+    def look_ahead(self, columns: list[Any], term: Any, ahead: Any) -> None:
         for column in columns:
-            self.b.prefetch(self.builder.add(column, self.b.rows), term)
+            self.b.prefetch(self.builder.add(column, ahead), term)
 
     def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
         place, result = self.c.address(row, column), sum_of(self.builder, result)
@@ -69,45 +69,46 @@ def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
         sums = [(row, column, cgutils.alloca_once_value(builder, FLOATS(None))) for row in rows for column in columns]
         first, step = cgutils.intp_t(0), cgutils.intp_t(form.terms_a_step)
         with cgutils.for_range_slice(builder, first, values[5], step) as (term, _):
-            work.look_ahead(columns, term)
+            work.look_ahead(columns, term, values[6])
             for row, column, kept in sums:
                 builder.store(call("fmuladd")(builder, *work.factors(row, column, term), builder.load(kept)), kept)
         for row, column, kept in sums:
             work.write(row, column, builder.load(kept), adds)
 
-    return intrinsic(lambda typing, a, b, c, row, column, terms: (types.void(a, b, c, *[intp] * 3), lower))
+    return intrinsic(lambda typing, a, b, c, row, column, terms, ahead: (types.void(a, b, c, *[intp] * 4), lower))
 
 
 def _band(form: type[_Product], adds: bool, height: int, width: int) -> Callable[..., None]:
     """Works out this many rows of c from each of some rows: by wide tiles, and what is left by narrow ones."""
     wide, narrow, step = _tile(form, adds, height, width), _tile(form, adds, height, 1), form.columns_a_sum
 
-    def band(a: Array, b: Array, c: Array, first: int, end: int, columns: int, terms: int) -> None:
+    def band(a: Array, b: Array, c: Array, first: int, end: int, columns: int, terms: int, ahead: int) -> None:
         column = 0
         while first < end and column < columns:
             fits, row = column + width * step <= columns, first
             while row < end:
+                fetched = 0 if row else ahead  # once is enough
                 if fits:
-                    wide(a, b, c, row, column, terms)
+                    wide(a, b, c, row, column, terms, fetched)
                 else:
-                    narrow(a, b, c, row, column, terms)
+                    narrow(a, b, c, row, column, terms, fetched)
                 row += height
             column += width * step if fits else step
 
     return register_jitable(**INLINED)(named(band, form.__name__, adds, height))
 
 
-def _tiled(form: type[_Product], adds: bool) -> Callable[[Array, Array, Array, int, int], None]:
-    """A function of a, b, c, how many columns of c to work out, and how many terms each entry has."""
+def _tiled(form: type[_Product], adds: bool) -> Callable[[Array, Array, Array, int, int, int], None]:
+    """A function of a, b, c, c's columns, each entry's terms, and how many rows past b the next strip begins, or 0."""
     fours, twos, ones = (_band(form, adds, height, width) for height, width in TILES)
 
-    def tiled(a: Array, b: Array, c: Array, columns: int, terms: int) -> None:
+    def tiled(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int) -> None:
         past_fours, past_twos = len(a) // 4 * 4, len(a) // 2 * 2
-        fours(a, b, c, 0, past_fours, columns, terms)
-        twos(a, b, c, past_fours, past_twos, columns, terms)
-        ones(a, b, c, past_twos, len(a), columns, terms)
+        fours(a, b, c, 0, past_fours, columns, terms, ahead)
+        twos(a, b, c, past_fours, past_twos, columns, terms, ahead)
+        ones(a, b, c, past_twos, len(a), columns, terms, ahead)
 
-    return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp)(named(tiled, form.__name__, adds))
+    return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp, intp)(named(tiled, form.__name__, adds))
 
 
 set_product, add_product = _tiled(_Product, adds=False), _tiled(_Product, adds=True)

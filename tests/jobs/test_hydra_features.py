@@ -134,7 +134,10 @@ def test_an_empty_section_changes_nothing(empty):
 
 
 def test_a_plugins_null_argument_is_no_empty_section():
-    write("model/own.py", "class Own:\n    def __init__(self, init): ...\n    loss = gradient = lambda self, theta, x, y: 0")
+    write(
+        "model/own.py",
+        "class Own:\n    def __init__(self, init): ...\n    loss = gradient = lambda self, theta, x, y: 0",
+    )
     write("model/own.yaml", "_target_: own.Own\ninit:\n")
     assert jobs("model=own", config_dir="mine")[0].model.plugin.arguments == {"init": None}
 
