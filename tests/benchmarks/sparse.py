@@ -1,6 +1,7 @@
 """Logistic regression on 20,000 x 50,000 sparse rows, beside scikit-learn."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 
@@ -11,10 +12,10 @@ GAP = 1e-8
 PENALTIES = np.geomspace(1e-6, 1e-1, 16).round(10)
 # Its sag and saga are left out, as they take many times longer here.
 SOLVERS = {
+    "dual liblinear": {"solver": "liblinear", "dual": True, "random_state": 0},
     "lbfgs": {"solver": "lbfgs"},
     "newton-cg": {"solver": "newton-cg"},
     "liblinear": {"solver": "liblinear"},
-    "dual liblinear": {"solver": "liblinear", "dual": True, "random_state": 0},
 }
 
 
@@ -28,7 +29,9 @@ def sparse():
         assert "converged" in cost.output
         report(f"one run on {x.nnz:,} non-zeros, with its optimum", cost, "", "", "1 GB")
         mine, optima = _our_sweep((*words, "optimizer.precondition=true", "optimizer.history_size=5"))
-    theirs = {name: _their_fits(x, y, optima, options) for name, options in SOLVERS.items()}
+    theirs = {}
+    for name, options in SOLVERS.items():
+        theirs[name] = _their_fits(x, y, optima, options, min(theirs.values(), default=np.inf))
     fastest = min(theirs, key=theirs.__getitem__)
     ratio, other = f"{theirs[fastest] / mine:.2f}x", f"{theirs[fastest]:.2f} s, by {fastest}"
     report("16 values of l2 to a gap of 1e-8, with their optima", f"{mine:.2f} s", other, ratio, "1x, 2x")
@@ -44,7 +47,7 @@ def _our_sweep(words):
     raise AssertionError("no tolerance reaches the gap")
 
 
-def _their_fits(x, y, optima, options):
+def _their_fits(x, y, optima, options, to_beat):
     from sklearn.linear_model import LogisticRegression
 
     def fit(l2, tol):
@@ -52,13 +55,19 @@ def _their_fits(x, y, optima, options):
         with warnings.catch_warnings(action="ignore"):
             return model.fit(x, y).coef_[0]
 
-    def is_within_the_gap(l2, optimum, tol):
-        weights = fit(l2, tol)
-        gap = np.logaddexp(0, -y * (x @ weights)).mean() + l2 / 2 * weights @ weights - optimum
-        assert gap > -1e-13, "scikit-learn went below the optimum"
-        return gap <= GAP
-
     for tol in 10.0 ** -np.arange(1, 12):
-        if all(is_within_the_gap(l2, optimum, tol) for l2, optimum in zip(PENALTIES, optima, strict=True)):
-            return stopwatch(lambda: [fit(l2, tol) for l2 in PENALTIES])[0]  # noqa: B023
+        seconds = 0.0
+        for l2, optimum in zip(PENALTIES, optima, strict=True):
+            taken, weights = stopwatch(partial(fit, l2, tol))
+            gap, seconds = (
+                np.logaddexp(0, -y * (x @ weights)).mean() + l2 / 2 * weights @ weights - optimum,
+                seconds + taken,
+            )
+            assert gap > -1e-13, "scikit-learn went below the optimum"
+            if seconds > to_beat:  # and a tighter tolerance would be no quicker
+                return np.inf
+            if gap > GAP:
+                break
+        else:
+            return seconds
     return np.inf
