@@ -15,7 +15,7 @@ from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.registry import MODELS
 from pipeline.support.errors import GdsweepError
-from tests.helpers import admitted, bits, dataset, result, results, solved, theta, with_ones
+from tests.helpers import admitted, bits, dataset, problem_of, result, results, solved, theta, with_ones
 from tests.remedies import follow
 
 PROXIMAL = "optimizer=" + ",".join(name for name, optimizer in OPTIMIZERS.items() if optimizer.is_proximal)
@@ -96,6 +96,7 @@ def test_an_exact_fit_and_separable_classes():
     assert optimum_of("linear", x, x @ np.arange(5), lower=0.0).theta[1:] == pytest.approx(np.arange(5), abs=1e-12)
     y = 1.0 * (x[:, 0] > 0)
     assert "separable" in optimum_of("logistic", x, y, lower=0.0).endless
+    assert "partly separable" in problem_of("data=iris", "model=softmax", "model.lower=0").optimum.endless
     for keys in ({"upper": 0.0}, {"lower": -1.0, "upper": 1.0}, {"l1": 1e-3}):  # each stops the weights' growth
         assert optimum_of("logistic", x, y, **keys).loss > 0
 

@@ -21,7 +21,14 @@ TUNED = "optimizer=gd,momentum,adam", "optimizer.lr=0.01,0.1,0.5,3", "stop.max_i
 
 def frame_of(*runs):
     """Made-up runs, as the store gives them. They have converged, with no optimum known, unless they say otherwise."""
-    usual = {"optimizer": "gd", "model": "linear", "status": "converged", "status_reason": "", "reached": []}
+    usual = {
+        "optimizer": "gd",
+        "data": "regression",
+        "model": "linear",
+        "status": "converged",
+        "status_reason": "",
+        "reached": [],
+    }
     rows = [{**usual, "run_id": f"{number:032x}", "gradient_evals": 10, **run} for number, run in enumerate(runs)]
     frame = pd.DataFrame(rows).rename(columns={"rate": "optimizer.lr", "l2": "model.l2"})
     return frame.assign(problem=frame.filter(regex="^model").astype(str).sum(axis=1))
