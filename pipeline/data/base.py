@@ -21,12 +21,12 @@ class Outline(NamedTuple):
 class Source(Part):
     group = "data"
 
-    standardize: bool = key(FLAG, "Scale each column to size 1, after centring it if the model has an intercept")
-    degree: int = key(whole(1, 30), "Use all products of up to this many columns")
-    test_fraction: float = key(FRACTION, "The share of the rows that is held out at random")
+    standardize: bool = key(FLAG, "Whether each feature is scaled to size 1, and centred if there is an intercept")
+    degree: int = key(whole(1, 30), "Fits a polynomial: the features are all products of up to this many columns")
+    test_fraction: float = key(FRACTION, "The share of the rows that is kept out of training, at random, to test on")
     seed: int = key(
         SEED,
-        "For generated data, and for choosing the held-out rows",
+        "Draws generated data, and chooses the held-out rows",
         applies=lambda source: source.is_random or source.test_fraction > 0,
         needs="generated data, or a data.test_fraction above 0",
     )

@@ -43,7 +43,7 @@ class Generator(Source):
 
 @dataclass(frozen=True)
 class WideGenerator(Generator):
-    n_features: int = key(whole(1, MAX_FEATURES), "How many columns")
+    n_features: int = key(whole(1, MAX_FEATURES), "How many features")
 
     @property
     def features(self) -> tuple[str, ...]:

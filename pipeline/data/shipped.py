@@ -16,8 +16,8 @@ from pipeline.support.parts import key
 
 @dataclass(frozen=True)
 class Shipped(Source):
-    target: str | None = key(Or(Text("a column's name"), None), "The column to predict")
-    features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from")
+    target: str | None = key(Or(Text("a column's name"), None), "The column to predict; null is the customary one")
+    features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from; null is all the others")
 
     usual_target: ClassVar[str]
 
@@ -44,7 +44,7 @@ class Shipped(Source):
 
 @dataclass(frozen=True)
 class Iris(Shipped):
-    classes: tuple[str, ...] | None = key(NAMES, "The species to keep")
+    classes: tuple[str, ...] | None = key(NAMES, "The species to keep; null is all three")
 
     usual_target = "species"
 

@@ -22,15 +22,14 @@ if TYPE_CHECKING:
 
 
 def _reading_key(kind: Kind, meaning: str) -> Any:
-    """Null means that it is worked out from the file."""
-    return key(Or(kind, None), meaning, in_job_id=False)
+    return key(Or(kind, None), f"{meaning}; null works it out from the file", in_job_id=False)
 
 
 @dataclass(frozen=True)
 class FileSource(Source):
     """A file, or data from Python."""
 
-    path: str = key(Text("the path of a file"), "The file", in_job_id=False)
+    path: str = key(Text("the path of a file"), "Your data", in_job_id=False)
 
     @property
     def users_file(self) -> str:
@@ -62,14 +61,14 @@ class Libsvm(FileSource):
 @dataclass(frozen=True)
 class Table(FileSource):
     target: str | None = _reading_key(Text("a column's name"), "The column to predict")
-    features: tuple[str, ...] | None = key(NAMES, "The columns to predict it from", in_job_id=False)
+    features: tuple[str, ...] | None = key(NAMES, "The features; null is every usable column", in_job_id=False)
     separator: str | None = _reading_key(Text("a character, tab or space", True), "What stands between cells")
     decimal: str | None = _reading_key(Text("'.' or ','", True), "The decimal mark")
     header: bool | None = _reading_key(FLAG, "Whether the first row names the columns")
     encoding: str | None = _reading_key(Text("an encoding, such as cp1252"), "How the file's text is stored")
     sheet: str | None = _reading_key(Text("a sheet's name or number"), "Which sheet of a workbook")
     skip_rows: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand above the table")
-    skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below it")
+    skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below the table")
 
     def load(self, files: Files) -> Dataset:
         from pipeline.data.table import select

@@ -29,7 +29,7 @@ class StopRule(Part):
     group = "stop"
 
     max_iter: int = key(whole(1, MAX_STEPS), "The most steps that a run takes")
-    tol: float = key(Or(NOT_NEGATIVE, AUTO), "The rule's threshold")
+    tol: float = key(Or(NOT_NEGATIVE, AUTO), "The stop rule's threshold; a smaller one asks for more accuracy")
 
     can_be_met = watches_gradient = True
     is_relative = False  # its threshold has no unit, so stop.tol can be auto

@@ -68,7 +68,7 @@ class Ones(Start):
 
 @dataclass(frozen=True)
 class Uniform(Start):
-    seed: int = key(SEED, "Draws the start")
+    seed: int = key(SEED, "Draws the random start")
 
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
         stream = np.random.default_rng(self.seed)

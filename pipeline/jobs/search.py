@@ -42,7 +42,7 @@ class Search(Part):
 
 @dataclass(frozen=True)
 class Grid(Search):
-    points: int = key(whole(1, MAX_JOBS), "How many values an interval gives")
+    points: int = key(whole(1, MAX_JOBS), "How many evenly spaced values an interval gives")
 
     def rounds(self, axes: Sequence[Axis]) -> Trials:
         lists = [axis.listed(self.points) for axis in axes]
@@ -65,7 +65,7 @@ class Random(Search):
     """Each axis has its own stream, so more trials or another order of overrides keep the points already tried."""
 
     trials: int = key(whole(1, MAX_JOBS), "How many points are tried")
-    seed: int = key(SEED, "Draws the points")
+    seed: int = key(SEED, "Draws the points that are tried")
 
     samples = True
 
@@ -84,7 +84,7 @@ class Tpe(Random):
 
     metric: str = key(
         Choice(("speed", "final_loss", "final_gap", "iterations", "r2", "accuracy", "test_r2", "test_accuracy")),
-        "What it seeks the best of",
+        "What the search seeks the best value of",
     )
 
     learns = True

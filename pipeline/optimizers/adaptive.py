@@ -50,7 +50,7 @@ class Adagrad(Adaptive):
 class RmsProp(Adaptive):
     """s = rho s + (1 - rho) g^2; theta -= lr g / (sqrt(s) + eps)"""
 
-    rho: float = key(FRACTION, "The memory of the average of the squared gradients")
+    rho: float = key(FRACTION, "The share of the running average of squared gradients that each step keeps")
 
     jitters, stride = True, 0.03
     mini_batch_tolerance = 1e-4  # its short memory biases each step
@@ -71,8 +71,8 @@ class Moments(NamedTuple):
 class Adam(Adaptive):
     """theta -= lr m / (sqrt(s) + eps), where m and s are debiased running averages of g and g^2"""
 
-    beta1: float = key(FRACTION, "The memory of the average of the gradients")
-    beta2: float = key(FRACTION, "The memory of the average of the squared gradients")
+    beta1: float = key(FRACTION, "The share of the running average of gradients that each step keeps")
+    beta2: float = key(FRACTION, "The share of the running average of squared gradients that each step keeps")
 
     jitters, stride = True, 0.1
 

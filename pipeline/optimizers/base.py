@@ -46,9 +46,14 @@ class Optimizer(Part):
 
     group = "optimizer"
 
-    lr: float = key(Or(RATE, AUTO), "The learning rate", automatic=_with_rate, needs="an optimizer with a single rate")
+    lr: float = key(
+        Or(RATE, AUTO),
+        "The learning rate, which scales each step; auto picks a safe one, and L is the largest curvature",
+        automatic=_with_rate,
+        needs="an optimizer with a single rate",
+    )
     batch_size: int | None = key(
-        Or(whole(1, 100_000_000), None), "The rows of a mini-batch; null is all rows", same_in_batch=True
+        Or(whole(1, 100_000_000), None), "How many rows each update sees; null is all of them", same_in_batch=True
     )
     seed: int = key(
         SEED,
@@ -60,12 +65,15 @@ class Optimizer(Part):
     decay: float = _schedule_key(
         "decay",
         Or(Number("a number above 0 and at most 1", 0, 1, open_below=True), AUTO),
-        "What each decay leaves of the rate",
+        "The factor by which each decay cuts the rate; auto is 0.5",
     )
     decay_steps: int = _schedule_key(
-        "decay_steps", Or(whole(1, MAX_STEPS), AUTO), "The steps between decays", automatic=_with_decay_period
+        "decay_steps",
+        Or(whole(1, MAX_STEPS), AUTO),
+        "The steps from one decay of the rate to the next",
+        automatic=_with_decay_period,
     )
-    warmup: int | None = key(Or(whole(0, MAX_STEPS), None), "The steps over which the rate rises to lr at first")
+    warmup: int | None = key(Or(whole(0, MAX_STEPS), None), "How many first steps the rate takes to rise to lr")
 
     takes_mini_batches = True
     cancels_noise = False  # that of mini-batches, which it needs; so a constant rate gets to the optimum

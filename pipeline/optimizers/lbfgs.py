@@ -42,7 +42,10 @@ class Secants(NamedTuple):
 @dataclass(frozen=True)
 class Lbfgs(SelfPaced):
     history_size: int = key(whole(1, 100), "How many of the last steps estimate the curvature", same_in_batch=True)
-    wolfe: float = key(Number("a number from 0.001 to 0.999", 0.001, 0.999), "The share of the slope that may be left")
+    wolfe: float = key(
+        Number("a number from 0.001 to 0.999", 0.001, 0.999),
+        "The share of the slope along a step that may be left at its end",
+    )
     precondition: bool = key(FLAG, "Whether it begins from the curvature that a linear model's data suggests")
 
     is_dependable = True

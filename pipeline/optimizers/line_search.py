@@ -25,8 +25,10 @@ class Search(NamedTuple):
 
 @dataclass(frozen=True)
 class LineSearch(SelfPaced):
-    armijo: float = key(INNER_FRACTION, "The share of the promised fall in the loss that a step must achieve")
-    shrink: float = key(Number("a number from 0.01 to 0.9", 0.01, 0.9), "What a failed trial leaves of the length")
+    armijo: float = key(INNER_FRACTION, "A step must lower the loss by this share of what the gradient predicts")
+    shrink: float = key(
+        Number("a number from 0.01 to 0.9", 0.01, 0.9), "The factor that shortens a step after a failed trial"
+    )
 
     is_proximal = True
     memory = 1

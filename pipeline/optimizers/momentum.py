@@ -53,7 +53,9 @@ class Momentum(Optimizer):
     """v = momentum v + g; theta -= lr v (Polyak's heavy ball)"""
 
     momentum: float = key(
-        Or(FRACTION, AUTO), "The share of the velocity that each step keeps", automatic=_with_best_momentum
+        Or(FRACTION, AUTO),
+        "The share of the velocity that each step keeps; auto is theory's best",
+        automatic=_with_best_momentum,
     )
 
     looks_ahead = False

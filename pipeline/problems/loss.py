@@ -32,10 +32,12 @@ class Loss(Model):
     """
 
     intercept: bool = key(FLAG, "Whether the model has a constant term")
-    l2: float = key(NOT_NEGATIVE, "Adds l2 / 2 times the squared weights to the loss, never an intercept")
-    l1: float | None = key(Or(NOT_NEGATIVE, None), "Adds l1 times the weights' sizes to the loss, never an intercept")
-    lower: float | None = key(BOUND, "The least that a weight may be, in the data's units; never an intercept")
-    upper: float | None = key(BOUND, "The most that a weight may be, in the data's units; never an intercept")
+    l2: float = key(NOT_NEGATIVE, "Adds l2 / 2 times the sum of the squared weights to the loss, to keep them small")
+    l1: float | None = key(
+        Or(NOT_NEGATIVE, None), "Adds l1 times the sum of the weights' absolute values to the loss, to make some zero"
+    )
+    lower: float | None = key(BOUND, "The least that a weight may be, in the data's units")
+    upper: float | None = key(BOUND, "The most that a weight may be, in the data's units")
     classes: int = 0  # how many the data has, once it is known; none for regression
 
     takes_values = convex = True

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 class Mlp(LayeredLoss):
     """Squared error on values, cross-entropy on classes. Theta is the hidden rows, then the output rows."""
 
-    hidden: int = key(whole(1, 4096), "How many tanh units")
+    hidden: int = key(whole(1, 4096), "How many tanh units the hidden layer has")
     task: str = key(Choice(("auto", "regression", "classification")), "Whether the target is values or classes")
     l1: None = None  # and so no keys
     lower: None = None

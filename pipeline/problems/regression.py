@@ -51,7 +51,11 @@ def _with_robust_delta(loss: "Huber", design: Design) -> "Huber":
 class Huber(Loss):
     """r^2 / 2 up to |r| = delta, and delta (|r| - delta / 2) beyond."""
 
-    delta: float = key(Or(POSITIVE, AUTO), "The residual from which the loss is linear", automatic=_with_robust_delta)
+    delta: float = key(
+        Or(POSITIVE, AUTO),
+        "The error beyond which the loss grows linearly; auto takes it from the data",
+        automatic=_with_robust_delta,
+    )
     low: float = -np.inf  # a target outside this range is far
     high: float = np.inf
 
