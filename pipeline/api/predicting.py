@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from pipeline.api.runs import OpenRun
 from pipeline.data.base import Source
 from pipeline.data.files import Files
-from pipeline.data.in_memory import as_file, as_frame, as_sparse
+from pipeline.data.in_memory import as_frame, as_sparse
 from pipeline.data.libsvm import read_examples
 from pipeline.data.sources import SOURCES, Table
 from pipeline.data.table import Dialect
+from pipeline.data.table.typed import sheet_of
 from pipeline.engine.prediction import predictions, source_columns, sparse_predictions
 from pipeline.jobs.schema import KEYS
 from pipeline.report.spreadsheet import csv_text
@@ -37,8 +38,7 @@ def predict_rows(
         frame = sheet.frame()
     else:
         frame = as_frame(rows, source_columns(run.record))
-        with as_file(frame) as files:
-            sheet = Table(path=next(iter(files))).read(Files(files))
+        sheet = sheet_of(frame)
     if sheet.grid.left_out:
         observer.note(f"Left out: {'; '.join(sheet.grid.left_out)}.")
     predicted = predictions(run.record, run.inputs, sheet, frame.columns, observer)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse
+from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse, sparse_rows
 from pipeline.support.errors import GdsweepError
 
 MAX_CELLS = 250_000_000
@@ -83,6 +83,23 @@ def check_sparse_size(non_zeros: int, features: int, what: str) -> None:
         raise GdsweepError(f"{what} has {features:,} features; the limit for sparse data is {MAX_SPARSE_FEATURES:,}.")
     if non_zeros > MAX_NON_ZEROS:
         raise GdsweepError(f"{what} has {non_zeros:,} non-zeros; the limit is {MAX_NON_ZEROS:,}.")
+
+
+def checked_sparse(rows: Matrix) -> Matrix:
+    """A copy of a caller's x, from any of SciPy's formats or from a NumPy array."""
+    from scipy.sparse import csr_array
+
+    if rows.ndim != 2 or not min(rows.shape) or rows.dtype.kind not in "fiub":
+        raise GdsweepError(f"x must be real numbers of shape (rows, features), not {rows.dtype} of shape {rows.shape}.")
+    check_sparse_size(rows.nnz if is_sparse(rows) else int(np.count_nonzero(rows)), rows.shape[1], "x")
+    rows = csr_array(rows, dtype=float, copy=True)
+    rows = sparse_rows(rows.data, rows.indices, rows.indptr, rows.shape[1])
+    if (faulty := np.flatnonzero(~np.isfinite(rows.data))).size:
+        row = np.searchsorted(rows.indptr, faulty[0], side="right") - 1
+        raise GdsweepError(
+            f"x[{row}, {rows.indices[faulty[0]]}] is {rows.data[faulty[0]]}. Sparse data must be finite."
+        )
+    return rows
 
 
 def laid_out(x: Matrix) -> Matrix:

@@ -1,9 +1,8 @@
 """A caller's arrays and frames. They become a file whose types are believed, and so are kept and rerun like one."""
 
-import json
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pipeline.data.dataset import check_size, check_sparse_size, numbered
+from pipeline.data.dataset import check_size, checked_sparse, numbered
 from pipeline.data.libsvm import FROM_PYTHON
-from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse, sparse_rows
+from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse
+from pipeline.data.table.typed import write_frame
 from pipeline.support.errors import GdsweepError
 
 Table = pd.DataFrame | tuple[ArrayLike | Matrix, ArrayLike]
@@ -41,20 +41,7 @@ def overrides_for(stand_in: str) -> list[str]:
 
 def as_sparse(x: Any) -> Matrix:
     """A copy of a SciPy matrix or array in any format, or of dense numbers."""
-    from scipy.sparse import csr_array
-
-    rows: Matrix = x if is_sparse(x) else as_frame(x).to_numpy()
-    if rows.ndim != 2 or not min(rows.shape) or rows.dtype.kind not in "fiub":
-        raise GdsweepError(f"x must be real numbers of shape (rows, features), not {rows.dtype} of shape {rows.shape}.")
-    check_sparse_size(rows.nnz if is_sparse(rows) else int(np.count_nonzero(rows)), rows.shape[1], "x")
-    rows = csr_array(rows, dtype=float, copy=True)
-    rows = sparse_rows(rows.data, rows.indices, rows.indptr, rows.shape[1])
-    if (faulty := np.flatnonzero(~np.isfinite(rows.data))).size:
-        row = np.searchsorted(rows.indptr, faulty[0], side="right") - 1
-        raise GdsweepError(
-            f"x[{row}, {rows.indices[faulty[0]]}] is {rows.data[faulty[0]]}. Sparse data must be finite."
-        )
-    return rows
+    return checked_sparse(x if is_sparse(x) else as_frame(x).to_numpy())
 
 
 def as_frame(x: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
@@ -99,24 +86,7 @@ def _write_sparse(x: Any, y: Any, file: Path) -> None:
 
 
 def _write(frame: Any, file: Path) -> None:
-    """Not through to_parquet, which refuses repeated names and mixed columns."""
-    import pyarrow as pa
-    from pyarrow import parquet
-
-    from pipeline.data.table import formats
-
-    def array(column: "pd.Series[Any]") -> Any:
-        with suppress(pa.ArrowException, OverflowError):
-            if column.dtype != "category":
-                return pa.array(
-                    np.array(column) if isinstance(column.dtype, pd.SparseDtype) else column, from_pandas=True
-                )
-        return pa.array(column.astype("string"))
-
     if not isinstance(frame, pd.DataFrame):
         raise GdsweepError("data must be a DataFrame or a pair (x, y). For a file, pass data=table and data.path=FILE.")
-    declared = [str(name) for name, column in frame.items() if column.dtype == "category"]
-    note = json.dumps({"columns": [{"field_name": name, "pandas_type": "categorical"} for name in declared]})
-    columns, names = [array(column) for _, column in frame.items()], list(map(str, frame.columns))
-    table = pa.table(columns, names, metadata={b"pandas": note, formats.FROM_PYTHON: ""})
-    parquet.write_table(table, file, use_dictionary=False, compression="none")
+    with file.open("wb") as stream:
+        write_frame(frame, stream)

@@ -10,7 +10,7 @@ from pipeline.problems.loss import LayeredLoss, Loss
 from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
 from pipeline.problems.problem import Optimum, Problem
-from pipeline.problems.rows import Rows
+from pipeline.problems.readout import Readout
 from pipeline.problems.separation import SURE_MARGIN, can_be_searched, margins, separating_direction
 from pipeline.problems.terms import Terms
 from pipeline.support.arrays import Array
@@ -23,11 +23,6 @@ SEPARABLE = "the classes are separable, so no finite optimum exists"
 NAMED = 1e-4  # a column's share of a separating direction, from which it is named
 
 
-def softmax(scores: Array) -> Array:
-    weights = np.exp(scores - scores.max(axis=1, keepdims=True))
-    return weights / weights.sum(axis=1, keepdims=True)
-
-
 def log_shares(y: Array) -> Array:
     """The scores that give each class its share of the rows. They sum to zero."""
     logarithms = np.log(np.bincount(y.astype(int)))
@@ -38,6 +33,10 @@ class Probabilistic(Loss):
     """A classifier whose loss falls for ever where the classes are separable."""
 
     takes_values, separated_loss = False, np.log(2)  # which one row on the wrong side would cost
+
+    @property
+    def readout(self) -> Readout:
+        return Readout(self.intercept, self.classes, self.units, has_probabilities=True)
 
     def against_last(self, layer: Array) -> Array:
         """Each class's weights but the last, less the last's."""
@@ -76,10 +75,6 @@ class Logistic(Probabilistic):
         against = -y * scores
         odds = np.exp(-np.abs(scores))  # of the less likely class, so that nothing overflows
         return Terms(np.maximum(against, 0.0), y * np.where(against > 0, 1.0, odds) / (-1 - odds), odds)
-
-    def probabilities(self, theta: Array, rows: Rows) -> Array:
-        scores = rows.forward(theta)
-        return softmax(np.stack([np.zeros_like(scores), scores], axis=1))
 
     def constant(self, y: Array) -> float:
         return float(np.log(np.mean(y > 0) / np.mean(y < 0)))
@@ -125,12 +120,6 @@ class Softmax(Probabilistic, LayeredLoss):
     def encode(self, y: Array) -> Array:
         return y
 
-    def predict(self, theta: Array, rows: Rows) -> Array:
-        return self._scores(theta, rows).argmax(axis=1)
-
-    def probabilities(self, theta: Array, rows: Rows) -> Array:
-        return softmax(self._scores(theta, rows))
-
     def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
         return [f"{label}/{column}" for label in classes for column in columns]
 
@@ -139,6 +128,3 @@ class Softmax(Probabilistic, LayeredLoss):
 
     def against_last(self, layer: Array) -> Array:
         return layer[:-1] - layer[-1]
-
-    def _scores(self, theta: Array, rows: Rows) -> Array:
-        return rows.forward(theta.reshape(len(theta), self.classes, -1))

@@ -12,6 +12,7 @@ from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import Model
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Obstacle, Optimum, Problem
+from pipeline.problems.readout import Readout
 from pipeline.problems.rows import Rows
 from pipeline.problems.terms import Terms
 from pipeline.support.arrays import Array
@@ -105,14 +106,18 @@ class Loss(Model):
         """The target as the loss wants it, from values or from class numbers."""
         return 2 * y - 1 if self.classes else y
 
+    @property
+    def readout(self) -> Readout:
+        """How it predicts, as plain facts, which an exported model can hold."""
+        return Readout(self.intercept, self.classes)
+
     def predict(self, theta: Array, rows: Rows) -> Array:
         """(runs, rows), encoded like the target. NaN where it makes no predictions."""
-        scores = rows.forward(theta)
-        return np.where(scores >= 0, 1.0, -1.0) if self.classes else scores
+        return self.readout.predict(theta, rows)
 
     def probabilities(self, theta: Array, rows: Rows) -> Array | None:
         """(runs, classes, rows), where the model has them."""
-        return None
+        return self.readout.probabilities(theta, rows)
 
     def check(self, sample: Design) -> None:
         """Refuses a loss that is wrongly written, given a few rows."""

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline.problems.classification import SEPARABLE, log_shares, softmax
+from pipeline.problems.classification import SEPARABLE, log_shares
 from pipeline.problems.design import Design
 from pipeline.problems.loss import LayeredLoss
 from pipeline.problems.model import MANY_CLASSES, NO_CLASSES
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Obstacle
-from pipeline.problems.rows import Rows
+from pipeline.problems.readout import Readout
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import Choice, whole
 from pipeline.support.parts import key
@@ -55,12 +55,9 @@ class Mlp(LayeredLoss):
     def encode(self, y: Array) -> Array:
         return y
 
-    def predict(self, theta: Array, rows: Rows) -> Array:
-        scores = self._scores(theta, rows)
-        return scores.argmax(axis=1) if self.classes else scores[:, 0]
-
-    def probabilities(self, theta: Array, rows: Rows) -> Array | None:
-        return softmax(self._scores(theta, rows)) if self.classes else None
+    @property
+    def readout(self) -> Readout:
+        return Readout(self.intercept, self.classes, self.classes or 1, self.hidden, bool(self.classes))
 
     def parameter_names(self, columns: Sequence[str], classes: Sequence[str]) -> list[str]:
         units = [f"hidden{number}" for number in range(1, self.hidden + 1)]
@@ -90,11 +87,3 @@ class Mlp(LayeredLoss):
         if not layer.any() or (len(layer) > 1 and np.allclose(layer, layer[0], rtol=1e-9, atol=0)):
             return Obstacle("all hidden units are alike, which is a saddle", is_saddle=True)
         return None
-
-    def _scores(self, theta: Array, rows: Rows) -> Array:
-        runs, (p, n) = len(theta), rows.columns.shape[-2:]
-        inner = theta[:, : self.hidden * p].reshape(runs, self.hidden, p)
-        outer = np.ascontiguousarray(theta[:, self.hidden * p :]).reshape(runs, self.classes or 1, -1)
-        activations = np.ones((runs, self.hidden + self.intercept, n))
-        activations[:, int(self.intercept) :] = np.tanh(rows.forward(inner))
-        return outer @ activations

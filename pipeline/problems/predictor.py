@@ -1,20 +1,41 @@
-"""A theta in the user's units, applied to rows in the user's units."""
+"""A theta in the user's units, applied to rows in the user's units. An exported model carries this file."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from pipeline.data.features import polynomial
-from pipeline.data.matrices import Matrix
-from pipeline.problems.loss import Loss
-from pipeline.problems.rows import BLOCK, Rows
-from pipeline.problems.scaling import Scaling
+from pipeline.data.matrices import Matrix, is_sparse
 from pipeline.support.arrays import Array
+
+ROWS_AT_ONCE = 8192
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """What predicting needs of `Rows`, dense or sparse, without the compiled loops."""
+
+    columns: Matrix  # (columns, rows)
+    y: Array
+
+    @classmethod
+    def of(cls, x: Matrix, intercept: bool) -> "NewRows":
+        parts, y = [np.ones((x.shape[0], int(intercept))), x], np.zeros(x.shape[0])
+        if is_sparse(x):
+            from scipy.sparse import csr_array, hstack
+
+            return cls(hstack(list(map(csr_array, parts)), format="csr").T, y)
+        return cls(np.hstack(parts).T, y)
+
+    def forward(self, weights: Array) -> Array:
+        return (weights.reshape(-1, weights.shape[-1]) @ self.columns).reshape(*weights.shape[:-1], len(self.y))
 
 
 @dataclass(frozen=True)
 class Predictor:
-    model: Loss  # with its classes counted
+    model: Any  # a Loss with its classes counted, or its Readout
     degree: int
 
     def values(self, theta: Array, x: Matrix) -> Array:
@@ -27,11 +48,8 @@ class Predictor:
         """(classes, rows) for one theta, where the model has them."""
         with np.errstate(all="ignore"):
             parts = [self.model.probabilities(theta[None], rows) for rows in self._blocks(x)]
-        return None if parts[0] is None else np.concatenate([part[0] for part in parts if part is not None], axis=-1)
+        return None if parts[0] is None else np.concatenate(parts, axis=-1)[0]
 
-    def _blocks(self, x: Matrix) -> list[Rows]:
-        blocks = []
-        for start in range(0, x.shape[0], BLOCK):
-            part = polynomial(x[start : start + BLOCK], self.degree)
-            blocks += Scaling.identity(part.shape[1], self.model.intercept).blocks(part, np.zeros(part.shape[0]))
-        return blocks
+    def _blocks(self, x: Matrix) -> Iterator[NewRows]:
+        for start in range(0, x.shape[0] or 1, ROWS_AT_ONCE):
+            yield NewRows.of(polynomial(x[start : start + ROWS_AT_ONCE], self.degree), self.model.intercept)

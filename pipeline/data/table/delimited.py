@@ -13,10 +13,10 @@ import pyarrow as pa
 from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from pipeline.data.dataset import check_size
-from pipeline.data.table.grid import Dialect, Grid, check_limit
+from pipeline.data.table.grid import LINE_BREAK, Dialect, Grid, check_limit
 from pipeline.data.table.layout import Layout, Row, extent, footer_length, layout_of
 from pipeline.data.table.numerals import NO_NUMBER, Marks, shown_mark
-from pipeline.data.table.text import LINE_BREAK, ONE_COLUMN, regular, sniff
+from pipeline.data.table.text import ONE_COLUMN, regular, sniff
 from pipeline.data.table.wording import EDGE_ROWS, clip, layout_advice, listed
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted

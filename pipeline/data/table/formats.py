@@ -10,20 +10,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import types
 
-from pipeline.data.dataset import check_size
 from pipeline.data.table.delimited import read_delimited
-from pipeline.data.table.grid import Dialect, Grid, check_limit
-from pipeline.data.table.numerals import Marks, is_ambiguous, spell
+from pipeline.data.table.grid import LINE_BREAK, Dialect, Grid, check_limit
+from pipeline.data.table.numerals import is_ambiguous, spell
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import without_summaries
-from pipeline.data.table.text import LINE_BREAK, read_text
+from pipeline.data.table.text import read_text
+from pipeline.data.table.typed import read_parquet, rows_of
 from pipeline.data.table.wording import find, naming, readable
 from pipeline.support.errors import GdsweepError
-
-FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: its types are the caller's own
-_NESTED = "nested or binary"
 
 
 def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
@@ -46,7 +42,8 @@ def _read_grid(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
     if dialect.sheet is not None:
         raise GdsweepError("data.sheet is set, but only a workbook has sheets.")
     if path.suffix.lower() in (".parquet", ".pq"):
-        return _read_parquet(path, dialect)
+        with path.open("rb") as stream:
+            return read_parquet(stream, dialect)
     content = read_text(path, dialect.encoding)
     is_arff = re.match(rb"(?i)(\s|%.*)*+@relation\s", content)
     return _read_arff(content, dialect) if is_arff else read_delimited(content, dialect)
@@ -86,44 +83,6 @@ def _text(cell: object, mark: str | None) -> str:
     return text + "0" if is_ambiguous(text) and "e" not in text else text  # 1.2340 has no thousands separator
 
 
-def _read_parquet(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
-    from pyarrow import parquet
-
-    with path.open("rb") as stream:
-        about = parquet.read_metadata(stream)
-        rows, schema = about.num_rows, about.schema.to_arrow_schema()
-        check_size(rows, len(schema) - 1, "it")
-        check_limit(rows, "rows")
-        check_limit(sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups)), "bytes")
-        check_limit(rows * sum(_kind(field.type) != "number" for field in schema), "cells of text")
-        # As dictionaries, a million copies of one long text stay one copy.
-        file = parquet.ParquetFile(stream, read_dictionary=range(about.num_columns))
-        pandas, from_python = schema.pandas_metadata or {}, FROM_PYTHON in (about.metadata or {})
-        declared = {c["field_name"]: "category" for c in pandas.get("columns", []) if c["pandas_type"] == "categorical"}
-        declared |= {name: "index" for name in pandas.get("index_columns", []) if isinstance(name, str)}
-        columns, kinds = [], {}
-        for i, field in enumerate(schema):
-            kind = declared.get(field.name) or _kind(field.type)
-            cells = pa.chunked_array([pa.nulls(rows, pa.string())]) if kind == _NESTED else file.reader.read_column(i)
-            cells = cells.cast(getattr(cells.type, "storage_type", cells.type))
-            if _kind(field.type) == "number" and kind != "category":
-                exact = cells.cast(pa.string()) if types.is_decimal(cells.type) else cells  # else not correctly rounded
-                cells = exact.cast(pa.float64(), safe=False)
-            columns.append(cells)
-            if from_python or kind not in ("number", "text"):
-                kinds[i] = kind
-    return _rows_of(schema.names, columns, kinds, dialect, from_python)
-
-
-def _kind(kind: Any) -> str:
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
-        return "number"
-    if types.is_temporal(kind) or "pandas.period" in str(kind):
-        return "date"
-    nested = types.is_nested(getattr(kind, "storage_type", kind)) or "binary" in str(kind)
-    return _NESTED if nested else "empty" if types.is_null(kind) else "text"
-
-
 def _read_arff(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
     from scipy.io import arff
 
@@ -139,17 +98,4 @@ def _read_arff(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
         np.where(rows[name] == b"?", "", rows[name].astype(str)) if i in kinds else rows[name]
         for i, name in enumerate(about.names())
     ]
-    return _rows_of(about.names(), [pa.chunked_array([column]) for column in columns], kinds, dialect)
-
-
-def _rows_of(
-    names: list[str], columns: list[Any], kinds: dict[int, str], dialect: Dialect, from_python: bool = False
-) -> tuple[list[Any], Grid]:
-    """Where a format holds nothing but the table, data.skip_rows and data.skip_footer count its rows."""
-    rows = len(columns[0]) if columns else 0
-    kept = slice(dialect.skip_rows, max(0, rows - (dialect.skip_footer or 0)))
-    if not len(numbers := np.arange(1, rows + 1, dtype=np.int32)[kept]):
-        raise GdsweepError("it has no rows of data.")
-    header, marks = [name.strip() for name in names], Marks(dialect.decimal, frozenset(), None)
-    grid = Grid(header, numbers, rows, dialect, marks, kinds=kinds, from_python=from_python)
-    return [cells[kept] for cells in columns], grid
+    return rows_of(about.names(), [pa.chunked_array([column]) for column in columns], kinds, dialect)

@@ -10,6 +10,7 @@ from pipeline.data.dataset import MAX_ROWS
 from pipeline.data.table.numerals import Marks
 from pipeline.support.errors import GdsweepError
 
+LINE_BREAK = "\v"  # stands for a line break within a cell
 LIMITS = {
     "bytes": 4_000_000_000,  # unpacked
     "bytes in one line": 16_000_000,

@@ -9,10 +9,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pipeline.data.table.column import Column
-from pipeline.data.table.grid import Grid, check_limit
+from pipeline.data.table.grid import LINE_BREAK, Grid, check_limit
 from pipeline.data.table.kinds import kind_of
 from pipeline.data.table.numerals import spell
-from pipeline.data.table.text import LINE_BREAK
 from pipeline.data.table.wording import distinct
 
 

@@ -11,12 +11,11 @@ from pathlib import Path
 
 from xopen import xopen
 
-from pipeline.data.table.grid import check_limit
+from pipeline.data.table.grid import LINE_BREAK, check_limit
 from pipeline.data.table.numerals import is_number
 from pipeline.data.table.wording import EDGE_ROWS
 from pipeline.support.errors import GdsweepError
 
-LINE_BREAK = "\v"  # stands for a line break within a cell
 ONE_COLUMN = "\x1f"  # a separator that no table holds
 BINARY = "it is a binary file, or text with control characters or in an unknown encoding (data.encoding)."
 _BLOCK = 1 << 18
