@@ -1,4 +1,11 @@
-"""gdsweep: gradient descent sweeps from Hydra configs into MLflow. docs/python.md describes this API."""
+"""gdsweep: gradient descent sweeps from Hydra configs into MLflow.
+
+Start with `run`, which gives a `Study`. Bad input raises `GdsweepError`.
+
+    >>> import pipeline as gd
+    >>> gd.run("optimizer.lr=0.5,3").tally
+    '1 converged, 1 diverged'
+"""
 
 from typing import TYPE_CHECKING, Any
 
@@ -29,3 +36,8 @@ def __getattr__(name: str) -> Any:
     from pipeline.api import public
 
     return getattr(public, name)
+
+
+def __dir__() -> list[str]:
+    """For `help` and for completion, which cannot see names that are imported late."""
+    return __all__

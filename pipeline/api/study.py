@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pandas as pd
 
+from pipeline.api.arguments import checks_arguments
 from pipeline.engine.lookup import experiment_runs, find_experiment
 from pipeline.record.labels import labels_on
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
+from pipeline.report import notebook
 from pipeline.report.contests import HELD_OUT, with_rivals
 from pipeline.report.edges import edges
 from pipeline.report.frames import histories_frame, runs_frame
@@ -43,7 +45,22 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, repr=False)
 class Study:
-    """Some runs of one experiment. `where`, `by` and `best_per` each give a new study, and can be chained."""
+    """Some runs of one experiment, as `run`, `load` and `vary` give them. A notebook shows it as a ranked table.
+
+    `where`, `by` and `best_per` each give a new study, and can be chained.
+
+    Example:
+        >>> import pipeline as gd
+        >>> study = gd.run("optimizer=gd,momentum", "optimizer.lr=0.1,0.5,5")
+        >>> study.tally
+        '4 converged, 2 diverged'
+        >>> study.best_per("optimizer").ranking()[["optimizer", "optimizer.lr"]]
+          optimizer  optimizer.lr
+        0        gd           0.5
+        1  momentum           0.1
+        >>> steps = study.where("status = converged").histories()
+        >>> study.plot("rates").savefig("rates.svg")
+    """
 
     name: str
     address: Address
@@ -64,20 +81,35 @@ class Study:
     def ranked(self) -> Ranking:
         return rank(self._frame, self.metric, self.key)
 
+    @checks_arguments
     def where(self, condition: str | None) -> "Study":
-        """The runs that pass a filter such as "optimizer = gd and lr < 0.1"."""
+        """A study of only the runs that pass a filter.
+
+        Args:
+            condition: Comparisons of settings, metrics or tags, such as "optimizer = gd and lr < 0.1".
+        """
         if not condition:
             return self
         kept = set(filtered(self.runs, condition)["run_id"])
         both = f"{self.condition} and {condition}" if self.condition else condition
         return replace(self, stored=[run for run in self.stored if run.id in kept], earlier=(), condition=both)
 
+    @checks_arguments
     def by(self, metric: str | None) -> "Study":
-        """The same runs in the order of a metric, such as "steps" or "test_r2"."""
+        """A study of the same runs in another order.
+
+        Args:
+            metric: What orders them, such as "steps", "gap" or "test_r2".
+        """
         return replace(self, metric=metric, earlier=()) if metric else self
 
+    @checks_arguments
     def best_per(self, key: str | None) -> "Study":
-        """The same runs, with each value of a key, such as "optimizer", compared at its best setting."""
+        """A study of the same runs, which compares the values of one key, each at its best setting.
+
+        Args:
+            key: Such as "optimizer". With "none", every setting stands for itself.
+        """
         return replace(self, key=key) if key else self
 
     def ranking(self) -> pd.DataFrame:
@@ -93,28 +125,51 @@ class Study:
         """A row an optimizer, best first over all the problems. Empty unless two of them met two problems."""
         return overall_order(cost_ratios(self.ranked))
 
+    @checks_arguments
     def histories(self, theta: bool = False) -> pd.DataFrame:
-        """A row a step of each run: run_id, step, loss, gap and grad_norm, and theta if asked for."""
+        """A row a step of each run: run_id, step, loss, gap and grad_norm.
+
+        Args:
+            theta: Whether to add a column for each parameter.
+        """
         with open_store(self.address) as store, watching(aside=True) as observer:
             return histories_frame(store, self.stored, theta, observer)
 
+    @checks_arguments
     def plot(self, kind: str = "curves", allow: Sequence[str | Path] = ()) -> "Picture":
-        """One matplotlib figure: curves, rates, map, paths, profile or scores. `allow` names plug-ins, for paths."""
+        """One matplotlib figure of the sweep.
+
+        Args:
+            kind: curves, rates, map, paths, profile or scores.
+            allow: The plug-ins that may run, each by its module, its file or its digest. Only paths need them.
+        """
         from pipeline.report.figures import one_figure
 
         with watching(aside=True) as observer:
             return self._drawn(partial(one_figure, kind), allow, observer, strict=True)
 
+    @checks_arguments
     def figures(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> dict[str, "Picture"]:
-        """Those of the report, by name. The observer is told of any that cannot be drawn."""
+        """All the matplotlib figures of the report, by name.
+
+        Args:
+            allow: The plug-ins that may run, each by its module, its file or its digest. Only paths need them.
+            observer: Is told of any figure that cannot be drawn. By default, that is printed.
+        """
         from pipeline.report.figures import all_figures
 
         draw = partial(all_figures, every_setting=self._lists_every_setting)
         with nullcontext(observer) if observer else watching(aside=True) as observer:
             return self._drawn(draw, allow, observer, strict=False)
 
+    @checks_arguments
     def report(self, allow: Sequence[str | Path] = (), observer: Observer | None = None) -> str:
-        """One self-contained HTML page."""
+        """The text of one HTML page that needs no other file.
+
+        Args:
+            allow: The plug-ins that may run, each by its module, its file or its digest. Only paths need them.
+            observer: Is told of any figure that cannot be drawn. By default, that is printed.
+        """
         from pipeline.report.page import MAX_ROWS, page
 
         best = self.ranked.table.iloc[0].dropna()
@@ -123,8 +178,15 @@ class Study:
         findings, figures = [self.winner, *self.edges], self.figures(allow, observer)
         return page(self.name, self.scope, self.ranked, findings, self.sheets(MAX_ROWS), figures, options)
 
+    @checks_arguments
     def latex(self, top: int = 20) -> str:
-        """The leading tables, with at most `top` rows each, as LaTeX for the booktabs package."""
+        """The leading tables, as LaTeX for the booktabs package.
+
+        Args:
+            top: The most rows that a table has.
+        """
+        if top < 1:
+            raise GdsweepError("top must be 1 or more.")
         notes = [f"{self.name}: {self.tally}. {self.scope}".rstrip(), self.winner, *self.edges]
         return latex(sheets(self.ranked, top, every_setting=False), notes)
 
@@ -171,6 +233,10 @@ class Study:
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {self.tally}. {self.winner}>"
+
+    def _repr_html_(self) -> str:
+        tables, reasons = self.sheets(notebook.MAX_ROWS), self.troubles(notebook.MAX_TROUBLES)
+        return notebook.cell(f"{self.name}: {self.tally}", [self.scope, self.winner, *self.edges], tables, reasons)
 
     @cached_property
     def _frame(self) -> pd.DataFrame:
@@ -222,8 +288,24 @@ def launched(outcome: "Outcome") -> Study:
     return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier)
 
 
+@checks_arguments
 def load(experiment: str | None = None, *, uri: Uri = None) -> Study:
-    """All runs of an experiment: by default, of the last one written."""
+    """Open the runs that an experiment has in a store.
+
+    Args:
+        experiment: Its name. By default, the last one written.
+        uri: The store: a folder, a SQLite file or a URI. By default MLFLOW_TRACKING_URI, else runs/mlflow.db.
+
+    Returns:
+        A `Study` of all its runs, whichever launch made them.
+
+    Example:
+        >>> import pipeline as gd
+        >>> first = gd.run("optimizer.lr=0.1", "tracking.experiment=two_days")
+        >>> second = gd.run("optimizer.lr=0.5", "tracking.experiment=two_days")
+        >>> gd.load("two_days").tally
+        '2 converged'
+    """
     address = Address.of(uri)
     with open_store(address) as store, watching(aside=True) as observer:
         found = find_experiment(store, address, experiment)

@@ -12,9 +12,16 @@ class GdsweepError(Exception):
     def __str__(self) -> str:
         return printable(super().__str__())  # it may quote users' text
 
+    def _render_traceback_(self) -> list[str]:
+        """What IPython and notebooks show. The way through our code would only bury the message."""
+        return [f"GdsweepError: {self}"]
+
 
 class Interrupted(KeyboardInterrupt):
     """Ctrl-C or SIGTERM, with a message on how to go on."""
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"KeyboardInterrupt: {self}"]
 
 
 def nearest(word: str, known: Iterable[str], count: int = 3, cutoff: float = 0.6) -> list[str]:
