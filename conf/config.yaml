@@ -15,6 +15,8 @@ data:
   standardize: false
   degree: 1
   test_fraction: 0
+  folds: null
+  fold: null # each in turn
 
 model:
   intercept: true

@@ -7,8 +7,10 @@ import numpy as np
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.files import Files
-from pipeline.support.kinds import FLAG, FRACTION, SEED, whole
+from pipeline.support.kinds import FLAG, FRACTION, SEED, Or, whole
 from pipeline.support.parts import Part, key
+
+MAX_FOLDS = 1000
 
 
 class Outline(NamedTuple):
@@ -24,11 +26,18 @@ class Source(Part):
     standardize: bool = key(FLAG, "Whether each feature is scaled to size 1, and centred if there is an intercept")
     degree: int = key(whole(1, 30), "Fits a polynomial: the features are all products of up to this many columns")
     test_fraction: float = key(FRACTION, "The share of the rows that is kept out of training, at random, to test on")
+    folds: int | None = key(Or(whole(2, MAX_FOLDS), None), "Cross-validate on this many parts of the training rows")
+    fold: int | None = key(
+        Or(whole(0, MAX_FOLDS - 1), None),
+        "The one part that is held out, counted from 0; null for each in turn",
+        applies=lambda source: source.folds is not None,
+        needs="data.folds",
+    )
     seed: int = key(
         SEED,
         "Draws generated data, and chooses the held-out rows",
-        applies=lambda source: source.is_random or source.test_fraction > 0,
-        needs="generated data, or a data.test_fraction above 0",
+        applies=lambda source: source.is_random or source.test_fraction > 0 or source.folds is not None,
+        needs="generated data, data.folds, or a data.test_fraction above 0",
     )
 
     is_random = False  # its numbers depend on the seed
@@ -59,9 +68,14 @@ class Source(Part):
         return self.name
 
     @property
+    def unsplit(self) -> Self:
+        """With no rows held out."""
+        return replace(self, test_fraction=0.0, folds=None, fold=None)
+
+    @property
     def unprepared(self) -> Self:
         """Without the keys that only say how its numbers are used, and so equal where those numbers are."""
-        return replace(self, standardize=False, degree=1, test_fraction=0.0, seed=self.seed if self.is_random else 0)
+        return replace(self.unsplit, standardize=False, degree=1, seed=self.seed if self.is_random else 0)
 
 
 @dataclass(frozen=True)
@@ -71,6 +85,8 @@ class NoData(Source):
     standardize: bool = False  # and so no keys
     degree: int = 1
     test_fraction: float = 0.0
+    folds: None = None
+    fold: None = None
     seed: int = 0
 
     follows_from_keys = True

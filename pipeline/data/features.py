@@ -1,4 +1,4 @@
-"""Polynomial features and the held-out rows."""
+"""Polynomial features."""
 
 import math
 from collections import Counter
@@ -6,11 +6,9 @@ from collections.abc import Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pipeline.data.dataset import Dataset, check_size
+from pipeline.data.dataset import check_size
 from pipeline.data.matrices import Matrix, dense
-from pipeline.support.errors import GdsweepError
 
 
 def expanded_count(rows: int, features: int, degree: int) -> int:
@@ -40,22 +38,6 @@ def polynomial(x: Matrix, degree: int) -> Matrix:
     for term, place in places.items():
         expanded[:, place] = x[:, term[-1]] * (expanded[:, places[term[:-1]]] if len(term) > 1 else 1)
     return expanded
-
-
-def held_out(rows: int, fraction: float, seed: int) -> NDArray[np.bool_]:
-    return np.random.default_rng(seed).permutation(rows) < math.ceil(round(rows * fraction, 9))
-
-
-def held_out_of(dataset: Dataset, fraction: float, seed: int) -> NDArray[np.bool_]:
-    if not fraction:
-        return np.zeros(len(dataset.y), bool)
-    # Drawn among the file's rows, so that features with different gaps are tested on the same rows.
-    test = held_out(dataset.source_count or len(dataset.y), fraction, seed)
-    test = test if dataset.source_rows is None else test[dataset.source_rows]
-    if not test.any() or np.sum(~test) < 2:
-        advice = "Lower it." if test.any() else "Raise it."
-        raise GdsweepError(f"data.test_fraction={fraction} holds out {test.sum()} of {len(test)} rows. {advice}")
-    return test
 
 
 def _terms(features: int, degree: int) -> list[tuple[int, ...]]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
+from pipeline.data.splits import split_of
 from pipeline.descent.result import Result
 from pipeline.engine.inputs import Inputs
 from pipeline.jobs.automatic import problem_for
@@ -15,7 +16,6 @@ from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.problems.predictor import Predictor
 from pipeline.problems.problem import Objective
-from pipeline.problems.sample import held_out_rows
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.record.record import Record
 from pipeline.report.contours import Surface
@@ -79,11 +79,13 @@ def _losses(objective: Objective, theta: Array, may_raise: bool) -> Array:
 
 def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:
     classes = classes_for(model, dataset)
-    rows = np.sort(np.random.default_rng(0).permutation(len(dataset.y))[:MAX_POINTS])
+    split = split_of(source, dataset, classes)
+    seen = np.flatnonzero(split.training | split.validation | split.test)
+    rows = np.sort(np.random.default_rng(0).permutation(seen)[:MAX_POINTS])
     return Fitted(
         x=dataset.x[rows],
         y=class_numbers(dataset, classes)[rows],
-        held_out=held_out_rows(source, dataset, classes)[rows],
+        held_out=~split.training[rows],
         features=dataset.features,
         target=dataset.target,
         classes=classes,

@@ -12,13 +12,14 @@ from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import expanded_count
 from pipeline.data.library import Library
 from pipeline.data.matrices import extremes
+from pipeline.data.splits import split_of
 from pipeline.jobs.automatic import problem_for
 from pipeline.jobs.job import Job
 from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import MAX_PARAMETERS, Problem
 from pipeline.problems.rows import one_blas_thread
-from pipeline.problems.sample import Sample, held_out_rows
+from pipeline.problems.sample import Sample
 from pipeline.problems.targets import classes_for
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import FAULTS, Plugin, describe
@@ -122,11 +123,11 @@ class Preflight:
         classes = classes_for(loss, dataset)
         size = _size(Outline(len(dataset.y), len(dataset.features), len(classes)), source.degree, loss)
         _check_magnitudes(dataset, source.degree)
-        held_out_rows(source, dataset, classes)
+        split_of(source, dataset, classes)
         if loss.is_foreign:
             few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
             with _only_refusals():
-                sample = Sample.of(loss, replace(source, test_fraction=0.0), few)
+                sample = Sample.of(loss, source.unsplit, few)
                 sample.loss.check(sample.design)
         return size
 

@@ -83,8 +83,9 @@ class Solver:
     def _facts(self, job: Job, dataset: Dataset) -> DataFacts | None:
         if not job.model.takes_data:
             return None
-        held_out = self._shared((dataset.digest, job.data), partial(held_out_digest, job.data, dataset))
-        return DataFacts.of(dataset, self._sample(job.model, job.data, dataset).classes, held_out)
+        classes = self._sample(job.model, job.data, dataset).classes
+        digest = partial(held_out_digest, job.data, dataset, classes)
+        return DataFacts.of(dataset, classes, self._shared((dataset.digest, job.data, classes), digest))
 
     def _shared(self, key: Any, make: Callable[[], Any]) -> Any:
         if key not in self._current:

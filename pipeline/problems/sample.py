@@ -6,13 +6,13 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
-from pipeline.data.features import held_out_of, polynomial, polynomial_names
+from pipeline.data.features import polynomial, polynomial_names
+from pipeline.data.splits import split_of
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.support.arrays import Array, dots
-from pipeline.support.errors import GdsweepError
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +23,30 @@ class Sample:
     classes: tuple[str, ...]
     names: list[str]  # of theta
     design: Design  # the training rows
+    validation: list[Rows]  # the fold that is held out. A run that has one has no test rows.
     test: list[Rows]
 
     @classmethod
     def of(cls, loss: Loss, source: Source, dataset: Dataset) -> "Sample":
         classes = classes_for(loss, dataset)
-        loss, test = replace(loss.unpenalized, classes=len(classes)), held_out_rows(source, dataset, classes)
+        loss, split = replace(loss.unpenalized, classes=len(classes)), split_of(source, dataset, classes)
         x, y = polynomial(dataset.x, source.degree), loss.encode(class_numbers(dataset, classes))
-        train = ~test if test.any() else slice(None)
+        train = slice(None) if split.training.all() else split.training
         design = Design(x[train], y[train], _columns(loss, dataset, source.degree), loss.intercept, source.standardize)
-        held = design.scaling.blocks(x[test], y[test]) if test.any() else []
-        return cls(loss, classes, _distinct(loss.parameter_names(design.names, classes), range(0)), design, held)
+        names = _distinct(loss.parameter_names(design.names, classes), range(0))
+
+        def blocks(rows: Array) -> list[Rows]:
+            return design.scaling.blocks(x[rows], y[rows]) if rows.any() else []
+
+        return cls(loss, classes, names, design, blocks(split.validation), blocks(split.test))
 
     def scores(self, theta: Array) -> dict[str, Array]:
         """Accuracy or R squared of each theta, on the training rows and on any held-out ones."""
         name, design = "accuracy" if self.classes else "r2", self.design
         found = {name: self._score(theta, design.blocks if self.classes else blocks_for(self.loss, design), design.y)}
-        if self.test:
-            found[f"test_{name}"] = self._score(theta, self.test, np.concatenate([rows.y for rows in self.test]))
+        for prefix, blocks in (("val", self.validation), ("test", self.test)):
+            if blocks:
+                found[f"{prefix}_{name}"] = self._score(theta, blocks, np.concatenate([rows.y for rows in blocks]))
         return found
 
     def _score(self, theta: Array, blocks: list[Rows], y: Array) -> Array:
@@ -52,13 +58,6 @@ class Sample:
         if self.classes:
             return (len(y) - misfits) / len(y)
         return 1 - misfits / (len(y) * y.var() if y.min() < y.max() else np.nan)
-
-
-def held_out_rows(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Array:
-    test = held_out_of(dataset, source.test_fraction, source.seed)
-    if classes and test.any() and len(np.unique(dataset.y[~test])) < len(classes):
-        raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
-    return test
 
 
 def _columns(loss: Loss, dataset: Dataset, degree: int) -> list[str]:

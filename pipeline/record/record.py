@@ -10,8 +10,8 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, TableFile
-from pipeline.data.features import held_out_of
 from pipeline.data.sources import Table
+from pipeline.data.splits import split_of
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import is_of_problem
@@ -46,11 +46,11 @@ class DataFacts:
         return cls(dataset.name, dataset.digest, *shape, dataset.public_summary, dataset.recipe, dataset.file, held_out)
 
 
-def held_out_digest(source: Source, dataset: Dataset) -> str:
+def held_out_digest(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
     """Of the held-out rows' places in their source, and of their targets. The features are no part of it."""
-    if not source.test_fraction:
+    split = split_of(source, dataset, classes)
+    if not len(test := np.flatnonzero(split.validation | split.test)):
         return ""
-    test = np.flatnonzero(held_out_of(dataset, source.test_fraction, source.seed))
     places = test if dataset.source_rows is None else dataset.source_rows[test]
     digest = hashlib.sha256(places.astype(np.int64).data)
     if source.is_random:  # its keys say which rows it makes, and unlike their last bits, on every machine
@@ -162,4 +162,4 @@ class Record:
 
 @cache
 def _decides_problem(key: str) -> bool:
-    return is_of_problem(key) and key != "data.seed"
+    return is_of_problem(key) and key not in ("data.seed", "data.fold")

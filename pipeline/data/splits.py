@@ -1,0 +1,77 @@
+"""Which rows of a dataset a job fits, and on which it is scored."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pipeline.data.base import Source
+from pipeline.data.dataset import Dataset
+from pipeline.support.errors import GdsweepError
+from pipeline.support.words import counted
+
+Mask = NDArray[np.bool_]
+
+FOLD_STREAM = 1  # so that folds are not drawn from the numbers that chose the test rows
+
+
+class Split(NamedTuple):
+    """A run that holds a fold out has no test rows: they are in none of the three."""
+
+    training: Mask
+    validation: Mask
+    test: Mask
+
+
+def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Split:
+    """`classes` are those that the model tells apart. Refuses a split that leaves too few rows of any kind."""
+    test = held_out_of(dataset, source.test_fraction, source.seed)
+    if classes and test.any() and len(np.unique(dataset.y[~test])) < len(classes):
+        raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
+    validation = np.zeros_like(test)
+    if source.folds is None or source.fold is None:
+        return Split(~test, validation, test)
+    if source.fold >= source.folds:
+        raise GdsweepError(f"data.fold={source.fold} is none of the {source.folds} folds, which count from 0.")
+    y = dataset.y[~test]
+    _check_folds(source.folds, y, classes)
+    validation[~test] = folds_of(y if classes else np.zeros(len(y)), source.folds, source.seed) == source.fold
+    return Split(~test & ~validation, validation, np.zeros_like(test))
+
+
+def folds_of(strata: NDArray[np.float64], folds: int, seed: int) -> NDArray[np.intp]:
+    """Each row's fold. The rows are shuffled, and then dealt out like cards, one stratum after another."""
+    shuffled = np.random.default_rng([seed, FOLD_STREAM]).permutation(len(strata))
+    dealt = shuffled[np.argsort(strata[shuffled], kind="stable")]
+    found = np.empty_like(dealt)
+    found[dealt] = np.arange(len(strata)) % folds
+    return found
+
+
+def held_out(rows: int, fraction: float, seed: int) -> Mask:
+    return np.random.default_rng(seed).permutation(rows) < math.ceil(round(rows * fraction, 9))
+
+
+def held_out_of(dataset: Dataset, fraction: float, seed: int) -> Mask:
+    if not fraction:
+        return np.zeros(len(dataset.y), bool)
+    # Drawn among the file's rows, so that features with different gaps are tested on the same rows.
+    test = held_out(dataset.source_count or len(dataset.y), fraction, seed)
+    test = test if dataset.source_rows is None else test[dataset.source_rows]
+    if not test.any() or np.sum(~test) < 2:
+        advice = "Lower it." if test.any() else "Raise it."
+        raise GdsweepError(f"data.test_fraction={fraction} holds out {test.sum()} of {len(test)} rows. {advice}")
+    return test
+
+
+def _check_folds(folds: int, y: NDArray[np.float64], classes: tuple[str, ...]) -> None:
+    if classes:
+        counts = np.unique(y, return_counts=True)[1]
+        most, need = int(counts.min()), "a row of each class"
+        supply = f"the class '{classes[counts.argmin()]}' has {counted(most, 'training row')}"
+    else:
+        most, need, supply = len(y) // 2, "two rows, for R squared", f"there are {len(y):,} training rows"
+    if folds > most:
+        advice = f"Use data.folds={most} or fewer." if most > 1 else "That is too few for any folds."
+        raise GdsweepError(f"data.folds={folds}: each fold needs {need}, but {supply}. {advice}")
