@@ -21,6 +21,7 @@ from numba.core.errors import NumbaError
 from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
 from platformdirs import user_cache_path
 
+from pipeline.compiled.layout import LANES
 from pipeline.support.observer import WATCHING
 
 Function = Callable[..., Any]
@@ -132,7 +133,9 @@ def _llvm_kind(context: Any, kinds: Any) -> Any:
 def _folder_of(function: Function, rule: Function | None) -> Path:
     """Numba would not notice a change in a function that this one calls, so the name has a digest of them all."""
     files = [*sorted(Path(__file__).parent.glob("*.py")), Path(inspect.getfile(rule or function))]
-    digest = hashlib.sha256(b"".join([numba.__version__.encode(), *map(Path.read_bytes, files)])).hexdigest()
+    digest = hashlib.sha256(
+        b"".join([f"{numba.__version__} {LANES}".encode(), *map(Path.read_bytes, files)])
+    ).hexdigest()
     return Path(
         os.environ.get("NUMBA_CACHE_DIR") or user_cache_path(), "gdsweep", f"{function.__qualname__}-{digest[:16]}"
     )

@@ -13,7 +13,17 @@ import numpy as np
 
 from pipeline.compiled import elementary  # noqa: F401  # it lets NumPy's exp, log1p and tanh take lanes
 from pipeline.compiled.cache import MATRIX, VECTOR, callback
-from pipeline.compiled.lanes import Lanes, first_lanes, load, multiply_add, repeated, store, total
+from pipeline.compiled.lanes import (
+    Lanes,
+    first_lanes,
+    load,
+    load_down,
+    multiply_add,
+    repeated,
+    store,
+    store_down,
+    total,
+)
 from pipeline.compiled.layout import LANES
 from pipeline.compiled.products import add_dots, set_product
 from pipeline.support.arrays import Array
@@ -28,6 +38,11 @@ def pointwise(terms: Callable[..., Any], fields: "np.dtype[Any]") -> Any:
 
     def head(keys: Array, theta: Array, gradient: Array, scores: Array, y: Array, loss: Array, rows: int) -> None:
         own = keys.view(fields)[0]
+        if not len(loss) and rows < min(len(theta), LANES):  # the runs fill the lanes better than the rows do
+            for run in range(0, len(theta), LANES):
+                for row in range(rows):
+                    store_down(scores, run, row, terms(own, load_down(scores, run, row), repeated(y[0, row])).slope)
+            return
         for run in range(len(theta)):
             if not len(loss):  # a loop of its own, from which the compiler drops the loss
                 for row in range(0, rows, LANES):

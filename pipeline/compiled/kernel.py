@@ -15,7 +15,7 @@ from pipeline.compiled.products import TILES
 from pipeline.compiled.updates import elementwise
 from pipeline.support.arrays import Array
 
-UNITS_AT_ONCE = 8  # their scores on a strip fit in the processor's first cache
+UNITS_AT_ONCE = 8  # whole lanes of them, whose scores on a strip fit in the processor's first cache
 TALLEST = TILES[0][0]  # the units taken at once fill whole tiles of this height
 
 

@@ -1,4 +1,4 @@
-"""Four numbers that the processor works on at once, as a type for Numba.
+"""The numbers that the processor works on at once, as a type for Numba.
 
 Python's operators and a few of NumPy's functions work on it, so plain arithmetic runs on NumPy arrays and on lanes
 alike. Each lane gets exactly the operations that are written, so no bits depend on how the compiler vectorizes.
@@ -6,6 +6,7 @@ alike. Each lane gets exactly the operations that are written, so no bits depend
 
 import operator
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from pipeline.compiled.layout import LANES
 
 FLOATS, INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
+PLACES = ir.VectorType(cgutils.int32_t, LANES)
 Lanes = Any  # in annotations
 
 
@@ -80,12 +82,19 @@ def as_lanes(context: Any, builder: Any, kind: Any, value: Any) -> Any:
 
 def spread(builder: Any, number: Any) -> Any:
     one = builder.insert_element(FLOATS(None), number, cgutils.int32_t(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(cgutils.int32_t, LANES)(None))
+    return builder.shuffle_vector(one, one, PLACES(None))
 
 
-def sum_of(builder: Any, values: Any) -> Any:
-    a, b, c, d = (builder.extract_element(values, cgutils.int32_t(lane)) for lane in range(LANES))
-    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+def totals_of(builder: Any, vectors: list[Any]) -> list[Any]:
+    """The sum of each vector's lanes. Each sum's second half is added to its first, for two vectors at a time."""
+    count, size = len(vectors), LANES
+    while size > 1:
+        firsts = [lane for lane in range(2 * LANES) if lane % size < size // 2]
+        halves = [PLACES([lane + offset for lane in firsts]) for offset in (0, size // 2)]
+        pairs = zip_longest(vectors[::2], vectors[1::2], fillvalue=vectors[-1])
+        vectors = [builder.fadd(*(builder.shuffle_vector(*pair, half) for half in halves)) for pair in pairs]
+        size //= 2
+    return [builder.extract_element(vectors[at // LANES], cgutils.int32_t(at % LANES)) for at in range(count)]
 
 
 def _maximum(builder: Any, a: Any, b: Any) -> Any:
@@ -117,7 +126,7 @@ define(np.copysign, 2, call("copysign"))
 type_callable(np.clip)(lambda context: lambda a, b, c: types.float64 if a == b == c == types.float64 else None)
 lower_builtin(np.clip, *[types.float64] * 3)(lambda context, builder, signature, values: _clip(builder, *values))
 multiply_add = operation(3, call("fmuladd"))  # a b + c, rounded once where the processor can
-total = operation(1, sum_of, types.float64)
+total = operation(1, lambda builder, values: totals_of(builder, [values])[0], types.float64)
 
 
 @intrinsic
@@ -145,6 +154,12 @@ class Memory:
 
     def address(self, *place: Any) -> Any:
         return cgutils.get_item_pointer(*self._how, place)
+
+    def down(self, row: Any, column: Any) -> list[tuple[Any, Any]]:
+        """Each lane, and the address that many rows further down."""
+        return [
+            (lane, self.address(self._builder.add(row, lane), column)) for lane in map(cgutils.intp_t, range(LANES))
+        ]
 
     def load(self, *place: Any) -> Any:
         return self._builder.load(self._builder.bitcast(self.address(*place), FLOATS.as_pointer()), align=8)
@@ -177,6 +192,28 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
         Memory(context, builder, matrix, values[0]).store(as_lanes(context, builder, stored, values[3]), *values[1:3])
 
     return types.void(matrix, types.intp, types.intp, stored), lower
+
+
+@intrinsic
+def load_down(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The numbers from there down the column, as lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        loaded = FLOATS(None)
+        for lane, address in Memory(context, builder, matrix, values[0]).down(*values[1:]):
+            loaded = builder.insert_element(loaded, builder.load(address), lane)
+        return loaded
+
+    return lanes(matrix, types.intp, types.intp), lower
+
+
+@intrinsic
+def store_down(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        for lane, address in Memory(context, builder, matrix, values[0]).down(*values[1:3]):
+            builder.store(builder.extract_element(values[3], lane), address)
+
+    return types.void(matrix, types.intp, types.intp, lanes), lower
 
 
 @intrinsic

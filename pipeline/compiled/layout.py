@@ -6,9 +6,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, simd_extensions
 
-LANES = 4  # numbers that the processor works on at once
+AVX_512 = {"AVX512_SKX", "X86_V4"}  # NumPy's names for it
+LANES = 8 if AVX_512 & set(simd_extensions()) else 4  # numbers that the processor works on at once
 CACHE_LINE = 64  # bytes
 # A strip's rows are a multiple of both widths of tile, and its numbers fit in the processor's second cache.
 STRIP_STEP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15

@@ -12,8 +12,8 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, register_jitable
 
 from pipeline.compiled.cache import INLINED, MATRIX, named, subroutine
-from pipeline.compiled.lanes import FLOATS, Memory, call, spread, sum_of
-from pipeline.compiled.layout import LANES
+from pipeline.compiled.lanes import FLOATS, Memory, call, spread, totals_of
+from pipeline.compiled.layout import CACHE_LINE, LANES
 from pipeline.support.arrays import Array
 
 # A tile's sums fill the registers of AVX2. A lower one is wider, so that no sum waits for the one before.
@@ -34,11 +34,12 @@ class _Product:
 
     def look_ahead(self, columns: list[Any], term: Any, ahead: Any) -> None:
         """Fetches the same place of the next strip, so that memory and arithmetic work at once."""
-        for column in columns[::2]:  # two fill a line of the cache
+        for column in columns[:: CACHE_LINE // (8 * LANES)]:  # once for each line of the cache
             self.b.prefetch(self.builder.add(term, ahead), column)
 
-    def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
-        self.c.store(self.builder.fadd(self.c.load(row, column), result) if adds else result, row, column)
+    def write(self, places: list[tuple[Any, Any]], sums: list[Any], adds: bool) -> None:
+        for place, result in zip(places, sums, strict=True):
+            self.c.store(self.builder.fadd(self.c.load(*place), result) if adds else result, *place)
 
 
 class _DotProducts(_Product):
@@ -54,9 +55,10 @@ class _DotProducts(_Product):
         for column in columns:
             self.b.prefetch(self.builder.add(column, ahead), term)
 
-    def write(self, row: Any, column: Any, result: Any, adds: bool) -> None:
-        place, result = self.c.address(row, column), sum_of(self.builder, result)
-        self.builder.store(self.builder.fadd(self.builder.load(place), result) if adds else result, place)
+    def write(self, places: list[tuple[Any, Any]], sums: list[Any], adds: bool) -> None:
+        for place, result in zip(places, totals_of(self.builder, sums), strict=True):
+            address = self.c.address(*place)
+            self.builder.store(self.builder.fadd(self.builder.load(address), result) if adds else result, address)
 
 
 def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
@@ -66,14 +68,14 @@ def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
         work = form(builder, *(Memory(context, builder, signature.args[at], values[at]) for at in range(3)))
         rows = [builder.add(values[3], cgutils.intp_t(at)) for at in range(height)]
         columns = [builder.add(values[4], cgutils.intp_t(at * form.columns_a_sum)) for at in range(width)]
-        sums = [(row, column, cgutils.alloca_once_value(builder, FLOATS(None))) for row in rows for column in columns]
+        places = [(row, column) for row in rows for column in columns]
+        sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in places]
         first, step = cgutils.intp_t(0), cgutils.intp_t(form.terms_a_step)
         with cgutils.for_range_slice(builder, first, values[5], step) as (term, _):
             work.look_ahead(columns, term, values[6])
-            for row, column, kept in sums:
-                builder.store(call("fmuladd")(builder, *work.factors(row, column, term), builder.load(kept)), kept)
-        for row, column, kept in sums:
-            work.write(row, column, builder.load(kept), adds)
+            for place, kept in zip(places, sums, strict=True):
+                builder.store(call("fmuladd")(builder, *work.factors(*place, term), builder.load(kept)), kept)
+        work.write(places, [builder.load(kept) for kept in sums], adds)
 
     return intrinsic(lambda typing, a, b, c, row, column, terms, ahead: (types.void(a, b, c, *[intp] * 4), lower))
 

@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_info
 
 from pipeline.descent import NUMERICS_VERSION
+from pipeline.support.arrays import simd_extensions
 
 # The parts of the environment that can change a result's last bits.
 NUMERIC_FACTS = ("numerics", "python", "numpy", "numba", "scipy", "scikit-learn", "blas", "cpu", "simd", "system")
@@ -22,14 +23,13 @@ _version = cache(version)
 
 @cache
 def environment() -> dict[str, str]:
-    config = np.show_config(mode="dicts")
     return {
         "numerics": str(NUMERICS_VERSION),
         "python": platform.python_version(),
         **{library: version(library) for library in _LIBRARIES},
-        "blas": _blas(config["Build Dependencies"]["blas"]),
+        "blas": _blas(np.show_config(mode="dicts")["Build Dependencies"]["blas"]),
         "cpu": f"{platform.machine()} {_cpu_model()}".strip(),
-        "simd": " ".join(config["SIMD Extensions"].get("found", [])),
+        "simd": " ".join(simd_extensions()),
         "system": " ".join([platform.system(), *platform.libc_ver()]).strip(),
         "host": platform.node(),
     }

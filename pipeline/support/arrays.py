@@ -33,3 +33,8 @@ def checked_array(result: Any, shape: tuple[int, ...], caller: str) -> Array:
     if array.shape != shape:
         raise GdsweepError(f"{caller} returned shape {array.shape}, where {shape} was expected.")
     return array.astype(float)
+
+
+def simd_extensions() -> list[str]:
+    """The sets of vector instructions that NumPy finds in this processor, besides those that it always needs."""
+    return list(np.show_config(mode="dicts")["SIMD Extensions"].get("found", []))

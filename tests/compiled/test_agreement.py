@@ -1,5 +1,7 @@
 """The compiled loops against a plain NumPy loop, which shares no code with them."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from functools import cache
 
@@ -9,6 +11,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
+from pipeline.compiled.layout import LANES
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, numbered
 from pipeline.descent.loop import Descent
@@ -21,7 +24,7 @@ from pipeline.problems.registry import MODELS
 from pipeline.problems.rows import Rows
 from pipeline.problems.sample import Sample
 from tests.descent.test_bits import assert_alone_as_together
-from tests.helpers import jobs, with_ones
+from tests.helpers import ROOT, jobs, with_ones
 
 HIDDEN, DELTA, STEPS = 5, 0.7, 3
 KEYS = {"huber": {"delta": DELTA}, "mlp": {"hidden": HIDDEN, "task": "auto"}}
@@ -127,6 +130,18 @@ def assert_as_plain(model, classes, optimizer, n, p, batch_size, count, steps=ST
 @example("adam", 41, 3, 1, 2)
 def test_any_shape_optimizer_and_batch_size(model, classes, optimizer, n, p, batch_size, count):
     assert_as_plain(model, classes, optimizer, n, p, batch_size, count)
+
+
+def test_the_lanes_of_other_processors_agree_too():
+    extensions, lanes = ([], 4) if LANES == 8 else (["X86_V4"], 8)
+    script = f"""
+from pipeline.support import arrays
+arrays.simd_extensions = lambda: {extensions}
+from tests.compiled.test_agreement import LANES, assert_as_plain
+assert LANES == {lanes}
+assert_as_plain("logistic", 2, "gd", 301, 13, 100, 7)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
 def test_least_squares_goes_on_compiled_where_it_left_off():
