@@ -9,6 +9,7 @@ from pipeline.problems.design import Design
 from pipeline.problems.loss import LayeredLoss, Loss
 from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import MANY_CLASSES, TWO_CLASSES
+from pipeline.problems.penalty import Penalty
 from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.readout import Readout
 from pipeline.problems.separation import SURE_MARGIN, can_be_searched, margins, separating_direction
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.compiled.kernel import Kernel
 
 SEPARABLE = "the classes are separable, so no finite optimum exists"
+NO_LOSS = 1e-12  # under this, rounding hides whether more can be gained
 NAMED = 1e-4  # a column's share of a separating direction, from which it is named
 
 
@@ -27,6 +29,11 @@ def log_shares(y: Array) -> Array:
     """The scores that give each class its share of the rows. They sum to zero."""
     logarithms = np.log(np.bincount(y.astype(int)))
     return logarithms - logarithms.mean()
+
+
+def _without_loss(penalty: Penalty, solution: Solution) -> Optimum | None:
+    """No classifier's loss is negative, and many thetas leave as good as none."""
+    return Optimum(loss=0.0) if solution.point.loss < NO_LOSS and not (penalty.l1 or penalty.l2) else None
 
 
 class Probabilistic(Loss):
@@ -46,18 +53,25 @@ class Probabilistic(Loss):
         return y.astype(int)
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
-        if problem.l2:
+        return self._endless(problem.penalty, design, solution) or _without_loss(problem.penalty, solution)
+
+    def _endless(self, penalty: Penalty, design: Design, solution: Solution) -> Optimum | None:
+        if penalty.open_side is None:
             return None
-        weights = self.against_last(self.first_layer(solution.point.theta, design.p))
+        # Softmax ignores a shift of all classes' weights, so its sides come to zero: one bound bars no direction.
+        weights, sides = (
+            self.against_last(self.first_layer(values, design.p))
+            for values in (solution.point.theta, penalty.open_side * self.is_weight(design.p))
+        )
         blocks = [(rows.columns.T, self.class_numbers(rows.y)) for rows in design.blocks]
         fitted = margins(blocks, weights)
-        if fitted.min() > 0:
+        if fitted.min() > 0 and np.all(sides * weights >= 0):
             return Optimum(endless=SEPARABLE)
         if not np.any(np.isfinite(fitted) & (fitted > SURE_MARGIN)):
             return None
-        if not can_be_searched(design, weights):
-            return None if solution.drift is None else Optimum()
-        if (direction := separating_direction(design, blocks, fitted)) is None:
+        if not can_be_searched(design, sides):  # under a bound, the solver does not watch for drift all the way
+            return None if solution.drift is None and not penalty.is_bounded else Optimum()
+        if (direction := separating_direction(design, blocks, fitted, sides)) is None:
             return None
         sizes = np.abs(direction).max(axis=0) * design.column_sizes
         columns = [
@@ -99,8 +113,10 @@ class SquaredHinge(Loss):
         return float(y.mean())
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
-        separated = solution.point.loss * design.n < 1  # less than one row on the wrong side costs
-        return Optimum(loss=0.0) if separated and not problem.l2 else None
+        (theta, loss, _), penalty = solution.point, problem.penalty
+        can_grow = penalty.open_side is not None and np.all(penalty.open_side * self.is_weight(design.p) * theta >= 0)
+        separated = loss * design.n < 1  # less than one row on the wrong side costs
+        return Optimum(loss=0.0) if separated and can_grow else _without_loss(penalty, solution)
 
 
 class Softmax(Probabilistic, LayeredLoss):

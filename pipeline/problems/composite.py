@@ -68,10 +68,7 @@ class CompositeFit(Fit):
             self, self.nonsmooth, self.baseline, partial(self._polish, baseline=self.baseline)
         )
         theta, loss, gradient = solution.point
-        may_run_away = not self.penalty.l1 and np.isinf(self.penalty.upper - self.penalty.lower)
-        # A bound on one side rules out no direction of softmax, which ignores a shift of all classes' weights.
-        runs_away = may_run_away and (solution.drift is not None or self.loss.units > 1)
-        if runs_away and (irregular := self.loss.irregular_optimum(self, self.design, solution)):
+        if irregular := self.loss.irregular_optimum(self, self.design, solution):
             return irregular
         # l1 keeps the optimum within loss / l1 of zero, so a slope far below l1 hides no fall in a flat direction.
         hides_nothing = np.abs(self.nonsmooth.slope(theta, gradient)).max() < HIDDEN_GAP * self.penalty.l1

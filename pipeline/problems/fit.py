@@ -164,10 +164,6 @@ class Fit(Problem):
             condition = self.penalty.spectrum(root, intercept=False).condition
         return condition if self._loses_a_column or WORTH_STANDARDIZING * condition <= self.condition else None
 
-    @property
-    def l2(self) -> float:
-        return self.penalty.l2
-
     def to_user(self, theta: Array) -> Array:
         return _with_first_layer(theta, self.design.scaling.to_user(self._first_layer(theta)))
 

@@ -27,6 +27,12 @@ class Penalty:
         return self.lower > -np.inf or self.upper < np.inf
 
     @property
+    def open_side(self) -> int | None:
+        """The way in which weights can grow for ever at no cost: 1 for up, -1 for down, 0 for both, or None."""
+        up, down = self.upper == np.inf, self.lower == -np.inf
+        return int(up) - int(down) if (up or down) and not (self.l1 or self.l2) else None
+
+    @property
     def allows_zero(self) -> bool:
         return self.lower <= 0 <= self.upper
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pipeline.problems.nonsmooth import Nonsmooth
+from pipeline.problems.penalty import Penalty
 from pipeline.problems.spectrum import Curvatures
 from pipeline.support.arrays import Array, length
 
@@ -145,6 +146,7 @@ class Problem(ABC):
     names: Sequence[str]  # of the parameters
 
     rows = 0  # of data
+    penalty = Penalty()
     if_disproved = "it is not convex; take convex = True out of the plug-in"  # what a loss below the optimum's shows
     outputs = "theta"  # what the first of its `errors` is about
     convex = False
@@ -335,7 +337,7 @@ class Problem(ABC):
 
     @property
     def l2(self) -> float:
-        return 0.0
+        return self.penalty.l2
 
     def to_user(self, theta: Array) -> Array:
         """From the coordinates of the descent to the user's units."""

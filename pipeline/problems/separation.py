@@ -31,24 +31,30 @@ def margins(blocks: Sequence[Block], weights: Array) -> Array:
     return result
 
 
-def can_be_searched(design: Design, weights: Array) -> bool:
+def can_be_searched(design: Design, sides: Array) -> bool:
     """Whether `separating_direction` is affordable."""
-    return design.can_be_factorized and len(weights) * min(design.n, design.p) <= MAX_DIRECTIONS
+    columns = design.p if sides.any() else min(design.n, design.p)
+    return design.can_be_factorized and len(sides) * columns <= MAX_DIRECTIONS
 
 
-def separating_direction(design: Design, blocks: Sequence[Block], fitted: Array) -> Array | None:
+def separating_direction(design: Design, blocks: Sequence[Block], fitted: Array, sides: Array) -> Array | None:
     """A direction that lowers no margin and raises some, given the margins as near the optimum as can be had.
 
-    It is (classes - 1, columns). It leaves the margins in doubt as they are, so only their null space is searched.
+    It is (classes - 1, columns), and no entry's sign is against that in `sides`. It leaves the margins in doubt as
+    they are, so only their null space is searched.
     """
     in_doubt = fitted <= SURE_MARGIN
     if design.keeps_gram and _doubts_gram(((dense(x) / design.column_sizes, y) for x, y in blocks), in_doubt) is None:
         return None  # without the cost of whitening the columns
-    whitening = design.spectrum.whitening
+    whitening, sizes = design.spectrum.whitening, design.column_sizes[:, None]
+    if sides.any():  # a move that changes no score may be what brings a direction to the allowed side
+        idle = np.linalg.qr(whitening * sizes, mode="complete")[0][:, whitening.shape[1] :]
+        whitening = np.hstack([whitening, idle / sizes])
     whitened = [(x @ whitening, y) for x, y in blocks]
     if (gram := _doubts_gram(whitened, in_doubt)) is None or not (free := _null_space(gram)).size:
         return None
-    direction = _search(whitened, free, fitted)
+    moves = whitening * sizes @ free.reshape(len(sides), whitening.shape[1], -1)
+    direction = _search(whitened, free, fitted, (sides[..., None] * moves)[sides != 0])
     return None if direction is None else direction @ whitening.T
 
 
@@ -72,8 +78,8 @@ def _is_regular(gram: Array) -> bool:
     return True
 
 
-def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Array | None:
-    """A linear program, which is held only to the margins that it has been found to lower."""
+def _search(blocks: Sequence[Block], free: Array, fitted: Array, bounds: Array) -> Array | None:
+    """A linear program. It may lower none of `bounds`, and is held to the margins that it has been found to lower."""
     from scipy.optimize import linprog
 
     sure = np.isfinite(fitted) & (fitted > SURE_MARGIN)
@@ -82,7 +88,7 @@ def _search(blocks: Sequence[Block], free: Array, fitted: Array) -> Array | None
     for _ in range(MAX_CUTS):
         worst = np.argsort(lowest, axis=None)[: 10 * free.shape[1]]
         held.flat[worst] = sure.flat[worst]
-        limits = np.vstack([rows @ free for rows in _margin_rows(blocks, held)])
+        limits = np.vstack([bounds, *(rows @ free for rows in _margin_rows(blocks, held))])
         best = linprog(-gain, A_ub=-limits, b_ub=np.zeros(len(limits)), bounds=(-1, 1))
         if not best.success:
             return None

@@ -29,9 +29,5 @@ class StatedFit(Stated):
     def kind(self) -> Hashable:
         return self.sample
 
-    @property
-    def l2(self) -> float:
-        return self.penalty.l2
-
     def scores(self, theta: Array) -> dict[str, Array]:
         return self.sample.scores(theta)

@@ -198,3 +198,57 @@ def test_a_run_reruns_and_is_drawn(cli, store):
     assert "2 identical" in cli("rerun", "--experiment", "regression").text
     assert list(pipeline.vary(run_id, "model.lower=1").runs["init"]) == ["auto"]  # zero is no longer within its bounds
     assert "path.png" in cli("show", run_id).text
+
+
+def falls_for_ever(x, y, side):
+    """By one linear program: whether a direction that the bound allows lowers no margin, and raises some."""
+    signed = with_ones(x) * (2 * y - 1)[:, None]
+    box = [(-1, 1)] + [sorted((0, side))] * x.shape[1]
+    return optimize.linprog(-signed.sum(axis=0), -signed, np.zeros(len(y)), bounds=box).fun < -1e-7
+
+
+@pytest.mark.parametrize("bound", [{"lower": 0.0}, {"upper": 0.0}, {"lower": -30.0}])
+@pytest.mark.parametrize("kind", ["apart", "a rare column", "a category"])
+@pytest.mark.parametrize("seed", range(2))
+def test_a_bound_leaves_an_optimum_only_if_it_bars_every_endless_way(bound, kind, seed):
+    rng = np.random.default_rng(seed)
+    x, group = rng.normal(size=(60, 2)), np.arange(60) % 3
+    y = 1.0 * (x[:, 0] * (-1) ** seed + rng.logistic(size=60) * (kind != "apart") > 0)
+    if kind == "apart":
+        x[:, 0] += 3 * np.sign(x[:, 0])
+    else:
+        y[group == 0] = seed
+        x = np.c_[x, np.eye(3)[group][:, : 3 if kind == "a category" else 1]]
+    optimum = optimum_of("logistic", x, y, **bound)
+    assert bool(optimum.endless) == falls_for_ever(x, y, 1 if "lower" in bound else -1)
+    assert (optimum.loss is None) == bool(optimum.endless)
+
+
+def test_few_rows_under_a_far_bound_have_an_optimum_just_where_they_should():
+    for seed in range(120):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=(rng.choice([4, 12, 40]), rng.choice([1, 2, 6])))
+        x = x if seed % 3 else 1.0 * (x > 0.5)
+        scores = x @ np.abs(rng.normal(size=x.shape[1])) * rng.choice([-1, 1])
+        y = 1.0 * (scores + rng.choice([0, 0.3]) * rng.normal(size=len(x)) > 0)
+        if y.min() < y.max():
+            key, bound = str(rng.choice(["lower", "upper"])), float(rng.choice([0, -2, 2, -40, 40]))
+            optimum = optimum_of("logistic", x, y, **{key: bound})
+            endless = falls_for_ever(x, y, 1 if key == "lower" else -1)
+            assert (bool(optimum.endless), optimum.loss is None) == (endless, endless), seed
+
+
+@pytest.mark.parametrize("model", ["svm", "logistic"])
+def test_separated_classes_keep_the_loss_that_a_bound_leaves(model):
+    x, y = np.array([[-2.0], [-1], [1], [2]]), np.array([1.0, 1, 0, 0])
+    held = optimum_of(model, x, y, lower=-0.9)
+    assert held.theta == pytest.approx([0, -0.9], abs=1e-9)
+    assert held.loss == pytest.approx(0.005 if model == "svm" else np.log1p(np.exp([-0.9, -1.8])).mean())
+    roomy = optimum_of(model, x, y, lower=-500.0, upper=500.0)
+    assert (roomy.theta, roomy.loss) == (None, 0)
+
+
+def test_svm_has_no_single_optimum_on_classes_that_a_bound_lets_it_separate():
+    x, _ = correlated(30, 5, 0)
+    optimum = optimum_of("svm", x, 1.0 * (x[:, 0] > 0), lower=0.0)
+    assert (optimum.theta, optimum.loss) == (None, 0)
