@@ -9,11 +9,12 @@ from rich.text import Text
 
 from pipeline.api.runs import Record, open_run
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
+from pipeline.support.baselines import no_better, score_lines
 from pipeline.support.progress import watching
 from pipeline.support.words import as_text
 
 MAX_THETA_ROWS = 40
-_FACTS = ("iterations", "final_loss", "final_gap", "lr", "r2", "test_r2", "accuracy", "test_accuracy", "delta")
+_FACTS = ("iterations", "best_step", "final_loss", "final_gap", "lr", "delta")
 _THEORY = ("condition_number", "stability_limit", "best_lr", "predicted_steps")
 
 
@@ -61,3 +62,7 @@ def print_run(record: Record, note: str = "") -> None:
     for names in (_FACTS, _THEORY):
         if facts := [f"{name}={result.metrics[name]:.7g}" for name in names if name in result.metrics]:
             say("  ".join(facts))
+    if scores := score_lines(result.metrics):
+        say("\n".join(["", *scores]))
+    if warning := no_better(result.metrics):
+        say(warning, "yellow")

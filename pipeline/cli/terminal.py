@@ -12,6 +12,7 @@ from pipeline.support.words import printable
 
 STATUS_STYLES = {
     "converged": "green",
+    "early_stop": "cyan",
     "max_iter": "yellow",
     "stalled": "magenta",
     "diverged": "red",

@@ -51,6 +51,7 @@ class Kernel:
     columns: int
     beyond: int = 0  # the parameters past the first layer
     room: int = 0  # the rows of scores that the head needs besides the units'
+    goes_back: bool = True  # without, `sums` gives the loss and no gradient
 
     @classmethod
     def pointwise(cls, terms: Callable[..., Any], loss: Any, columns: int) -> "Kernel":
@@ -135,7 +136,8 @@ class Kernel:
     @cached_property
     def model(self) -> loops.Model:
         runs = 1 if self.beyond else padded(-(-UNITS_AT_ONCE // self.units), TALLEST // math.gcd(TALLEST, self.units))
-        return loops.Model(self.head.address, self.keys, self.units, self.columns, padded(self.columns), runs)
+        shape = self.units, self.columns, padded(self.columns)
+        return loops.Model(self.head.address, self.keys, *shape, runs, int(self.goes_back))
 
     @cached_property
     def _places(self) -> Array:

@@ -26,6 +26,7 @@ class Model(NamedTuple):
     columns: int
     width: int  # the columns, padded
     runs_at_once: int  # one, where more than the first layer stands between two runs' weights
+    goes_back: int  # 0 where only the loss is wanted
 
 
 class Room(NamedTuple):
@@ -93,7 +94,7 @@ def tuple_of(of: type, *members: Any) -> Any:
 
 
 MODEL, ROOM = (
-    tuple_of(Model, intp, VECTOR, intp, intp, intp, intp),
+    tuple_of(Model, intp, VECTOR, intp, intp, intp, intp, intp),
     tuple_of(Room, MATRIX, MATRIX, MATRIX, VECTOR, intp[::1]),
 )
 _STRIPS, _TABLE = tuple_of(Strips, CUBE, intp[::1]), intp[:, ::1]
@@ -181,7 +182,8 @@ def _add_sums(
             set_product(weights[units], strip, scores, count, model.columns, len(strip))
             y = strip[model.columns :]
             invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, y, loss[runs], count))
-            add_dots(scores, strip, weight_sums[units], model.columns, count, len(strip))
+            if model.goes_back:
+                add_dots(scores, strip, weight_sums[units], model.columns, count, len(strip))
 
 
 def _epoch(

@@ -1,11 +1,13 @@
 """What is kept of each step."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.descent.best import Best
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
 from pipeline.problems.problem import Point
@@ -24,6 +26,18 @@ class Curves(NamedTuple):
     grad_norm: Array
     gradient_evals: Array  # spent so far
     loss_evals: Array
+    val_loss: Array | None = None  # where such rows are held out
+    test_loss: Array | None = None
+
+    def known(self) -> dict[str, Array]:
+        return {name: curve for name, curve in zip(self._fields, self, strict=True) if curve is not None}
+
+    def each(self, change: Callable[[Array], Array]) -> "Curves":
+        return Curves(**{name: change(curve) for name, curve in self.known().items()})
+
+
+HELD_OUT_CURVES = tuple(Curves._field_defaults)
+_USUAL_CURVES = Curves._fields[: -len(HELD_OUT_CURVES)]
 
 
 @dataclass(frozen=True)
@@ -35,6 +49,7 @@ class Trace:
     steps: Array
     theta: Array
     gradient: Array
+    best: Best | None = None  # where its rule keeps that
 
     @property
     def iterations(self) -> int:
@@ -43,6 +58,17 @@ class Trace:
     @property
     def end(self) -> Point:
         return Point(self.theta[-1], self.curves.loss[-1], self.gradient[-1])
+
+    @cached_property
+    def returned(self) -> "Trace":
+        """With a last step that goes back to the best theta, so that each curve ends on the result. No cost does."""
+        if self.best is None:
+            return self
+        step, _, theta, gradient = self.best
+        curves = self.curves.each(lambda curve: np.append(curve[:-1], curve[step]))
+        curves = curves._replace(gradient_evals=self.curves.gradient_evals, loss_evals=self.curves.loss_evals)
+        path = np.vstack([self.theta[:-1], theta]), np.vstack([self.gradient[:-1], gradient])
+        return Trace(self.ending, curves, self.steps, *path, self.best)
 
 
 def path_steps(last: int, parameters: int) -> Array:
@@ -58,9 +84,9 @@ def path_steps(last: int, parameters: int) -> Array:
     return np.concatenate([*parts, [last]])
 
 
-def logbook_bytes(max_iter: int, parameters: int, whole_path: bool) -> int:
+def logbook_bytes(max_iter: int, parameters: int, whole_path: bool, held_out: int = 0) -> int:
     kept = max_iter + 1 if whole_path else len(path_steps(max_iter, parameters))
-    return 8 * (len(Curves._fields) * (max_iter + 1) + 2 * parameters * kept)
+    return 8 * ((len(_USUAL_CURVES) + held_out) * (max_iter + 1) + 2 * parameters * kept)
 
 
 class Page(NamedTuple):
@@ -79,31 +105,33 @@ class Logbook:
     def __init__(self, runs: Sequence[Run]) -> None:
         last, parameters = max(run.rule.max_iter for run in runs), runs[0].problem.size
         self.steps = np.arange(last + 1) if runs[0].whole_path else path_steps(last, parameters)
-        self.curves = Curves(*(np.empty((last + 1, len(runs))) for _ in Curves._fields))
+        names = *_USUAL_CURVES, *runs[0].problem.held_out_losses
+        self.curves = Curves(**{name: np.empty((last + 1, len(runs))) for name in names})
         self.theta, self.gradient = (np.empty((len(self.steps), len(runs), parameters)) for _ in range(2))
 
     def add(self, runs: Array, first: int, curves: Curves, window: Point) -> None:
         end = first + curves.loss.shape[1]
-        for kept, new in zip(self.curves, curves, strict=True):
-            kept[first:end, runs] = new.T
+        for name, new in curves.known().items():
+            getattr(self.curves, name)[first:end, runs] = new.T
         places = slice(*np.searchsorted(self.steps, [first, end]))
         columns = self.steps[places] - first + 1
         self.theta[places, runs] = window.theta[:, columns].swapaxes(0, 1)
         self.gradient[places, runs] = window.gradient[:, columns].swapaxes(0, 1)
 
-    def trace(self, run: int, ending: Ending, last: int, theta: Array, gradient: Array) -> Trace:
+    def trace(self, run: int, ending: Ending, last: int, theta: Array, gradient: Array, best: Best | None) -> Trace:
         count = int(np.searchsorted(self.steps, last))
         return Trace(
             ending,
-            Curves(*(curve[: last + 1, run].copy() for curve in self.curves)),
+            self.curves.each(lambda curve: curve[: last + 1, run].copy()),
             np.append(self.steps[:count], last),
             np.concatenate([self.theta[:count, run], theta[None]]),
             np.concatenate([self.gradient[:count, run], gradient[None]]),
+            best,
         )
 
     def page(self, run: int, first: int, last: int) -> Page:
         places = slice(*np.searchsorted(self.steps, [first, last + 1]))
-        curves = Curves(*(curve[first : last + 1, run] for curve in self.curves))
+        curves = self.curves.each(lambda curve: curve[first : last + 1, run])
         return Page(first, curves, self.steps[places], self.theta[places, run], self.gradient[places, run])
 
     def restore(self, run: int, pages: Sequence[Page], last: int) -> None:
@@ -111,7 +139,7 @@ class Logbook:
         has_curves, has_theta = np.zeros(last + 1, bool), self.steps > last
         for page in pages:
             stretch = slice(page.first, page.first + len(page.curves.loss))
-            for kept, saved in zip(self.curves, page.curves, strict=True):
+            for kept, saved in zip(self.curves.known().values(), page.curves.known().values(), strict=True):
                 kept[stretch, run] = saved
             places = np.searchsorted(self.steps, page.steps)
             wanted = self.steps[places] == page.steps

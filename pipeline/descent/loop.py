@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pipeline.descent.best import Best
 from pipeline.descent.history import Curves, Logbook, Trace
 from pipeline.descent.run import Run
 from pipeline.descent.stacking import of_runs, rows_of, stacked
 from pipeline.descent.stopping import Ending, Watch
+from pipeline.optimizers.base import NoState
 from pipeline.optimizers.oracle import Cost, Oracle, gaps_of
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, norms
@@ -25,6 +27,7 @@ class State(NamedTuple):
     point: Point
     cost: Cost
     optimizer: Any
+    best: Any  # a Best, where the stop rule keeps that
 
 
 class Snapshot(NamedTuple):
@@ -48,12 +51,13 @@ class Descent:
         point = self._objective.at(np.array([run.start for run in runs], dtype=float))
         if not np.isfinite(point.loss + norms(point.gradient) + norms(point.theta)).all():
             raise FloatingPointError("the loss or its gradient is not finite at the start")
-        self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point))
+        best = Best.before(point) if runs[0].rule.keeps_best else NoState()
+        self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point), best)
         self._watch, self.logbook = Watch(runs, point), Logbook(runs)
 
     def __iter__(self) -> Iterator[dict[int, Trace]]:
         while len(self._active):
-            before, cost, _ = self._state
+            before, cost, *_ = self._state
             window = self._advance() if self._step >= 0 else (_stacked([before]), _stacked([cost]))
             traces = self._examine(before, *window)
             yield traces
@@ -82,7 +86,7 @@ class Descent:
         self._watch.early_loss[:] = [one.early_loss for one in snapshots]
 
     def _advance(self) -> tuple[Point, Cost]:
-        point, cost, state = self._state
+        point, cost, state, best = self._state
         oracle = Oracle(self._objective, self._outsets, self._shufflers, cost)
         max_iter = self._watch.max_iter[self._active, None]
         # No window passes a run's last step, so that more steps can go on from its state there.
@@ -97,7 +101,7 @@ class Descent:
                 taken.append(point)
                 spent.append(oracle.cost)
             points, costs = _stacked(taken), _stacked(spent)
-        self._state = State(Point(*(values[-1] for values in points)), oracle.cost, state)
+        self._state = State(Point(*(values[-1] for values in points)), oracle.cost, state, best)
         return points, costs
 
     @property
@@ -125,19 +129,38 @@ class Descent:
             self._step + 1 + np.arange(len(points.loss)),
         )
         gaps = gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
-        curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs))
+        held_out = self._held_out_losses(window.theta[:, 1:])
+        curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs), **held_out)
         self.logbook.add(self._active, steps[0], curves, window)
-        endings = self._watch.endings(self._active, steps, window, curves.grad_norm)
+        best = self._state.best
+        best_steps = best.steps_along(steps, curves.val_loss) if best else None
+        endings = self._watch.endings(self._active, steps, window, curves.grad_norm, best_steps)
         ended, traces = endings.any(axis=1), {}
+        if best_steps is not None:  # no step past a run's end counts
+            last = np.where(ended, np.argmax(endings > 0, axis=1), -1)
+            best = best.moved_to(best_steps[np.arange(len(last)), last], steps[0], curves.val_loss, window)
+            self._state = self._state._replace(best=best)
         for row in np.flatnonzero(ended):
             run, column = int(self._active[row]), int(np.argmax(endings[row] > 0))
             ending = Ending(endings[row, column])
             if ending == Ending.OVERFLOW:  # the run ends at its last finite step
                 column -= 1
             theta, gradient = window.theta[row, column + 1], window.gradient[row, column + 1]
-            traces[run] = self.logbook.trace(run, ending, steps[0] + column, theta, gradient)
+            kept = rows_of(best, int(row)) if best and ending < Ending.BLEW_UP else None
+            traces[run] = self.logbook.trace(run, ending, steps[0] + column, theta, gradient, kept)
         self._step = int(steps[-1])
         return traces
+
+    def _held_out_losses(self, theta: Array) -> dict[str, Array]:
+        """Of (runs, steps) of thetas. Runs that hold out the same rows share one pass over those."""
+        curves = {name: np.empty(theta.shape[:2]) for name in self._runs[0].problem.held_out_losses}
+        for name, curve in curves.items():
+            sharing: dict[Any, list[int]] = {}
+            for row, outset in enumerate(self._outsets):
+                sharing.setdefault(outset.problem.held_out_losses[name], []).append(row)
+            for loss_at, rows in sharing.items():
+                curve[rows] = loss_at(theta[rows].reshape(-1, theta.shape[2])).reshape(len(rows), -1)
+        return curves
 
     def _keep(self, rows: Array) -> None:
         self._active, self._objective = self._active[rows], self._objective.take(rows)

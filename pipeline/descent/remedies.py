@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.descent.causes import extrapolated_steps
+from pipeline.descent.causes import FAR_TOO_SLOW, extrapolated_steps
 from pipeline.descent.history import Trace
 from pipeline.descent.rules import Modes, Relative, StopRule
 from pipeline.descent.run import Run
@@ -29,7 +29,7 @@ USUAL_STEPS, MOST_STEPS = 20_000, 100_000  # the default budget, and the most th
 THEORY_MARGIN, ESTIMATE_MARGIN = 1.2, 2
 # The condition numbers up to which the automatic settings converge in the usual budget.
 EASY_FOR_ADAPTIVE, EASY_FOR_MINI_BATCHES, EASY_FOR_DEPENDABLE = 500, 30, 1e9
-TRANSIENT_STEPS, LONGER = 10, 5
+TRANSIENT_STEPS, LONGER, SHORTER = 10, 5, 10
 NEAR_ENOUGH, FAR_START = 1e-5, 1e3  # gaps, as shares of what the features explain
 SEEDS, TRIED_SEEDS = 100, 10  # of the random starts that may be advised
 FIRST_L2, GENTLE_L2 = 0.01, 1e-3
@@ -86,6 +86,29 @@ def for_a_finite_optimum(run: Run) -> Overrides:
 
 def against_overfitting(run: Run) -> Overrides:
     return _standardizing(run) | _more_l2(run, _gentle_l2(run)) | dependable(run)
+
+
+def to_go_on(run: Run) -> Overrides:
+    """For a run whose budget ended before its patience did."""
+    is_slow = not run.optimizer.finds_its_rate and run.optimizer.lr < FAR_TOO_SLOW * run.safe_rate
+    faster = _standardizing(run) | ({"optimizer.lr": AUTO} if is_slow else {})
+    if not (faster or run.optimizer.is_dependable) and run.rule.max_iter >= USUAL_STEPS:
+        return dependable(run)
+    return faster | _budget(run, USUAL_STEPS if faster else max(USUAL_STEPS, LONGER * run.rule.max_iter))
+
+
+def for_shorter_steps(run: Run) -> Overrides:
+    """For a run whose start had its lowest validation loss. A line search has no rate to lower."""
+    if run.optimizer.finds_its_rate:
+        return _more_l2(run, FIRST_L2)
+    return {"optimizer.lr": short(min(run.optimizer.lr, run.safe_rate) / SHORTER, 2)}
+
+
+def against_swings(run: Run) -> Overrides:
+    """For a run that stopped early at a passing rise of its validation loss."""
+    if not run.optimizer.finds_its_rate and run.optimizer.lr > run.safe_rate:
+        return {"optimizer.lr": AUTO}
+    return {"stop.patience": _count(LONGER * run.rule.threshold(run.problem, run.start))}
 
 
 def _linear(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
@@ -177,7 +200,7 @@ def dependable(run: Run, trace: Trace | None = None) -> Overrides:
 
 
 def _automatic_rule(run: Run, steps: float) -> Overrides:
-    if run.has_automatic_rule:
+    if run.has_automatic_rule or run.rule.keeps_best:
         return _budget(run, steps)
     if run.rule.is_relative and run.rule.can_be_met:
         return {"stop.tol": AUTO} | _budget(run, steps)
@@ -199,7 +222,7 @@ def _standardizing(run: Run) -> Overrides:
 
 def _against_drift(run: Run) -> Overrides:
     """Without a penalty, a network's weights go on growing, and its gradient does not vanish."""
-    drifts = run.problem.is_bounded_below and run.problem.l2 < _gentle_l2(run) / 10
+    drifts = not run.rule.keeps_best and run.problem.is_bounded_below and run.problem.l2 < _gentle_l2(run) / 10
     return _more_l2(run, _gentle_l2(run)) if drifts else {}
 
 

@@ -1,11 +1,11 @@
 """What a finished run amounts to, as plain data in the user's units."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from pipeline.descent.history import Trace, path_steps
+from pipeline.descent.history import HELD_OUT_CURVES, Trace, path_steps
 from pipeline.descent.run import Run
 from pipeline.descent.verdict import disproves_optimum, judge
 from pipeline.support.arrays import Array
@@ -24,6 +24,8 @@ class History:
     gradient: Array
     gap: Array | None = None  # where an optimum is known
     evals: Array | None = None  # the passes over the rows up to each step, where they are not one a step
+    val_loss: Array | None = None  # where such rows are held out, and their loss stays finite
+    test_loss: Array | None = None
 
     def arrays(self) -> dict[str, Array]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -49,18 +51,25 @@ class Result:
 
 
 def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
-    problem, optimum, curves = run.problem, run.problem.optimum_near(trace.theta[-1]), trace.curves
+    """The scores are those of the theta to which the trace returns."""
     status, reason = judge(run, trace, scores)
+    if status == "diverged" and trace.best:  # it keeps nothing, as one that blew up does not
+        trace = replace(trace, best=None)
+        scores = {name: value for name, (value,) in run.problem.scores(trace.theta[-1:]).items()}
+    trace = trace.returned
+    problem, optimum, curves = run.problem, run.problem.optimum_near(trace.theta[-1]), trace.curves
     path, steps = problem.to_user(trace.theta), path_steps(trace.iterations, problem.size)
     kept, loss = np.searchsorted(trace.steps, steps), curves.loss + problem.offset
     disproved = disproves_optimum(run, trace)
     gap = None if optimum.loss is None or disproved else curves.gap
     evals = None if np.array_equal(curves.gradient_evals, np.arange(len(loss))) else curves.gradient_evals
+    held_out = {name: one for name, one in curves.known().items() if name in HELD_OUT_CURVES and np.isfinite(one).all()}
     metrics = {
         "final_loss": loss[-1],
         **({} if gap is None else {"final_gap": gap[-1], "gap_scale": problem.gap_scale}),
         **({"loss_scale": problem.loss_scale or abs(loss[0])} if gap is None else {}),
         "iterations": trace.iterations,
+        "best_step": trace.best and trace.best.step,
         "converged": status == "converged",
         "grad_norm": curves.grad_norm[-1],
         "gradient_evals": curves.gradient_evals[-1],
@@ -83,7 +92,7 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
         dict(zip(problem.names, path[-1].tolist(), strict=True)),
         None if optimum.theta is None or gap is None else problem.to_user(optimum.theta).tolist(),
         {name: float(value) for name, value in metrics.items() if value is not None and np.isfinite(float(value))},
-        History(loss, curves.grad_norm, steps, path[kept], trace.gradient[kept], gap, evals),
+        History(loss, curves.grad_norm, steps, path[kept], trace.gradient[kept], gap, evals, **held_out),
         path if run.whole_path else None,
         reached,
     )

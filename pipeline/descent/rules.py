@@ -33,12 +33,13 @@ class StopRule(Part):
 
     can_be_met = watches_gradient = True
     is_relative = False  # its threshold has no unit, so stop.tol can be auto
+    keeps_best = False  # its result is the theta with the lowest validation loss
 
     def threshold(self, problem: Problem, first_gradient: Array) -> float:
         return self.tol
 
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
-        """(runs, steps). The window begins with the step before these."""
+        """(runs, steps). The window begins with the step before these. With `keeps_best`, they count from the best."""
         raise NotImplementedError
 
     def enough(self, problem: Problem, modes: Modes) -> Array | float:
@@ -95,9 +96,26 @@ class Iterations(Relative):
         return np.zeros(window.loss[:, 1:].shape, bool)
 
 
+@dataclass(frozen=True)
+class Early(Iterations):
+    """The validation loss has not improved for `patience` steps."""
+
+    patience: int = key(whole(1, MAX_STEPS), "How many steps the validation loss may go without improving")
+
+    can_be_met = keeps_best = True
+    is_relative = watches_gradient = False
+
+    def threshold(self, problem: Problem, first_gradient: Array) -> float:
+        return self.patience
+
+    def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
+        return steps >= threshold
+
+
 RULES: dict[str, type[StopRule]] = {
     "relative": Relative,
     "gradient": Gradient,
     "loss_change": LossChange,
     "iterations": Iterations,
+    "early": Early,
 }

@@ -42,7 +42,8 @@ class Run:
     @property
     def kind(self) -> tuple[object, ...]:
         """Runs of one kind can advance together."""
-        return self.problem.kind, common_keys(self.optimizer), type(self.rule), self.whole_path
+        problem = self.problem.kind, *self.problem.held_out_losses
+        return problem, common_keys(self.optimizer), type(self.rule), self.whole_path
 
     @property
     def outset(self) -> Outset:

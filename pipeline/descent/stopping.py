@@ -34,13 +34,13 @@ class Watch:
         self._weights = np.array([run.problem.gradient_weights for run in runs])
         self._growth = np.array([_allowed_growth(run) for run in runs])
 
-    def endings(self, runs: Array, steps: Array, window: Point, grad_norm: Array) -> Array:
+    def endings(self, runs: Array, steps: Array, window: Point, grad_norm: Array, best_steps: Array | None) -> Array:
         """(runs, steps): the ending that each step would be, if the run got that far."""
-        loss = window.loss[:, 1:]
+        loss, counted = window.loss[:, 1:], steps if best_steps is None else steps - best_steps
         if steps[0] == 1 and self._normalizes:  # their first step is as long as any, whatever the loss's scale
             self.early_loss[runs] = np.maximum(self.early_loss[runs], loss[:, 0])
         endings = np.where(steps >= self.max_iter[runs, None], Ending.BUDGET, Ending.NONE)
-        endings[self._rule.is_met(window, steps, self._weights[runs], self._threshold[runs])] = Ending.RULE
+        endings[self._rule.is_met(window, counted, self._weights[runs], self._threshold[runs])] = Ending.RULE
         endings[np.abs(loss) > (self._growth * self.early_loss)[runs, None]] = Ending.BLEW_UP
         endings[~np.isfinite(loss + grad_norm + norms(window.theta[:, 1:]))] = Ending.OVERFLOW
         return endings

@@ -6,6 +6,7 @@ import numpy as np
 
 from pipeline.descent import causes, remedies
 from pipeline.descent.accuracy import Accuracy
+from pipeline.descent.best import Best
 from pipeline.descent.history import Trace
 from pipeline.descent.probes import falls_without_bound, is_saddle
 from pipeline.descent.run import Run
@@ -20,6 +21,7 @@ TRAPPED = 1e-8  # and where one is known, but lies elsewhere
 DISPROOF = 1e4  # how many times its rounding a loss must be below the optimum's
 OVERFIT, GOOD_FIT = 0.2, 0.8  # how far the held-out score must be below the training rows', and how high that must be
 CLEARLY_OFF = 1e-3
+TOO_SOON = 0.01  # the share by which the optimum's validation loss must beat the one that was kept
 
 
 def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str]:
@@ -27,12 +29,17 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     if _is_unbounded(run, trace):
         fell = f"the loss fell to {short(trace.curves.loss[-1])} in {steps}"
         return "diverged", f"{fell}, and goes on falling without bound; this loss has no minimum to find that way"
-    if trace.ending >= Ending.BLEW_UP or (trace.ending == Ending.BUDGET and _is_growing(run, trace)):
+    was_cut_short = trace.ending == Ending.BUDGET or run.rule.keeps_best
+    if trace.ending >= Ending.BLEW_UP or (was_cut_short and _is_growing(run, trace)):
         return "diverged", _reason(causes.of_divergence(run, trace), remedies.to_converge(run, trace, went_wrong=True))
     if disproves_optimum(run, trace):
         below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
         return "stalled", f"{below}, so {problem.if_disproved}"
-    if obstacle := problem.obstacle(trace.theta[-1], trace.curves.loss[-1]):
+    obstacle = problem.obstacle(trace.theta[-1], trace.curves.loss[-1])
+    # Stopping early needs no finite optimum.
+    if trace.best and not (obstacle and (obstacle.is_saddle or trace.ending == Ending.BUDGET)):
+        return _at_its_best(run, trace, trace.best, steps)
+    if obstacle:
         remedy = remedies.from_another_start(run) if obstacle.is_saddle else remedies.for_a_finite_optimum(run)
         return "stalled", _reason(obstacle.cause, remedy)
     if problem.optimum.loss is None:
@@ -48,6 +55,30 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
             f"the gradient vanished in {steps}, {_trap(run, trace)}", remedies.from_another_start(run)
         )
     return _unconverged(run, trace, str(accuracy), steps)
+
+
+def _at_its_best(run: Run, trace: Trace, best: Best, steps: str) -> tuple[str, str]:
+    loss, step = trace.curves.loss, int(best.step)
+    if not np.isfinite(best.val_loss):
+        return "stalled", f"the validation loss was never finite in {steps}, so theta is the start"
+    if not step:
+        cause = f"the validation loss did not fall below its start in {steps}, so theta is the start"
+        doubt = "the steps are too long, or the training rows teach nothing that holds on others"
+        return _status(trace), _reason(f"{cause}; {doubt}", remedies.for_shorter_steps(run))
+    if step == trace.iterations:
+        return "max_iter", _reason(f"the validation loss was still falling after {steps}", remedies.to_go_on(run))
+    kept = f"the validation loss was lowest at step {step:,} of {trace.iterations:,}, and that theta is kept"
+    if trace.ending == Ending.BUDGET:
+        return "max_iter", _reason(f"{kept}, but stop.patience had not run out", remedies.to_go_on(run))
+    if (at_optimum := run.problem.metrics().get("optimum_val_loss", np.inf)) < best.val_loss - TOO_SOON * abs(
+        best.val_loss
+    ):
+        cause = f"{kept}; that was too soon, as it is {best.val_loss:.4g} there and {at_optimum:.4g} at the optimum"
+        return "early_stop", _reason(cause, remedies.against_swings(run))
+    if loss[-1] > loss[step] + TIGHT * abs(loss[0]) and not run.optimizer.is_noisy:
+        cause = f"{kept}; the training loss rose too, so this is no overfitting"
+        return "early_stop", _reason(cause, remedies.against_swings(run))
+    return "early_stop", kept
 
 
 def _trap(run: Run, trace: Trace) -> str:
@@ -72,9 +103,8 @@ def _without_optimum(run: Run, trace: Trace, scores: Mapping[str, float], steps:
     if _came_to_rest(run, trace):
         return _at_rest(run, trace, f"the gradient vanished in {steps}")
     for name, held_out in scores.items():
-        if name.startswith("test_") and (fitted := scores[name.removeprefix("test_")]) > max(
-            held_out + OVERFIT, GOOD_FIT
-        ):
+        rows, _, kind = name.partition("_")
+        if rows in ("val", "test") and (fitted := scores.get(kind, 0)) > max(held_out + OVERFIT, GOOD_FIT):
             cause = f"it overfits after {steps}: {name} is {held_out:.2f}, against {fitted:.2f} on the training rows"
             return _status(trace), _reason(cause, remedies.against_overfitting(run))
     return _unconverged(run, trace, f"with no optimum known, {gradient}", steps)
@@ -143,7 +173,7 @@ def _is_unbounded(run: Run, trace: Trace) -> bool:
 
 
 def _is_growing(run: Run, trace: Trace) -> bool:
-    """For a run that used its budget without blowing up."""
+    """For a run that was cut short without blowing up."""
     loss, gap = trace.curves.loss, trace.curves.gap
     if run.theory is not None:
         return bool(run.optimizer.lr > run.theory.stability_limit and gap[-1] > max(gap[-2], gap[:-1].min() * 1.000001))

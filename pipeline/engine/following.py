@@ -102,7 +102,8 @@ class Follower:
         stride = max((last - first) // POINTS_AN_UPDATE + 1, last // POINTS_A_CURVE)
         sampled = SAMPLED_STEPS[slice(*SAMPLED_STEPS.searchsorted([first, last + 1]))]
         steps = np.union1d(np.arange(last, first - 1, -stride), sampled)
-        values = {name: getattr(curves, name)[steps, place] for name in ("loss", "gap", "grad_norm")}
+        names = "loss", "gap", "grad_norm", *one.run.problem.held_out_losses
+        values = {name: getattr(curves, name)[steps, place] for name in names}
         values["loss"] += one.run.problem.offset
         known = {name: curve for name, curve in values.items() if np.isfinite(curve).all()}
         return {name: dict(zip(steps.tolist(), curve.tolist(), strict=True)) for name, curve in known.items()}

@@ -86,7 +86,8 @@ def _replay_of(job: Job, rerun: Rerun) -> Job:
     if recorded.has_other_numerics and todays.size == first.size and not np.allclose(first, todays, TOLERANCE, 0):
         start = Given(theta=tuple(first))
     model, optimizer = _pinned(job.model, recorded), _pinned(job.optimizer, recorded)
-    stop = RecordedSteps(max_iter=job.stop.max_iter, last=recorded.result.steps)
+    # Only its own rule goes back to the best theta, and no number of gdsweep's choosing is in that rule.
+    stop = job.stop if job.stop.keeps_best else RecordedSteps(max_iter=job.stop.max_iter, last=recorded.result.steps)
     return replace(job, model=model, optimizer=optimizer, init=start, stop=stop)
 
 

@@ -155,7 +155,7 @@ def _concluded(ended: Sequence[tuple[Started, Trace, bytes | None]]) -> list[Rec
         by_problem.setdefault(one.run.problem, []).append((one, trace, state))
     records = []
     for problem, pairs in by_problem.items():
-        scores = problem.scores(np.array([trace.theta[-1] for _, trace, _ in pairs]))
+        scores = problem.scores(np.array([trace.returned.theta[-1] for _, trace, _ in pairs]))
         for at, (one, trace, state) in enumerate(pairs):
             result = conclude(one.run, trace, {name: values[at] for name, values in scores.items()})
             records.append(replace(Record.of(one.job, result, one.data), state=state))

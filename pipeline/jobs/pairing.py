@@ -1,4 +1,4 @@
-"""Whether a job's optimizer can work on its problem."""
+"""Whether a job's optimizer and stop rule can work on its problem."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
@@ -9,40 +9,53 @@ from pipeline.support.errors import GdsweepError
 
 
 class Unfit(NamedTuple):
-    optimizer: str
-    cause: str  # follows the optimizer's name in a sentence
+    option: str
+    cause: str  # follows the option's name in a sentence
+    group: str = "optimizer"
 
 
 class PairingError(GdsweepError):
-    def __init__(self, unfit: Unfit, others: Iterable[str]) -> None:
-        super().__init__(f"optimizer={unfit.optimizer} {unfit.cause}. These do: {', '.join(others)}.")
+    def __init__(self, unfit: Unfit, remedy: str = "") -> None:
+        super().__init__(f"{unfit.group}={unfit.option} {unfit.cause}. {remedy}".rstrip())
         self.unfit = unfit
 
 
 def check_pairing(job: Job) -> None:
+    _check_stop(job)
     demands = dict(_demands(job))
     for cause, is_met in demands.items():
         if not is_met(job.optimizer):
             others = [name for name, other in OPTIMIZERS.items() if all(met(other) for met in demands.values())]
-            raise PairingError(Unfit(job.optimizer.name, cause), others)
+            raise PairingError(Unfit(job.optimizer.name, cause), f"These do: {', '.join(others)}.")
 
 
 def check_pace(job: Job) -> None:
     """For a job that a glob led to, so that nobody waits for hours on one that they did not name."""
     if job.model.is_foreign and job.optimizer.cancels_noise:
         cause = "calls a plug-in's loss twice for each mini-batch, which is slow, so it runs only by name"
-        raise PairingError(Unfit(job.optimizer.name, cause), [])
+        raise PairingError(Unfit(job.optimizer.name, cause))
 
 
 def notes_on(passed_over: Iterable[Unfit]) -> list[str]:
     """A sentence for each cause."""
-    by_cause: dict[str, list[str]] = {}
-    for optimizer, cause in passed_over:
-        by_cause.setdefault(cause, []).append(optimizer)
+    by_cause: dict[tuple[str, str], list[str]] = {}
+    for option, cause, group in passed_over:
+        by_cause.setdefault((group, cause), []).append(option)
     return [
-        f"Passing over optimizer={','.join(names)}: {'each' if len(names) > 1 else 'it'} {cause}."
-        for cause, names in by_cause.items()
+        f"Passing over {group}={','.join(names)}: {'each' if len(names) > 1 else 'it'} {cause}."
+        for (group, cause), names in by_cause.items()
     ]
+
+
+def _check_stop(job: Job) -> None:
+    if not job.stop.keeps_best or job.data.folds:
+        return
+    lack, remedy = "there are none", "Set data.folds, such as 5."
+    if not job.model.takes_data:
+        lack, remedy = f"model={job.model.name} has no rows", "Choose another stop rule."
+    elif job.data.test_fraction:
+        remedy = f"Test rows would no longer test a step that they had chosen. {remedy}"
+    raise PairingError(Unfit(job.stop.name, f"watches the loss on validation rows, and {lack}", "stop"), remedy)
 
 
 def _demands(job: Job) -> Iterator[tuple[str, Callable[[Any], bool]]]:

@@ -116,7 +116,7 @@ class Plan:
                 check_pace(job)
             return job
         except PairingError as error:
-            if not any(axis.is_glob and axis.key in ("optimizer", "model") for axis in self._axes):
+            if not any(axis.is_glob and axis.key in (error.unfit.group, "model") for axis in self._axes):
                 raise
             self.passed_over.setdefault(error.unfit, error)
             return None

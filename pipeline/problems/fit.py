@@ -1,6 +1,6 @@
 """The problem of fitting rows of data, with a loss and a penalty."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
@@ -175,6 +175,10 @@ class Fit(Problem):
         metrics = {name: getattr(self.loss, name) for name, key in keys if key.automatic} | self._optimums_scores
         return metrics | ({"condition_number": self.condition} if self.hessian else {})
 
+    @property
+    def held_out_losses(self) -> Mapping[str, Callable[[Array], Array]]:
+        return self.sample.held_out_losses
+
     def scores(self, theta: Array) -> dict[str, Array]:
         return self.sample.scores(theta)
 
@@ -202,10 +206,10 @@ class Fit(Problem):
 
     @cached_property
     def _optimums_scores(self) -> dict[str, float]:
-        if self.optimum.theta is None or not self.sample.test:
+        if self.optimum.theta is None or not self.sample.held_out:
             return {}
         scores = self.scores(self.optimum.theta[None])
-        return {f"optimum_{name}": values[0] for name, values in scores.items() if name.startswith("test_")}
+        return {f"optimum_{name}": one[0] for name, one in scores.items() if name.startswith((*self.sample.held_out,))}
 
     @cached_property
     def _least_yardstick(self) -> float:

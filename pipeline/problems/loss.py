@@ -61,8 +61,11 @@ class Loss(Model):
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """The loss and its gradient for each run, summed over the rows."""
         terms = self.terms(rows.forward(theta), rows.y)
-        losses = terms.loss + np.log1p(terms.odds) if np.ndim(terms.odds) else terms.loss
-        return losses.sum(axis=-1), rows.backward(terms.slope)
+        return terms.losses.sum(axis=-1), rows.backward(terms.slope)
+
+    def summed(self, theta: Array, rows: Rows) -> Array:
+        """The loss alone."""
+        return self.terms(rows.forward(theta), rows.y).losses.sum(axis=-1)
 
     def kernel(self, columns: int) -> "Kernel":
         """The same, compiled."""
@@ -138,6 +141,10 @@ class Loss(Model):
         """The best score for all rows alike, or a good guess at it: one for each of the outputs."""
         return 0.0
 
+    def constant_loss(self, training_y: Array, y: Array) -> float:
+        """The mean loss on `y` of the constant that suits the training rows, less any offset."""
+        return float(self.terms(np.full(len(y), self.constant(training_y)), y).losses.mean())
+
     def without_features(self, design: Design) -> Array:
         """The theta that gives every row the constant score."""
         layer = np.zeros((self.units, design.p))
@@ -161,10 +168,22 @@ class LayeredLoss(Loss):
     """It has several scores a row, and is written as a `kernel` alone."""
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
-        columns = rows.columns.shape[-2]
-        scores = rows.forward(self.first_layer(theta, columns))
-        loss, slopes, beyond = self.kernel(columns).on_scores(theta, scores, rows.y)
+        loss, slopes, beyond = self._on_scores(theta, rows)
         return loss, np.hstack([rows.backward(slopes).reshape(len(theta), -1), beyond])
+
+    def summed(self, theta: Array, rows: Rows) -> Array:
+        return self._on_scores(theta, rows)[0]
+
+    def constant_loss(self, training_y: Array, y: Array) -> float:
+        """Cross-entropy on classes, and half the squared error on values."""
+        if not self.classes:
+            return float(np.mean(np.square(y - training_y.mean())) / 2)
+        shares = np.bincount(training_y.astype(int), minlength=self.classes) / len(training_y)
+        return float(-np.log(shares[y.astype(int)]).mean())
+
+    def _on_scores(self, theta: Array, rows: Rows) -> tuple[Array, Array, Array]:
+        columns = rows.columns.shape[-2]
+        return self.kernel(columns).on_scores(theta, rows.forward(self.first_layer(theta, columns)), rows.y)
 
 
 def blocks_for(loss: Loss, design: Design) -> list[Rows]:

@@ -99,6 +99,12 @@ class PluginLoss(PluginModel, Loss):  # type: ignore[override]
         n, parts = rows.y.shape[-1], [self.users.evaluate(some, x, y) for some, x, y in _by_rows(theta, rows)]
         return n * np.concatenate([loss for loss, _ in parts]), n * np.concatenate([gradient for _, gradient in parts])
 
+    def summed(self, theta: Array, rows: Rows) -> Array:
+        return len(rows.y) * self.users.each("loss", (), theta, rows.columns.T, rows.y)
+
+    def constant_loss(self, training_y: Array, y: Array) -> float:
+        return np.nan  # only its own code knows what its scores mean
+
     def predict(self, theta: Array, rows: Rows) -> Array:
         if not hasattr(self.users.instance, "predict"):
             return np.full((len(theta), rows.y.shape[-1]), np.nan)

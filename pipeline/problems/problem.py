@@ -1,7 +1,7 @@
 """What the descent asks of a problem. One need only name its parameters and give its loss and gradient."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -348,6 +348,11 @@ class Problem(ABC):
 
     def metrics(self) -> dict[str, float]:
         """Numbers that each of its runs logs."""
+        return {}
+
+    @property
+    def held_out_losses(self) -> Mapping[str, Callable[[Array], Array]]:
+        """By the name of its curve: what gives the loss of several thetas on rows that are not fitted."""
         return {}
 
     def scores(self, theta: Array) -> dict[str, Array]:

@@ -1,6 +1,8 @@
 """A dataset as one loss sees it: split, expanded, standardized, and with names for theta."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -9,10 +11,13 @@ from pipeline.data.dataset import Dataset
 from pipeline.data.features import polynomial, polynomial_names
 from pipeline.data.splits import split_of
 from pipeline.problems.design import Design
+from pipeline.problems.held_out import HeldOut
 from pipeline.problems.loss import Loss, blocks_for
-from pipeline.problems.rows import Rows, total
+from pipeline.problems.rows import Rows
+from pipeline.problems.scores import main_baseline, main_score
 from pipeline.problems.targets import class_numbers, classes_for
-from pipeline.support.arrays import Array, dots
+from pipeline.support.arrays import Array
+from pipeline.support.baselines import baseline_name
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,24 +45,33 @@ class Sample:
 
         return cls(loss, classes, names, design, blocks(split.validation), blocks(split.test))
 
+    @cached_property
+    def held_out(self) -> dict[str, HeldOut]:
+        """By how the names of their scores begin."""
+        blocks = {"val_": self.validation, "test_": self.test}
+        return {prefix: HeldOut(self.loss, self.design, own) for prefix, own in blocks.items() if own}
+
+    @cached_property
+    def held_out_losses(self) -> dict[str, Callable[[Array], Array]]:
+        return {f"{prefix}loss": rows.loss for prefix, rows in self.held_out.items()}
+
     def scores(self, theta: Array) -> dict[str, Array]:
-        """Accuracy or R squared of each theta, on the training rows and on any held-out ones."""
-        name, design = "accuracy" if self.classes else "r2", self.design
-        found = {name: self._score(theta, design.blocks if self.classes else blocks_for(self.loss, design), design.y)}
-        for prefix, blocks in (("val", self.validation), ("test", self.test)):
-            if blocks:
-                found[f"{prefix}_{name}"] = self._score(theta, blocks, np.concatenate([rows.y for rows in blocks]))
+        """Of each theta, on the training rows and on any held-out ones, and the baseline of each that is known."""
+        blocks = self.design.blocks if self.classes else blocks_for(self.loss, self.design)
+        found = main_score(self.loss, theta, blocks, self.design.y)
+        for prefix, rows in self.held_out.items():
+            found |= {prefix + name: values for name, values in rows.scores(theta).items()}
+        return found | {
+            baseline_name(name): np.where(np.isnan(values), np.nan, self._baselines[name])
+            for name, values in found.items()
+        }
+
+    @cached_property
+    def _baselines(self) -> dict[str, float]:
+        found = main_baseline(self.loss, self.design.y, self.design.y)
+        for prefix, rows in self.held_out.items():
+            found |= {prefix + name: value for name, value in rows.baselines.items()}
         return found
-
-    def _score(self, theta: Array, blocks: list[Rows], y: Array) -> Array:
-        def misfit(theta: Array, rows: Rows) -> tuple[Array]:
-            errors = self.loss.predict(theta, rows) - rows.y
-            return (np.count_nonzero(errors, axis=-1) if self.classes else dots(errors, errors),)
-
-        (misfits,) = total(misfit, theta, blocks)
-        if self.classes:
-            return (len(y) - misfits) / len(y)
-        return 1 - misfits / (len(y) * y.var() if y.min() < y.max() else np.nan)
 
 
 def _columns(loss: Loss, dataset: Dataset, degree: int) -> list[str]:

@@ -1,6 +1,6 @@
 """The problem of fitting rows of data by a model with parameters of its own, such as a curve."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Self
 
 from pipeline.problems.model import Statement
@@ -28,6 +28,10 @@ class StatedFit(Stated):
     @property
     def kind(self) -> Hashable:
         return self.sample
+
+    @property
+    def held_out_losses(self) -> Mapping[str, Callable[[Array], Array]]:
+        return self.sample.held_out_losses
 
     def scores(self, theta: Array) -> dict[str, Array]:
         return self.sample.scores(theta)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from pipeline.support.arrays import Array
 
 
@@ -11,3 +13,7 @@ class Terms(NamedTuple):
     loss: Array
     slope: Array  # of the row's loss, in its score
     odds: Array | float
+
+    @property
+    def losses(self) -> Array:
+        return self.loss + np.log1p(self.odds) if np.ndim(self.odds) else self.loss

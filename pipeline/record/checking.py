@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import Result
 from pipeline.record.display import metrics_of, params_of, series_in, series_of
 from pipeline.record.files import theta_metrics
@@ -140,7 +141,8 @@ def _differences(was: Result, now: Result) -> Iterator[str]:
     if (step := _first(old[: len(new)] != new[: len(old)])) is not None:
         yield f"loss first differs at step {step}: {old[step]} recorded, {new[step]} now"
     yield from _other_ending(was, now)
-    for name in ("theta", "gradient", "grad_norm", "gap"):
+    held_out = [name for name in HELD_OUT_CURVES if name in was.history.arrays()]  # an older record has none
+    for name in ("theta", "gradient", "grad_norm", "gap", *held_out):
         old, new = (result.history.arrays().get(name, np.empty(0)) for result in (was, now))
         if not np.array_equal(old, new):
             at = _first((old != new).reshape(len(old), -1).any(axis=1)) if old.shape == new.shape else 0

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.record.description import Commands, relocated
-from pipeline.record.display import dataset_of, metrics_of, series_in
+from pipeline.record.display import dataset_of, metrics_of, series_in, with_held_out
 from pipeline.record.files import CONFIG, HISTORY, OF_SINGLE_ROWS, RESULT
 from pipeline.record.kept import holds_back
 from pipeline.record.reading import DamagedRecordError
@@ -41,9 +41,8 @@ def copy_of(store: Store, record: Record, commands: Commands, parent: str | None
 
 def _logged_once(record: Record) -> list[str]:
     """The metrics that have no history to ask for."""
-    return [
-        key for key in [*metrics_of(record.result), "seconds"] if key.partition("/")[0] not in series_in(record.run)
-    ]
+    series = with_held_out(series_in(record.run))
+    return [key for key in [*metrics_of(record.result), "seconds"] if key.partition("/")[0] not in series]
 
 
 def _files(store: Store, record: Record, new_ids: Mapping[str, str], observer: Observer) -> dict[str, bytes]:

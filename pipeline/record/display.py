@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.options import SERIES
@@ -63,7 +64,7 @@ class Display:
         return LiveRun("", experiment.id, self._start(began), params_of(job.settings), tags)
 
     def live_points(self, curves: Points) -> Points:
-        return {name: curves[name] for name in self._series if name in curves}
+        return {name: curves[name] for name in with_held_out(self._series) if name in curves}
 
     def new_run(
         self, record: Record, replaces: Iterable[str], plots: Mapping[str, bytes], live: LiveRun | None = None
@@ -132,10 +133,15 @@ def metrics_of(result: Result) -> dict[str, float]:
 
 def series_of(result: Result, names: Collection[str]) -> Series:
     kept = result.history.arrays() if result.theta else {}
-    series = {name: kept[name] for name in names if name != "theta" and name in kept}
+    series = {name: kept[name] for name in with_held_out(names) if name != "theta" and name in kept}
     if "theta" in names and result.whole_path is not None:
         series |= dict(zip(theta_metrics(result), result.whole_path.T, strict=False))
     return series
+
+
+def with_held_out(series: Collection[str]) -> list[str]:
+    """Where the loss is logged, so is that of any held-out rows."""
+    return [*series, *(HELD_OUT_CURVES if "loss" in series else ())]
 
 
 def log_gap(gap: Array) -> Points:

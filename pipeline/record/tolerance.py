@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import Result
 from pipeline.support.arrays import Array
 
 LOSS_TOLERANCE, TOLERANCE = 1e-9, 1e-6  # relative; the second is for all but the loss
 NEGLIGIBLE = 1e-6  # a value below this share of its kind's size has no digits of its own
 TWIN_MARGIN = 1000  # a few twins show only roughly how far rounding can carry a run
-SCORES = ("r2", "accuracy")  # how the names of their metrics end
+SCORES = ("r2", "accuracy", "auc")  # how the names of their metrics end
 
 
 class Measure(NamedTuple):
@@ -26,7 +27,7 @@ Measures = Mapping[str, Measure]
 
 def measures_of(result: Result) -> Measures:
     history, every = result.history, np.arange(len(result.history.loss))
-    curves = {"loss": history.loss, "grad_norm": history.grad_norm, "gap": history.gap}
+    curves = {name: getattr(history, name) for name in ("loss", "grad_norm", "gap", *HELD_OUT_CURVES)}
     scores = {name: value for name, value in result.metrics.items() if name.endswith(SCORES)}
     return {
         **{name: Measure(every, curve[:, None]) for name, curve in curves.items() if curve is not None},

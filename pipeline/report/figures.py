@@ -6,6 +6,7 @@ from functools import partial
 
 from pipeline.report.overall import cost_ratios
 from pipeline.report.plots.curves import curves
+from pipeline.report.plots.held_out import held_out, held_out_curve
 from pipeline.report.plots.map import setting_map
 from pipeline.report.plots.paths import drawable_runs, paths
 from pipeline.report.plots.profile import profile
@@ -31,6 +32,10 @@ KINDS = {
     "scores": Kind(
         "The score on held-out rows. A dotted line joins a run that stopped short to its optimum's score.",
         "data.test_fraction, and several models scored on the same rows",
+    ),
+    "held_out": Kind(
+        "The loss on held-out rows. Where it rises while the training loss falls, the model overfits.",
+        "data.folds or test rows, and a run that did not diverge",
     ),
     "profile": Kind(
         "The share of the problems that each solves within a multiple of the lowest cost. Higher is better.",
@@ -76,7 +81,7 @@ def _panels(kind: str, ranking: Ranking, sources: Sources) -> Iterator[tuple[str
 
 
 def _is_drawn_apart(kind: str, ranking: Ranking) -> bool:
-    if not 1 < ranking.problems <= MAX_PROBLEMS_APART or kind in ("scores", "profile"):
+    if not 1 < ranking.problems <= MAX_PROBLEMS_APART or kind in ("scores", "held_out", "profile"):
         return False
     if kind == "map":  # with fewer keys of their own, the problems are one of its axes
         return len(ranking.keys) - len(ranking.problem_keys) > 1
@@ -86,6 +91,8 @@ def _is_drawn_apart(kind: str, ranking: Ranking) -> bool:
 def _panel(kind: str, ranking: Ranking, problem: str, sources: Sources) -> Panel | None:
     if kind == "scores" and ranking.score:
         return partial(scores, ranking, problem)
+    if kind == "held_out" and (name := held_out_curve(ranking)):
+        return partial(held_out, ranking, sources, name)
     if kind == "profile" and not cost_ratios(ranking).empty:
         return partial(profile, ranking, problem)
     if kind == "curves" and (ranking.leaders["status"] != "failed").any():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.jobs.keys import JOB_GROUPS, group_of
 from pipeline.jobs.schema import KEYS
 from pipeline.record.display import LOG_GAP
@@ -53,7 +54,7 @@ def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool, observ
     if theta:
         runs, curves = [record.run for record in records], [record.result.history.arrays() for record in records]
     else:
-        tried = list(tried_histories(store, runs, CURVES))
+        tried = list(tried_histories(store, runs, (*CURVES, *HELD_OUT_CURVES)))
         curves = sound(tried, observer, left_out)
         runs = [run for run, one in zip(runs, tried, strict=True) if isinstance(one, dict)]
     lengths = [len(curve["loss"]) for curve in curves]
@@ -63,7 +64,7 @@ def histories_frame(store: Store, runs: Sequence[StoredRun], theta: bool, observ
         ),
         "step": np.concatenate([np.arange(length) for length in [0, *lengths]]),
     }
-    for name in CURVES:
+    for name in [*CURVES, *(name for name in HELD_OUT_CURVES if any(name in curve for curve in curves))]:
         parts = [curve[name] if name in curve else np.full(len(curve["loss"]), np.nan) for curve in curves]
         columns[name] = np.concatenate([np.empty(0), *parts])
     for start, recorded in zip(np.cumsum([0, *lengths]), records, strict=False):

@@ -6,7 +6,7 @@ import pandas as pd
 from pipeline.report.contests import HELD_OUT
 from pipeline.tracking.summary import STATUSES
 
-PENALTIES = {"converged": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
+PENALTIES = {"converged": 0, "early_stop": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
 DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
 METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names
 _OPTIMUM_SCORES = tuple(f"optimum_{name}" for name in HELD_OUT)

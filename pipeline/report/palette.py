@@ -1,7 +1,14 @@
 """The fixed colours. A lone run's plots need only these, and so no pandas."""
 
 BLUE, ORANGE, GREEN, RED, PINK, GREY = "#0072b2", "#e69f00", "#009e73", "#d0402b", "#cc79a7", "#8a8f98"
-STATUS_COLOURS = {"converged": GREEN, "max_iter": ORANGE, "stalled": PINK, "diverged": RED, "failed": "#444444"}
+STATUS_COLOURS = {
+    "converged": GREEN,
+    "early_stop": BLUE,
+    "max_iter": ORANGE,
+    "stalled": PINK,
+    "diverged": RED,
+    "failed": "#444444",
+}
 # Those of Okabe and Ito, which most colour-blind readers tell apart, come early. The built-in optimizers take
 # the first in their order, and plug-ins share the rest.
 PALETTE = (

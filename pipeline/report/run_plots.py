@@ -13,11 +13,13 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.data.matrices import Matrix, is_sparse
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import History
 from pipeline.report.contours import Surface, draw_contours
-from pipeline.report.palette import BLUE, GREEN, GREY, PALETTE, RED
-from pipeline.report.style import Picture, legend, logarithmic, picture, plain, sampled_steps
+from pipeline.report.palette import BLUE, GREEN, GREY, ORANGE, PALETTE, RED
+from pipeline.report.style import Entries, Picture, legend, log_ticks, logarithmic, picture, plain, sampled_steps
 from pipeline.support.arrays import Array
+from pipeline.support.baselines import ROWS
 from pipeline.support.words import counted
 
 
@@ -27,10 +29,22 @@ class Path:
     names: Sequence[str]
     history: History
     optimum: Array | None
+    best_step: int | None = None  # to whose theta the last step goes back
 
     @property
     def last_step(self) -> int:
         return len(self.history.loss) - 1
+
+    @property
+    def result_step(self) -> int:
+        return self.last_step if self.best_step is None else self.best_step
+
+    @property
+    def onward(self) -> History:
+        """Without a last step that goes back."""
+        if self.result_step == self.last_step:
+            return self.history
+        return History(**{name: values[:-1] for name, values in self.history.arrays().items()})
 
 
 @dataclass(frozen=True)
@@ -83,29 +97,42 @@ def _by_step(axes: Axes, steps: Array, values: Array, title: str, name: str, log
 
 
 def _loss(path: Path, axes: Axes) -> None:
-    loss = path.history.loss
-    title = f"Loss: {path.status} after {counted(path.last_step, 'step')}"
-    line = _by_step(axes, np.arange(len(loss)), loss, title, "loss", log=True)
+    loss, curves = path.history.loss, path.onward.arrays()
+    title, steps = f"Loss: {path.status} after {counted(path.last_step, 'step')}", np.arange(len(curves["loss"]))
+    line = _by_step(axes, steps, curves["loss"], title, "loss", log=True)
+    entries: Entries = []
+    for name in [name for name in HELD_OUT_CURVES if name in curves]:
+        shown, last = sampled_steps(len(steps)), getattr(path.history, name)[-1]
+        (held,) = axes.plot(shown, curves[name][shown], color=ORANGE, marker=line.get_marker(), markersize=5)
+        entries.append((held, f"{ROWS[name.removesuffix('loss')]} {last:.6g}"))
+    entries.insert(0, (line, f"{'training' if entries else 'last'} {loss[-1]:.6g}"))
+    if path.best_step is not None:
+        kept = axes.axvline(path.best_step, color=GREY, linestyle=":", linewidth=1.5)
+        entries.append((kept, f"kept: step {path.best_step:,}"))
     if path.history.gap is not None:
         closest = np.argmin(path.history.gap)
         best = loss[closest] - path.history.gap[closest]
         if best > 1e-9 * loss[closest]:  # else it is lost in rounding, or zero
             floor = axes.axhline(best, color=GREEN, linestyle="--", linewidth=1.5)
-            legend(axes, [(line, f"last {loss[-1]:.6g}"), (floor, f"optimum {best:.6g}")])
+            entries.append((floor, f"optimum {best:.6g}"))
+    if len(entries) > 1:
+        if axes.get_yscale() == "log":
+            log_ticks(axes.yaxis)  # the held-out loss may have widened it
+        legend(axes, entries)
 
 
 def _gradient(path: Path, axes: Axes) -> None:
     if len(path.names) == 1:
         axes.axhline(0, color=GREY, linewidth=1)
-        _by_step(axes, path.history.step, path.history.gradient[:, 0], "Gradient", "gradient", log=False)
+        _by_step(axes, path.onward.step, path.onward.gradient[:, 0], "Gradient", "gradient", log=False)
     else:
-        norms = path.history.grad_norm
+        norms = path.onward.grad_norm
         _by_step(axes, np.arange(len(norms)), norms, "Gradient", "length of the gradient", log=True)
 
 
 def _milestones(path: Path, count: int) -> Array:
     """Places in the kept history that are evenly spread along theta's way, without the last."""
-    theta = path.history.theta
+    theta = path.history.theta[: np.searchsorted(path.history.step, path.result_step) + 1]
     if path.status == "diverged":
         return np.arange(min(count, len(theta) - 1))
     way = np.concatenate([[0], np.cumsum(np.linalg.norm(np.diff(theta, axis=0), axis=1))])
@@ -136,7 +163,7 @@ def _fitted_lines(path: Path, scene: Fitted, axes: Axes) -> None:
     (line,) = axes.plot(grid, lines[-1], color="#08306b", linewidth=3.5)
     legend(
         axes,
-        [*entries, (line, f"step {path.last_step:,} ({path.status})")],
+        [*entries, (line, f"step {path.result_step:,} ({path.status})")],
         loc="upper center",
         ncols=4,
         columnspacing=1,
@@ -150,7 +177,7 @@ def _predicted_against_actual(path: Path, scene: Fitted, axes: Axes) -> None:
     legend(axes, [*entries, (axes.plot(ends, ends, color=BLUE)[0], "a perfect fit")])
     name = plain(scene.target, 30)
     axes.set(
-        title=f"Predicted against actual at step {path.last_step:,}",
+        title=f"Predicted against actual at step {path.result_step:,}",
         xlabel=f"actual {name}",
         ylabel=f"predicted {name}",
     )
@@ -158,7 +185,7 @@ def _predicted_against_actual(path: Path, scene: Fitted, axes: Axes) -> None:
 
 def _boundary(path: Path, scene: Fitted, axes: Axes) -> None:
     """With more than two features, in the plane along which the rows vary most."""
-    count, centre, title = len(scene.features), scene.x.mean(axis=0), f"Decision boundary at step {path.last_step:,}"
+    count, centre, title = len(scene.features), scene.x.mean(axis=0), f"Decision boundary at step {path.result_step:,}"
     if count == 1:
         points, basis, centre = np.column_stack([scene.x, scene.y]), np.array([[1.0], [0.0]]), 0
         names = [scene.features[0], "class number"]
@@ -207,7 +234,7 @@ def _confusion(path: Path, fitted: Fitted, axes: Axes) -> None:
     names = [plain(fitted.classes[number], 10) for number in named]
     axes.set(xticks=named, xticklabels=names, yticks=named, yticklabels=names, xlabel="predicted", ylabel="actual")
     which = counted(int(shown.sum()), "held-out row" if fitted.held_out.any() else "row")
-    axes.set_title(f"A sample of {which} at step {path.last_step:,}")
+    axes.set_title(f"A sample of {which} at step {path.result_step:,}")
     axes.grid(False)
 
 
@@ -220,7 +247,7 @@ def _principal_directions(x: Array) -> Array:
 
 
 def _contours(path: Path, surface: Surface, axes: Axes) -> None:
-    theta, title = path.history.theta, "Theta's path over the loss"
+    theta, title = path.onward.theta, "Theta's path over the loss"
     if path.status == "diverged":  # the first steps show why; the last would show nothing else
         loss = path.history.loss[path.history.step]
         theta = theta[: max(int(np.argmax(np.append(loss > 30 * abs(loss[0]), True))), 2)]
@@ -231,6 +258,8 @@ def _contours(path: Path, surface: Surface, axes: Axes) -> None:
         (axes.plot(*shown.T, color=BLUE, marker="o", markersize=4, linewidth=1.5)[0], "path"),
         (axes.plot(*theta[0], "s", color="black", markersize=8)[0], "start"),
     ]
+    if path.best_step is not None:
+        entries.append((axes.plot(*path.history.theta[-1], "D", color=ORANGE, markersize=8)[0], "kept"))
     if surface.optima:
         entries.append((axes.plot(*np.transpose(surface.optima), "*", color=RED, markersize=15)[0], "optimum"))
     legend(axes, entries)

@@ -25,8 +25,12 @@ class Sources:
         self._store, self._runs, self._surface_of = store, {run.id: run for run in runs}, surface_of
 
     def curves(self, run_ids: Sequence[str], name: str) -> list[Curve]:
-        histories = read_histories(self._store, [self._runs[id] for id in run_ids], [name, "evals"])
-        return [Curve(history.get("evals", np.arange(len(history[name]))), history[name]) for history in histories]
+        """NaN for a run that lacks it."""
+        histories = read_histories(self._store, [self._runs[id] for id in run_ids], ["loss", name, "evals"])
+        return [
+            Curve(one.get("evals", np.arange(len(one["loss"]))), one.get(name, np.nan * one["loss"]))
+            for one in histories
+        ]
 
     def thetas(self, run_ids: Sequence[str]) -> list[Array]:
         histories = read_histories(self._store, [self._runs[id] for id in run_ids], ["theta"])

@@ -31,8 +31,8 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     entries: Entries = []
     for (_, row), curve, colour in zip(shown.iterrows(), drawn, setting_colours(shown, ranking.keys), strict=True):
         entries.append((_draw_curve(axes, row, curve, colour, depth=len(entries)), row["label"]))
-    _scale_values(axes, drawn, list(shown["status"] == "diverged"))
-    _scale_costs(axes, [curve.cost[-1] + 1 for curve in drawn])
+    scale_values(axes, drawn, list(shown["status"] == "diverged"))
+    scale_costs(axes, [curve.cost[-1] + 1 for curve in drawn])
     entries += marks.line_status_entries(shown["status"])
     entries += _mark_the_finish(axes, ranking, shown, relative, (drawn[0].cost[-1], np.median(drawn[0].values[:, -1])))
     title = "Gap to the optimum" if name == "gap" else "Loss"
@@ -89,7 +89,7 @@ def _mark_the_finish(
     return entries
 
 
-def _scale_values(axes: Axes, drawn: list[Curve], diverged: list[bool]) -> None:
+def scale_values(axes: Axes, drawn: list[Curve], diverged: list[bool]) -> None:
     """From the lowest that a sound run got to a little above the start, so that no diverging run flattens the rest."""
     sound = [curve for curve, lost in zip(drawn, diverged, strict=True) if not lost] or drawn
     low, high = min(curve.values.min() for curve in sound), max(curve.values.max() for curve in drawn)
@@ -103,7 +103,7 @@ def _scale_values(axes: Axes, drawn: list[Curve], diverged: list[bool]) -> None:
         axes.set_ylim(low - MARGIN * (start - low), start + HEADROOM * (start - low))
 
 
-def _scale_costs(axes: Axes, lengths: list[float]) -> None:
+def scale_costs(axes: Axes, lengths: list[float]) -> None:
     longest = max(lengths)
     if longest > 100 and longest > 15 * min(lengths[:4]):  # else the best would be a line along the axis
         axes.set_xscale("symlog", linthresh=1, linscale=0.3)

@@ -17,7 +17,7 @@ from pipeline.report.ranking import Ranking
 from pipeline.report.settings import differing, in_order, labels, numbers_of, rounded, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain
 
-MARKERS = {"max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
+MARKERS = {"early_stop": "o", "max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
 PATTERNS = ("-", "--", "-.")  # dots are for what diverged
 MAX_LINES = 8  # that can be told apart where they cross
 MAX_SETTINGS, MAX_SHADES = 14, 8  # in one legend, and of one colour

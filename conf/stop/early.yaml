@@ -1,0 +1,3 @@
+# The validation loss has not improved for `patience` steps. The best theta is kept.
+name: early
+patience: 20

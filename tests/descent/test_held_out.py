@@ -1,0 +1,166 @@
+"""The loss and scores on held-out rows, their baselines, and stopping early."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit, huber, softmax
+from sklearn import dummy, metrics
+
+from pipeline.data.matrices import dense
+from pipeline.data.splits import split_of
+from pipeline.descent import loop
+from pipeline.descent.rules import RULES
+from pipeline.problems.classification import Logistic
+from pipeline.problems.rows import Rows
+from pipeline.problems.scores import auc
+from pipeline.support.errors import GdsweepError
+from tests.descent.test_answers import PROBLEMS
+from tests.descent.test_bits import assert_alone_as_together
+from tests.helpers import bits, dataset, documents, jobs, result, results, with_ones, write_libsvm, write_table
+
+FOLD = "data.folds=4", "data.fold=1"
+OVERFITS = "data.n_features=60", "data.noise=300", *FOLD
+
+
+def outputs(model, theta, x):
+    """(rows, outputs)"""
+    x = with_ones(dense(x))
+    if model == "mlp":
+        x, theta = with_ones(np.tanh(x @ theta[: 2 * x.shape[1]].reshape(2, -1).T)), theta[2 * x.shape[1] :]
+    return x @ theta.reshape(-1, x.shape[1]).T
+
+
+def mean_loss(model, scores, y):
+    if scores.shape[1] > 1:
+        return metrics.log_loss(y, softmax(scores, axis=1))
+    scores, sign = scores[:, 0], 2 * y - 1
+    return {
+        "linear": lambda: metrics.mean_squared_error(y, scores) / 2,
+        "huber": lambda: huber(20, scores - y).mean(),
+        "adaline": lambda: metrics.mean_squared_error(sign, scores) / 2,
+        "logistic": lambda: metrics.log_loss(y, expit(scores)),
+        "svm": lambda: np.mean(np.maximum(1 - sign * scores, 0) ** 2),
+    }[model]()
+
+
+def assert_agrees_with_scikit_learn(model, *words, rows="val"):
+    words = f"model={model}", *words, "data.standardize=true", "model.l2=0.1", "stop=iterations", "stop.max_iter=6"
+    outcome, data, is_regression = result(*words), dataset(*words), model in ("linear", "huber")
+    split = split_of(jobs(*words)[0].data, data, () if is_regression else tuple(map(str, np.unique(data.y))))
+    held = split.validation | split.test
+    x, y, training = data.x[held], data.y[held], data.y[split.training]
+    curve = [mean_loss(model, outputs(model, theta, x), y) for theta in outcome.history.theta]
+    assert getattr(outcome.history, f"{rows}_loss") == pytest.approx(curve, rel=1e-10)
+    assert outcome.metrics[f"{rows}_loss"] == getattr(outcome.history, f"{rows}_loss")[-1]
+    scores = outputs(model, outcome.history.theta[-1], x)
+    plain = (dummy.DummyRegressor() if is_regression else dummy.DummyClassifier()).fit(training, training)
+    if is_regression:
+        expected = {"_r2": metrics.r2_score(y, scores), "baseline_r2": plain.score(y, y)}
+    else:
+        shares = softmax(scores if scores.shape[1] > 1 else np.c_[0 * scores, scores], axis=1)
+        expected = {
+            "_accuracy": metrics.accuracy_score(y, shares.argmax(axis=1)),
+            "_auc": metrics.roc_auc_score(y, shares if shares.shape[1] > 2 else shares[:, 1], multi_class="ovr"),
+            "baseline_accuracy": plain.score(y, y),
+        }
+    if model == "linear":
+        expected["baseline_loss"] = metrics.mean_squared_error(y, plain.predict(y)) / 2
+    if model in ("logistic", "softmax", "mlp"):
+        expected["baseline_loss"] = metrics.log_loss(y, plain.predict_proba(y))
+    for name, value in expected.items():
+        assert outcome.metrics[name.replace("_", f"_{rows}_").lstrip("_")] == pytest.approx(value, rel=1e-10), name
+
+
+@pytest.mark.parametrize("model", PROBLEMS)
+def test_losses_scores_and_baselines_are_scikit_learns(model):
+    assert_agrees_with_scikit_learn(model, *PROBLEMS[model], *FOLD)
+    assert_agrees_with_scikit_learn(
+        model, *PROBLEMS[model], "data.n_samples=20000", "data.test_fraction=0.5", rows="test"
+    )
+
+
+@pytest.mark.parametrize("model", ["adaline", "logistic", "softmax"])
+def test_on_sparse_rows(model):
+    x, scores = documents(300, 2000, 3000)
+    assert_agrees_with_scikit_learn(model, *write_libsvm("t.svm", x, (scores > 0).astype(int)), *FOLD)
+
+
+def test_a_far_target_counts_in_full():
+    x = np.random.default_rng(0).normal(size=(40, 1))
+    table = write_table("t.csv", x, np.where(np.arange(40) % 5, 3 * x[:, 0], 1e6))
+    assert_agrees_with_scikit_learn("huber", *table, "model.delta=20", "data.test_fraction=0.5", rows="test")
+
+
+@given(st.lists(st.tuples(st.integers(-3, 3), st.booleans()), min_size=1, max_size=30), st.sampled_from([0, 1, 500]))
+def test_auc_with_ties_and_where_probabilities_round_to_1(pairs, weight):
+    x, y = np.array(pairs, float).T
+    (area,) = auc(Logistic(classes=2), np.array([[weight]], float), [Rows(x[None], 2 * y - 1)], 2 * y - 1)
+    assert area == pytest.approx(metrics.roc_auc_score(y, weight * x)) if len(set(y)) == 2 else np.isnan(area)
+
+
+@pytest.mark.parametrize("model", ["linear", "logistic", "mlp"])
+def test_bits_do_not_depend_on_the_batch(model):
+    sweep = f"model={model}", *PROBLEMS[model], "data.folds=3", "data.fold=0,2", "optimizer=momentum", "init=normal"
+    early = "stop=early", "stop.patience=2,5", "stop.max_iter=40"
+    assert_alone_as_together(*sweep, *early, "data.n_samples=100,30000", "model.l2=0,0.1")
+
+
+def test_runs_with_and_without_held_out_rows_on_as_many_training_rows():
+    found = results("search=zip", "data.n_samples=100,125", "data.test_fraction=0,0.2").values()
+    assert [one.history.test_loss is None for one in found] == [True, False]
+
+
+@pytest.mark.parametrize(
+    "more", [(), ("optimizer=adam", "optimizer.batch_size=8", "optimizer.lr=0.5"), ("model.l1=1", "optimizer=fista")]
+)
+def test_stopping_early_keeps_the_theta_of_the_lowest_validation_loss(more, monkeypatch):
+    early = result(*OVERFITS, *more, "stop=early", "stop.patience=7")
+    best = int(early.metrics["best_step"])
+    assert early.status == "early_stop" and f"lowest at step {best} of {best + 7}," in early.reason and best > 0
+    whole = result(*OVERFITS, *more, "stop=relative", "stop.tol=0", "stop.max_iter=20000")
+    assert np.argmin(whole.history.val_loss[: best + 8]) == best
+    assert early.metrics["val_loss"] < early.metrics["optimum_val_loss"]
+    assert list(early.theta.values()) == list(whole.history.theta[best])
+    for name in ("loss", "val_loss", "gap", "grad_norm"):
+        assert list(getattr(early.history, name)) == list(getattr(whole.history, name)[[*range(best + 7), best]])
+    assert early.metrics["gradient_evals"] >= best + 7
+    monkeypatch.setattr(loop.Descent, "_window_length", lambda *arguments: 1)
+    assert bits(result(*OVERFITS, *more, "stop=early", "stop.patience=7")) == bits(early)
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "said"),
+    [
+        ("optimizer.lr=1e-3 stop.max_iter=30", "max_iter", "try optimizer.lr=auto stop.max_iter=20000"),
+        ("stop.patience=500 stop.max_iter=400", "max_iter", "try stop.max_iter=20000"),
+        ("optimizer.lr=2.1/L stop.patience=50", "diverged", "above the stability limit"),
+        ("optimizer.lr=50/L", "diverged", "try optimizer.lr=auto"),
+        ("optimizer=adam optimizer.lr=1e4 stop.patience=3", "stalled", "steps are too long"),
+        ("model=mlp init=zeros", "stalled", "saddle; try init=normal"),
+    ],
+)
+def test_other_endings_and_their_remedies(words, status, said):
+    outcome = result(*OVERFITS, "stop=early", *words.split())
+    assert outcome.status == status and said in outcome.reason
+    assert ("best_step" in outcome.metrics) == (status != "diverged")
+    if status != "diverged":
+        assert outcome.metrics["val_loss"] == outcome.history.val_loss.min()
+    remedy = outcome.reason.partition("; try ")[2].split()
+    assert "stop=relative" not in remedy
+    if "mlp" not in words:
+        assert result(*OVERFITS, "stop=early", *words.split(), *remedy).status == "early_stop"
+
+
+def test_separable_classes_need_no_finite_optimum():
+    shape = "data=classification", "data.n_features=70", "model=logistic", *FOLD
+    assert (
+        result(*shape, "stop=early").status == "early_stop" and "separable" in result(*shape, "stop.max_iter=5").reason
+    )
+
+
+@pytest.mark.parametrize("words", [(), ("data.test_fraction=0.3",), ("model=rosenbrock",)])
+def test_it_is_refused_without_validation_rows(words):
+    with pytest.raises(GdsweepError, match="stop=early watches the loss on validation rows"):
+        jobs("stop=early", *words)
+    assert {job.stop.name for job in jobs("stop=glob(*)", *words)} == set(RULES) - {"early"}

@@ -1,0 +1,85 @@
+"""Held-out losses in the store, in reruns and copies, and wherever scores are shown."""
+
+import numpy as np
+import pytest
+
+import pipeline
+from tests.descent.test_held_out import OVERFITS
+from tests.engine.test_checkpoints import unbroken
+from tests.engine.test_replay import new_kernel  # noqa: F401
+from tests.helpers import artifacts_of, edit_result, sql, write_table
+from tests.long_runs import hurry_updates, interrupt, launch, stored_bits
+
+EARLY = *OVERFITS, "stop=early", "stop.patience=40", "optimizer.lr=0.2/L,0.3/L"
+
+
+def logged(run_id, key, file="runs/mlflow.db"):
+    query = "SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step"
+    return [value for (value,) in sql(query, run_id, key, file=file)]
+
+
+def test_an_interrupted_run_remembers_its_best(store, monkeypatch):
+    hurry_updates(monkeypatch)
+    expected = unbroken(*EARLY)
+    bests = [metrics["best_step"] for _, _, _, metrics, _ in expected.values()]
+    at = min(bests) + 30
+    assert max(bests) + 10 < at
+    interrupt(*EARLY, at=at)
+    assert "Going on from step" in launch(*EARLY).notes[0] and stored_bits() == expected
+
+
+def test_a_live_run_shows_it_and_is_completed_in_place(store, monkeypatch):
+    hurry_updates(monkeypatch)
+    live = set()
+    running = "SELECT run_uuid FROM runs JOIN metrics USING (run_uuid) WHERE status = 'RUNNING' AND key = 'val_loss'"
+    launch(*EARLY, look=lambda step: live.update(sql(running) if step > 20 else ()))
+    study = pipeline.load()
+    curves = study.histories().groupby("run_id", observed=True)["val_loss"]
+    for run_id, curve in curves:
+        assert logged(run_id, "val_loss") == list(curve) and (run_id,) in live
+    assert sorted(study.runs["val_loss"]) == sorted(curves.min())
+
+
+def test_series_are_added_later_copied_and_checked(store, cli, new_kernel):  # noqa: F811
+    run_id = pipeline.run(*EARLY, "tracking.series=[]").runs["run_id"][0]
+    assert len(logged(run_id, "val_loss")) == 1
+    curve = pipeline.run(*EARLY).histories().query("run_id == @run_id")["val_loss"]
+    assert logged(run_id, "val_loss") == list(curve)
+    cli("copy", "regression", "--to", f"sqlite:///{store.with_name('other.db')}")
+    assert "2 identical" in cli("rerun", "--experiment", "regression", "--uri", "sqlite:///runs/other.db").text
+    new_kernel()
+    assert "2 within tolerance" in cli("rerun", "--experiment", "regression").text
+    sql("UPDATE metrics SET value = 1 WHERE key = 'val_loss' AND step = 3")
+    assert "val_loss first differs at step 3" in cli("rerun", run_id, code=1).text
+
+
+def test_a_record_from_before_these_series_reruns_and_is_drawn(store, cli):
+    study = pipeline.run("data.test_fraction=0.3", "model.l2=0,1")
+    old = study.runs["run_id"][0]
+    file = artifacts_of(old) / "history.npz"
+    np.savez(file, **{name: values for name, values in dict(np.load(file)).items() if name != "test_loss"})
+    for key in [key for key in study.runs if key.startswith("baseline") or key.endswith("test_loss")]:
+        edit_result(old, lambda result, key=key: result["metrics"].pop(key))
+        for table in ("metrics", "latest_metrics"):
+            sql(f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?", old, key)
+    assert "2 identical" in cli("rerun", "--experiment", "regression").text
+    study = pipeline.load()
+    assert list(study.histories().groupby("run_id", observed=True)["test_loss"].count() > 0) == [False, True]
+    assert "test rows" in study.plot("held_out").as_bytes("svg").decode()
+
+
+@pytest.mark.parametrize(("words", "rows"), [((), "training"), (("data.test_fraction=0.5",), "test")])
+def test_a_model_that_predicts_one_class_is_told_so(store, cli, words, rows):
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    words = *write_table("rare.csv", x, np.arange(400) % 40 == 0), "model=logistic", *words
+    told = f"On the {rows} rows it is no better than always predicting the commonest class."
+    said = cli("run", *words).text
+    ((description,),) = sql("SELECT value FROM tags WHERE key = 'mlflow.note.content'")
+    accuracy = pipeline.load().runs["accuracy"][0]
+    for text in (said, description):
+        assert told in text and f"accuracy={accuracy:.7g}, against {accuracy:.4g} for always predicting" in text
+
+
+def test_a_model_that_has_learnt_something_is_not(store, cli):
+    said = cli("run", "data=diabetes", "data.test_fraction=0.3").text
+    assert "for always predicting the mean" in said and "no better" not in said
