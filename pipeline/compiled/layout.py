@@ -1,12 +1,13 @@
 """Data as the compiled loops read it. This alone of the folder needs no Numba."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pipeline.support.arrays import Array, simd_extensions
+from pipeline.support.cores import cores, in_parallel
 
 AVX_512 = {"AVX512_SKX", "X86_V4"}  # NumPy's names for it
 LANES = 8 if AVX_512 & set(simd_extensions()) else 4  # numbers that the processor works on at once
@@ -34,12 +35,16 @@ class Strips(NamedTuple):
     def of(cls, blocks: Sequence[Block]) -> "Strips":
         columns, most = blocks[0].columns.shape
         height = min(strip_height(columns), padded(most))
-        places = [(block, slice(at, at + height)) for block in blocks for at in range(0, len(block.y), height)]
-        cuts = [(block.columns[:, rows], block.y[rows]) for block, rows in places]
-        numbers = aligned_zeros(len(cuts), columns + 1, height)
-        for strip, (x, y) in zip(numbers, cuts, strict=True):
-            strip[:-1, : len(y)], strip[-1, : len(y)] = x, y
-        return cls(numbers, np.array([len(y) for _, y in cuts]))
+        counts = [np.minimum(np.arange(len(block.y), 0, -height), height) for block in blocks]
+        numbers = aligned_zeros(sum(map(len, counts)), columns + 1, height)
+
+        def fill(block: Block, strips: Array) -> None:
+            for at, strip in zip(range(0, len(block.y), height), strips, strict=True):
+                y = block.y[at : at + height]
+                strip[:-1, : len(y)], strip[-1, : len(y)] = block.columns[:, at : at + height], y
+
+        _fill_in_parallel(fill, blocks, numbers, list(map(len, counts)))
+        return cls(numbers, np.concatenate(counts))
 
     @classmethod
     def stacked(cls, datasets: Sequence["Strips"]) -> "Strips":
@@ -54,8 +59,22 @@ def by_rows(datasets: Sequence[Sequence[Block]]) -> tuple[Array, Array]:
     y = np.array([np.concatenate([block.y for block in blocks]) for blocks in datasets])
     x = aligned_zeros(*y.shape, padded(columns := len(datasets[0][0].columns)))
     for rows, blocks in zip(x, datasets, strict=True):
-        np.concatenate([block.columns.T for block in blocks], out=rows[:, :columns])
+        heights = [len(block.y) for block in blocks]
+        _fill_in_parallel(lambda block, room: np.copyto(room, block.columns.T), blocks, rows[:, :columns], heights)
     return x, y
+
+
+def _fill_in_parallel(
+    fill: Callable[[Block, Array], None], blocks: Sequence[Block], room: Array, sizes: list[int]
+) -> None:
+    """Each block fills its own stretch of the room. Each core takes neighbouring ones, and so pages of its own."""
+    stretches = np.split(room, np.cumsum(sizes[:-1], dtype=int))
+
+    def fill_some(places: Array) -> None:
+        for at in places:
+            fill(blocks[at], stretches[at])
+
+    list(in_parallel(fill_some, np.array_split(range(len(blocks)), min(cores(), len(blocks)))))
 
 
 def strip_height(columns: int) -> int:

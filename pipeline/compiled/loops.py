@@ -139,7 +139,7 @@ def _descend(
     rows: int,
     path: Path,
 ) -> None:
-    """The stripes are added up just as those of `_sums` are."""
+    """The stripes are added up just as those of `_sums` are, and only where the next step needs their sums."""
     for team in teams:
         some, own = slice(team[0], team[1]), ends[team[2]]
         theta, gradient, ridge = every.theta[some], every.gradient[some], every.ridge[some]
@@ -153,6 +153,11 @@ def _descend(
                 invoke(shuffled.epoch, (model, room, x, y, order, shuffled.size, rules, runs, lr))
             else:
                 _move(rules, theta, gradient, lr, 1.0)
+            for run in range(len(theta)):
+                for at in range(0, theta.shape[1], LANES):
+                    store(kept, run, at, load(theta, run, at))
+            if shuffled.size and not len(runs.anchor):
+                continue
             _add_sums(model, room, strips, own[0], own[1], theta, loss, sums)
             for stripe in range(1, len(own) - 1):
                 _clear(gradient, 0)
@@ -163,7 +168,6 @@ def _descend(
                         store(sums, run, at, load(sums, run, at) + load(gradient, run, at))
             for run in range(len(theta)):
                 for at in range(0, theta.shape[1], LANES):
-                    store(kept, run, at, load(theta, run, at))
                     store(gradient, run, at, load(sums, run, at) / rows + load(ridge, run, at) * load(theta, run, at))
 
 

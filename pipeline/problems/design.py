@@ -8,10 +8,11 @@ import numpy as np
 from pipeline.compiled.layout import Strips
 from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
 from pipeline.problems import krylov
-from pipeline.problems.rows import Rows, in_parallel, split
+from pipeline.problems.rows import Rows, split
 from pipeline.problems.scaling import Scaling
 from pipeline.problems.spectrum import Cholesky, Spectrum
 from pipeline.support.arrays import Array, length
+from pipeline.support.cores import in_parallel
 
 LAST_BITS, DROWNED = 1e-15, 1e-10  # a column's range, as a share of its size
 # Data is wide where its eigenvalues cost more than some 25 passes over its rows, and a thirtieth of a second.

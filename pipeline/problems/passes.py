@@ -14,8 +14,8 @@ from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
 from pipeline.problems.penalty import Penalties
 from pipeline.problems.problem import Method, Point
-from pipeline.problems.rows import cores, in_parallel
 from pipeline.support.arrays import Array
+from pipeline.support.cores import cores, in_parallel
 
 if TYPE_CHECKING:
     from pipeline.compiled.kernel import Kernel
@@ -167,7 +167,14 @@ class Passes:
 
         parts = shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))
         *path, fields = (values.take(order.argsort(), axis=1) for values in _joined(parts, axis=1))
-        return Point(*path), type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
+        state = type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
+        return (self._along(path[0]) if size and not method.is_anchored else Point(*path)), state
+
+    def _along(self, theta: Array) -> Point:
+        """The sums at (steps, runs) of thetas. One pass serves them all, so the rows come from memory just once."""
+        steps, runs, _ = theta.shape
+        sums = self.take(np.arange(runs).repeat(steps)).sums(theta.swapaxes(0, 1).reshape(runs * steps, -1))
+        return Point(theta, *(values.reshape(runs, steps, *values.shape[1:]).swapaxes(0, 1) for values in sums))
 
     def _step_work(self, batch_size: int | None) -> int:
         layout, n = self.layout, self.layout.designs[0].n

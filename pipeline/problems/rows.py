@@ -3,22 +3,20 @@
 Arrays are C-contiguous with the runs first, and are reduced over the last axis.
 """
 
-import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from pipeline.support.arrays import Array
+from pipeline.support.cores import in_parallel
 
 Sums = tuple[Array, ...]
-T = TypeVar("T")
 
 SMALL = 2**13  # up to this many numbers, data is one block and each run gets a product of its own
 # Larger data takes the runs in tiles: BLAS gives a row the same bits wherever it stands in a product of fixed
@@ -93,16 +91,6 @@ def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence
     return tuple(np.concatenate(parts) for parts in zip(*by_share, strict=True))
 
 
-def in_parallel(work: Callable[[Any], T], items: Sequence[Any], even_one: bool = False) -> Iterable[T]:
-    """`even_one` is for long work that Python cannot interrupt, so that this thread stays free for Ctrl-C."""
-    return _threads().map(work, items) if len(items) > 1 or even_one else map(work, items)
-
-
-@cache
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def one_blas_thread() -> AbstractContextManager[Any]:
     """BLAS's own threads would change the bits with the number of cores."""
     return _thread_pools("scipy.optimize" in sys.modules).limit(limits=1, user_api="blas")
@@ -120,12 +108,3 @@ def _add(terms: Iterable[Sums]) -> Sums:
 def _thread_pools(with_scipy: bool) -> ThreadpoolController:
     """Finding them is slow, so it is only done again once SciPy has brought its own BLAS."""
     return ThreadpoolController()
-
-
-@cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(cores())
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_threads.cache_clear)  # a forked child has the pool without its threads

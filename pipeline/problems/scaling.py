@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.data.matrices import Matrix, extremes, is_sparse
-from pipeline.problems.rows import BLOCK, Rows, in_parallel, split
+from pipeline.problems.rows import BLOCK, Rows, split
 from pipeline.problems.sparse import sparse_blocks
 from pipeline.support.arrays import Array
+from pipeline.support.cores import in_parallel
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,6 +6,8 @@ from functools import partial
 
 import numpy as np
 
+from pipeline.engine.batches import batches as batches_of
+from pipeline.engine.solve import Solver
 from tests.benchmarks.measure import fresh_stores, median, report, stopwatch
 from tests.helpers import admitted, documents, solved, theta, with_ones, write_libsvm
 
@@ -84,6 +86,12 @@ def our_side(overrides):
     return jobs, data, *typical(lambda: list(solved(jobs, preflight).values()))
 
 
+def once_prepared(overrides):
+    """The seconds that are left where the data is laid out and the optimum is known, as they are for a second sweep."""
+    solver, sweep = Solver(), admitted(*overrides.split())
+    return typical(lambda: list(solver.solve_all(batches_of(*sweep))))[0]
+
+
 def beside_jax(work, overrides, target):
     from tests.benchmarks.jax_loop import compiled_sweep
 
@@ -93,7 +101,8 @@ def beside_jax(work, overrides, target):
     theirs, losses = typical(compiled_sweep(jobs, with_ones(data.x), data.y, classes, starts))
     logged = slice(1, None) if jobs[0].optimizer.batch_size else slice(-1)
     np.testing.assert_allclose([result.history.loss[logged] for result in results], losses, rtol=1e-9)
-    report(work, f"{mine:.3f} s", f"{theirs:.3f} s", f"{theirs / mine:.1f}x", target)
+    ours = f"{mine:.3f} s ({once_prepared(overrides):.3f} s)"
+    report(work, ours, f"{theirs:.3f} s", f"{theirs / mine:.1f}x", target)
     return theirs / mine
 
 

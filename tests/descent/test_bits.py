@@ -62,7 +62,7 @@ def test_any_number_of_cores_window_and_memory_budget(model, monkeypatch):
     expected = results(*sweep)
     for cores, window, budget in ((1, 1, 1), (5, 7, 2 * 10**6)):
         with ThreadPoolExecutor(cores) as threads:
-            monkeypatch.setattr(rows, "_threads", lambda threads=threads: threads)
+            monkeypatch.setattr("pipeline.support.cores._threads", lambda threads=threads: threads)
             monkeypatch.setattr(passes, "cores", lambda cores=cores: cores)
             monkeypatch.setattr(loop.Descent, "_window_length", lambda *arguments, window=window: window)
             monkeypatch.setattr(batches, "MAX_BYTES", budget)
