@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pipeline.support.errors import GdsweepError
 
 if TYPE_CHECKING:
-    from pipeline.api.public import Study, copy, delete, experiments, figures, load, predict, rerun, run, vary
+    from pipeline.api.public import Study, copy, delete, experiments, export, figures, load, predict, rerun, run, vary
 
 __all__ = [
     "GdsweepError",
@@ -20,6 +20,7 @@ __all__ = [
     "copy",
     "delete",
     "experiments",
+    "export",
     "figures",
     "load",
     "predict",

@@ -9,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.api.arguments import checks_arguments
+from pipeline.api.exporting import Exported, export_run
 from pipeline.api.housekeeping import Copied, Deleted, copy_runs, delete_runs, list_experiments
 from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
@@ -23,7 +24,7 @@ from pipeline.tracking.address import Uri
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-__all__ = ["Study", "copy", "delete", "experiments", "figures", "load", "predict", "rerun", "run", "vary"]
+__all__ = ["Study", "copy", "delete", "experiments", "export", "figures", "load", "predict", "rerun", "run", "vary"]
 
 
 @checks_arguments
@@ -146,6 +147,31 @@ def predict(
     """
     with open_run(run_id, uri, allow, with_history=False) as opened, watching(aside=True) as observer:
         return predict_rows(opened, rows, observer)
+
+
+@checks_arguments
+def export(run_id: str, *, out: str | Path | None = None, register: str | None = None, uri: Uri = None) -> Exported:
+    """Make a run an MLflow model, which is linked to the run, and loads without gdsweep. It is safe to repeat.
+
+    Args:
+        run_id: The run's id, or enough of its beginning to tell it apart.
+        out: A new or empty folder, for a copy of the model that needs no store.
+        register: A name in the store's model registry, of which the model becomes the latest version.
+        uri: The store: a folder, a SQLite file or a URI. By default MLFLOW_TRACKING_URI, else runs/mlflow.db.
+
+    Returns:
+        Where the model is: its `folder`, and its `model_uri` and `registered_uri` in the store at `tracking_uri`.
+
+    Example:
+        >>> import mlflow, pandas as pd, pipeline as gd
+        >>> rows = pd.DataFrame({"hours": [0, 1, 2, 3], "marks": [1, 3, 5, 7]})
+        >>> run_id = gd.run("optimizer.lr=0.5", data=rows).runs["run_id"][0]
+        >>> model = mlflow.pyfunc.load_model(gd.export(run_id, out="marks").folder)
+        >>> model.predict({"hours": [10]})["prediction"].round(3).tolist()
+        [21.0]
+    """
+    with watching(aside=True) as observer:
+        return export_run(run_id, out, register, uri, observer)
 
 
 @checks_arguments

@@ -181,6 +181,11 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
         "dialect", nargs="*", metavar="data.KEY=VALUE", help="separator, decimal, header, encoding or sheet"
     )
 
+    export = command("export", "make a run an MLflow model, which loads and serves without gdsweep")
+    export.add_argument("run_id", metavar="RUN_ID", help="or a unique prefix")
+    export.add_argument("--out", metavar="DIR", help="a new or empty folder, for a copy that needs no store")
+    export.add_argument("--register", metavar="NAME", help="make it the latest version of NAME in the model registry")
+
     def some_runs(name: str, purpose: str) -> Parser:
         sub = command(name, purpose)
         sub.add_argument("experiment", metavar="EXPERIMENT")

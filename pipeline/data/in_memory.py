@@ -62,6 +62,8 @@ def as_frame(x: Any, names: Sequence[str] | None = None) -> pd.DataFrame:
 
 def _joined(x: Any, y: Any) -> pd.DataFrame:
     frame = as_frame(x).reset_index(drop=True)
+    if not isinstance(x, pd.DataFrame | pd.Series):  # they are numbered as it is read, and known to have had no names
+        frame.columns = [""] * frame.shape[1]
     target = _target(y, len(frame))
     frame.insert(frame.shape[1], target.name or "y", target, allow_duplicates=True)
     return frame

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from time import time_ns
 
 from pipeline.engine.commands import store_word
+from pipeline.engine.exporting import model_files
 from pipeline.engine.lookup import writable_experiment
 from pipeline.engine.view import renew_if_outdated
 from pipeline.engine.writer import Writer
@@ -13,7 +14,7 @@ from pipeline.record.copies import copy_of
 from pipeline.record.description import Commands
 from pipeline.record.kept import keep_file, kept_names, sound_kept_file
 from pipeline.record.listing import checked, one_a_job
-from pipeline.record.reading import DamagedRecordError, sound, tried_records
+from pipeline.record.reading import DamagedRecordError, read_records, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
@@ -56,6 +57,7 @@ class Copier:
                     if error := record if isinstance(record, DamagedRecordError) else self._add(record):
                         damaged.append(error)
             self._writer.commit()
+            self._copy_models(experiment, runs)
         except KeyboardInterrupt:
             with suppress(KeyboardInterrupt, GdsweepError):
                 self._writer.commit(hurry=True)
@@ -75,6 +77,21 @@ class Copier:
         failed = self._present.get(record.job_id)
         self._writer.add([replace(new, replaces=frozenset([failed.id] if failed else []))])
         return None
+
+    def _copy_models(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
+        """Each is made again from its run's copy, since it names that run."""
+        exported = set(self._source.upkeep.models(experiment).values())
+        copies = {**self._present, **self._writer.stored}
+        runs = [run for run in runs if run.id in exported and run.job_id in copies]
+        for run in runs:
+            try:
+                (record,) = read_records(self._target, [copies[run.job_id]], with_history=False)
+                self._target.models.log(record.run, model_files(self._target, self._address, record))
+            except GdsweepError as error:
+                self._observer.note(f"The model of run {run.id[:8]} is not copied. {error}")
+        registered = self._source.upkeep.registered() if runs else {}
+        if versions := [registered[run.id] for run in runs if run.id in registered]:
+            self._observer.note(f"The registry is not copied. To register {listed(versions)} there, use export.")
 
     def _keep_inputs(self, record: Record) -> None:
         """A run that held its data back does not give it away, even where another run had it kept."""

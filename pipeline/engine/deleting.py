@@ -38,8 +38,12 @@ class Deletion:
         self._store, self._address, self._experiment, self._observer = store, address, experiment, observer
         whole = [run for run in checked(store, store.upkeep.runs(experiment), observer) if self._is_left(run)]
         self._job_ids = {run.job_id for run in choose(_standing_for_jobs(store, whole))} if choose and whole else None
-        self._whole = [run for run in whole if self._is_chosen(run)]
+        self._registered = store.upkeep.registered()
+        self._whole = [run for run in whole if self._is_chosen(run) and run.id not in self._registered]
+        self._in_use = [run for run in whole if self._is_chosen(run) and run.id in self._registered]
         self._stopped, self._running = self._unfinished()
+        if self._in_use and not self._whole + self._stopped:
+            raise GdsweepError(f"Nothing was deleted. {self._why_in_use()}")
         if choose and not whole and self._stopped:
             raise GdsweepError(
                 f"The runs of '{experiment.name}' are all unfinished, and no filter reads those. Leave it out."
@@ -58,9 +62,12 @@ class Deletion:
         parts = {"deleted in MLflow or replaced": hidden, "unfinished": len(self._stopped)}
         among = ", ".join(f"{count:,} {kind}" for kind, count in parts.items() if count)
         users = listed(sorted({run.tags.get("mlflow.user", "unknown") for run in runs}))
+        ids = {run.id for run in runs}
+        models = sum(run_id in ids for run_id in self._store.upkeep.models(self._experiment).values())
         lines = [
             f"{self._experiment.name} in {self._address}: {counted(len(runs), 'run')}{among and f' ({among})'} "
             f"by {users}, about {in_bytes(stored_bytes(self._store, self._whole))}.",
+            *([f"They have {counted(models, 'exported model')}, which will go too."] if models else []),
             *self._exceptions(),
             "Delete them for good, with the data and plug-ins that no other run needs?",
         ]
@@ -70,7 +77,9 @@ class Deletion:
         upkeep, experiment = self._store.upkeep, self._experiment
         stopped, running = self._unfinished()  # a launch may have taken one up while the user was asked
         still_stopped = {run.id for run in stopped}
-        runs = self._whole + [run for run in self._stopped if run.id in still_stopped]
+        registered = upkeep.registered()  # or somebody may have registered one
+        runs = [run for run in self._whole if run.id not in registered]
+        runs += [run for run in self._stopped if run.id in still_stopped]
         owned = [run for run in runs if run.id in self._owned]
         try:
             upkeep.hide(runs)  # first, so that no run that counts is without its files
@@ -106,9 +115,15 @@ class Deletion:
                 f"The files of {counted(len(foreign), 'run')} stay, as they are outside this store, behind a link, or "
                 f"may be another store's too. The first are in {redact(foreign[0].artifact_uri)}"
             )
+        if self._in_use:
+            notes.append(self._why_in_use())
         if self._running:
             notes.append(f"A launch is still writing {counted(len(self._running), 'more run')}, which will stay.")
         return notes
+
+    def _why_in_use(self) -> str:
+        versions = listed([f"{run.id[:8]} as {self._registered[run.id]}" for run in self._in_use])
+        return f"A run stays while its model is registered: {versions}. To free it, delete that version in MLflow."
 
     def tell_exceptions(self) -> None:
         """For a user who is not asked."""

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 MOST_ONE_BY_ONE = 32  # each waits for the disk, for a few milliseconds
@@ -23,3 +23,10 @@ def flush(paths: Collection[Path]) -> None:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         finally:
             os.close(descriptor)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Each by its path within the folder."""
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)

@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -23,8 +23,9 @@ from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.client_live import ClientLiveRuns, active_run, metrics_of
+from pipeline.tracking.client_models import ClientModels
 from pipeline.tracking.client_upkeep import ClientUpkeep, owner_tags
-from pipeline.tracking.connection import WRITERS, cause_of, is_forbidden, reported, reporting, retried
+from pipeline.tracking.connection import WRITERS, cause_of, is_forbidden, pages, reported, reporting, retried
 from pipeline.tracking.files import SERVED, Files, as_uri
 from pipeline.tracking.store import (
     LAUNCH_TAG,
@@ -61,11 +62,12 @@ class ClientStore:
         self._writes: dict[str, Future[StoredRun]] = {}  # by job id
         self.live = ClientLiveRuns(client, address, self._threads, self._search)
         self.upkeep = ClientUpkeep(client, address, files, self._threads, self._every_run, closers)
+        self.models = ClientModels(client, address, files)
         self._may_delete = True  # until a server says otherwise
 
     @reporting("read")
     def experiments(self) -> list[Experiment]:
-        return [_experiment(one) for one in _pages(partial(self._client.search_experiments, ViewType.ALL))]
+        return [_experiment(one) for one in pages(partial(self._client.search_experiments, ViewType.ALL))]
 
     @reporting("write to")
     def create_experiment(self, name: str, artifacts: str | None) -> Experiment:
@@ -206,7 +208,7 @@ class ClientStore:
     def _search(self, experiment_ids: list[str], condition: str, view: int = ViewType.ACTIVE_ONLY) -> Iterator[Run]:
         """Oldest first, so that runs which are added meanwhile do not shift the pages."""
         order = ["attributes.start_time ASC"]
-        return _pages(partial(self._client.search_runs, experiment_ids, condition, view, RUNS_A_PAGE, order))
+        return pages(partial(self._client.search_runs, experiment_ids, condition, view, RUNS_A_PAGE, order))
 
     def _all(self, experiment: Experiment, condition: str, most: int | None = None) -> list[Run]:
         """Each once, though pages may overlap."""
@@ -306,14 +308,6 @@ def _ours_with(params: Params) -> str:
         if not others and re.fullmatch(r"[\w.+-]+", value):
             tests[key] = f"= '{value}'"
     return " AND ".join(f"params.`{key}` {test}" for key, test in tests.items())
-
-
-def _pages(search: Callable[..., Any]) -> Iterator[Any]:
-    page = search()
-    yield from page
-    while page.token:
-        page = search(page_token=page.token)
-        yield from page
 
 
 def _is_whole(run: Run) -> bool:

@@ -15,11 +15,12 @@ from mlflow import MlflowClient
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.tracking.address import Address
-from pipeline.tracking.connection import reporting
+from pipeline.tracking.client_models import logged_models
+from pipeline.tracking.connection import pages, reporting
 from pipeline.tracking.database import checked_uri
 from pipeline.tracking.files import SERVED, Files, as_uri
 from pipeline.tracking.store import Experiment, StoredRun, Swept
-from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, NAMING_FILE, unneeded
+from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, MODEL_ID, NAMING_FILE, unneeded
 
 T = TypeVar("T")
 
@@ -75,6 +76,14 @@ class ClientUpkeep:
     def kept_bytes(self, experiment: Experiment) -> dict[str, int]:
         return self._files.sizes(f"{experiment.artifact_uri}/tables")
 
+    @reporting("read")
+    def models(self, experiment: Experiment) -> dict[str, str]:
+        return {model.model_id: str(model.source_run_id) for model in logged_models(self._client, experiment.id) or ()}
+
+    @reporting("read the registry of")
+    def registered(self) -> dict[str, str]:
+        return {one.run_id: f"{one.name}/{one.version}" for one in pages(self._client.search_model_versions)}
+
     @reporting("write the files of")
     def claim(self, experiment: Experiment, name: str) -> None:
         """By a file, whose name says when it was made."""
@@ -110,8 +119,13 @@ class ClientUpkeep:
 
     @reporting("remove the files of")
     def remove_files(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
-        ids = [run.id for run in self.owned(experiment, runs)]
-        list(self._each(partial(self._files.remove, experiment.artifact_uri), ids))
+        ids = {run.id for run in self.owned(experiment, runs)}
+        for model_id, run_id in self.models(experiment).items():
+            if run_id in ids:
+                if MODEL_ID.fullmatch(model_id) and self._owns(experiment, "models"):
+                    self._files.remove(f"{experiment.artifact_uri}/models", model_id)
+                self._client.delete_logged_model(model_id)
+        list(self._each(partial(self._files.remove, experiment.artifact_uri), list(ids)))
 
     @reporting("delete from")
     def erase(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:

@@ -117,6 +117,14 @@ def retried(call: Callable[[], T]) -> T:
     return call()
 
 
+def pages(search: Callable[..., Any]) -> Iterator[Any]:
+    page = search()
+    yield from page
+    while page.token:
+        page = search(page_token=page.token)
+        yield from page
+
+
 def interruptibly(call: Callable[[], T]) -> T:
     """In a thread, since Ctrl-C does not reach a database driver that waits for a lock."""
     return DaemonThreads(1).submit(call).result()

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import distribution, version
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 import sqlalchemy
@@ -13,19 +14,33 @@ from alembic.script import ScriptDirectory
 
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address, NoStoreError
-from pipeline.tracking.connection import mlflow_settings, reported
+from pipeline.tracking.connection import interruptibly, mlflow_settings, reported
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
 
 _FIRST_TABLES = {"experiments", "runs", "metrics", "params", "tags"}  # every MLflow has had them
 
 
 def checked_uri(address: Address) -> str:
     """The URI by which MLflow may open a store that exists. Refuses a database that it would migrate."""
-    with mlflow_settings(), reported(address, "open"), held_for_mlflow(address, create=False) as uri:
+    with mlflow_settings(), reported(address, "open"), _held_for_mlflow(address, create=False) as uri:
         return uri
 
 
+def client_for(address: Address, create: bool) -> "MlflowClient":
+    """Its registry is the store's own, since MLflow would open another unchecked."""
+    from mlflow import MlflowClient
+
+    def connect() -> MlflowClient:
+        with reported(address, "open"), _held_for_mlflow(address, create) as uri:
+            return MlflowClient(uri, uri)
+
+    return interruptibly(connect)
+
+
 @contextmanager
-def held_for_mlflow(address: Address, create: bool) -> Iterator[str]:
+def _held_for_mlflow(address: Address, create: bool) -> Iterator[str]:
     """As `checked_uri`, but an empty database may pass, and no other launch makes its tables meanwhile."""
     if not address.is_database:
         yield address.uri

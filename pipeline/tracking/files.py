@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
-from pipeline.support.disk import flush
+from pipeline.support.disk import flush, write_files
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import mlflow_settings
@@ -49,8 +49,7 @@ class Files:
 
     def write(self, uri: str, files: Mapping[str, bytes]) -> None:
         with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
-            for name, content in files.items():
-                Path(folder, name).write_bytes(content)
+            write_files(Path(folder), files)
             self._repository(uri).log_artifacts(folder)
         self._flush(uri, files)
 

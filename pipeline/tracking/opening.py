@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from pipeline.tracking.address import Address, NoStoreError
-from pipeline.tracking.connection import greet_server, interruptibly, reported
+from pipeline.tracking.connection import greet_server
 from pipeline.tracking.files import open_files
 from pipeline.tracking.sqlite import SqliteStore
 from pipeline.tracking.sqlite_file import create_database
@@ -30,15 +30,9 @@ def _through_client(address: Address, create: bool) -> Iterator[Store]:
     if address.uri.startswith("file:") and not create and not Path(address.uri.removeprefix("file:")).exists():
         raise NoStoreError(address)
     with open_files(address) as files, ExitStack() as closers:
-        from mlflow import MlflowClient
-
         from pipeline.tracking.client import ClientStore
-        from pipeline.tracking.database import held_for_mlflow
-
-        def connect() -> MlflowClient:
-            with reported(address, "open"), held_for_mlflow(address, create) as uri:
-                return MlflowClient(uri)
+        from pipeline.tracking.database import client_for
 
         if address.uri.startswith("http"):
             greet_server(address)
-        yield ClientStore(interruptibly(connect), address, files, closers)
+        yield ClientStore(client_for(address, create), address, files, closers)

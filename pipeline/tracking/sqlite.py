@@ -32,6 +32,7 @@ from pipeline.tracking.store import (
     SERIES_TAG,
     Edit,
     Experiment,
+    Models,
     NewRun,
     Params,
     Series,
@@ -45,6 +46,11 @@ _OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_
     (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
     FROM runs WHERE status IN ('FINISHED', 'FAILED')
     AND (SELECT count(*) FROM params WHERE key IN {MARKS} AND run_uuid = runs.run_uuid) = {len(MARKS)}"""
+_MODEL_URIS = [
+    ("logged_models", "artifact_location"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+]
 _AMONG = "IN (SELECT value FROM json_each(?))"
 _ACTIVE = "experiment_id = ? AND lifecycle_stage = 'active'"
 _HAS_PARAM = f"(SELECT value FROM params WHERE key = ? AND run_uuid = runs.run_uuid) {_AMONG}"
@@ -69,6 +75,17 @@ class SqliteStore:
                 database.execute("PRAGMA temp_store = MEMORY")
                 database.execute("PRAGMA ignore_check_constraints = ON")  # a tenth of the time of inserting metrics
             yield cls(file, database, closers)
+
+    @cached_property
+    def models(self) -> Models:
+        """It imports MLflow, which puts a model where the experiment's URI says."""
+        with self._writing():
+            self._follow_move()
+        files = self._other_files  # first, for the settings of MLflow's import
+        from pipeline.tracking.client_models import ClientModels
+        from pipeline.tracking.database import client_for
+
+        return ClientModels(client_for(self._address, create=False), self._address, files)
 
     def experiments(self) -> list[Experiment]:
         rows = self._read(
@@ -237,11 +254,18 @@ class SqliteStore:
                 new = self._folder.uri_of(experiment_id, run_id)
                 self._db.execute("UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", [new, run_id])
                 old_roots.add(old.rsplit("/", 3)[0])
+        moves = [(old, self._folder.uri) for old in old_roots]
         self._db.executemany(
             """UPDATE experiments SET artifact_location = ?2 || '/' || experiment_id
             WHERE artifact_location = ?1 || '/' || experiment_id""",
-            [(old, self._folder.uri) for old in old_roots],
+            moves,
         )
+        for table, column in _MODEL_URIS:
+            self._db.executemany(
+                f"""UPDATE {table} SET {column} = ?2 || substr({column}, length(?1) + 1)
+                WHERE instr({column}, ?1 || '/') = 1""",
+                moves,
+            )
 
     def _read(self, sql: str, *arguments: Any) -> list[Any]:
         with explained(self.file, "read"):

@@ -13,8 +13,8 @@ from typing import Any
 
 from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, explained, locked
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import Experiment, StoredRun, Swept
-from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, NAMING_FILE, unneeded
+from pipeline.tracking.store import MODEL_TYPE, Experiment, StoredRun, Swept
+from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, MODEL_ID, NAMING_FILE, unneeded
 
 WORTH_COMPACTING = 0.05  # the share of the file that is free. Less is left for later runs to fill.
 _SQLITE_HEADER = b"SQLite format 3\0"
@@ -70,6 +70,15 @@ class SqliteUpkeep:
     def kept_bytes(self, experiment: Experiment) -> dict[str, int]:
         return _sizes(self._tables)
 
+    def models(self, experiment: Experiment) -> dict[str, str]:
+        query = """SELECT model_id, source_run_id FROM logged_models
+            WHERE experiment_id = ? AND model_type = ? AND lifecycle_stage = 'active'"""
+        return dict(self._read(query, experiment.id, MODEL_TYPE))
+
+    def registered(self) -> dict[str, str]:
+        query = "SELECT run_id, name || '/' || version FROM model_versions WHERE current_stage != 'Deleted_Internal'"
+        return dict(self._read(query))
+
     def claim(self, experiment: Experiment, name: str) -> None:
         """By a lock, which the system frees however the process ends."""
         claim = self._claims / f"{name}.{uuid.uuid4().hex}"
@@ -105,8 +114,8 @@ class SqliteUpkeep:
 
     def remove_files(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
         with explained(self._file, "remove the files of"):
-            for run in runs:
-                if self._is_inside(folder := self._folder.of(run)):
+            for folder in [*self._model_folders(experiment, runs), *map(self._folder.of, runs)]:
+                if self._is_inside(folder):
                     with suppress(FileNotFoundError):
                         shutil.rmtree(folder.parent)  # it removes links, and follows none
 
@@ -123,6 +132,13 @@ class SqliteUpkeep:
             with explained(self._file, "compact"), locked(self._file):
                 self._read("PRAGMA temp_store = FILE")  # it makes a copy of all that stays
                 self._read("VACUUM")
+
+    def _model_folders(self, experiment: Experiment, runs: Sequence[StoredRun]) -> list[Path]:
+        """Of those that were deleted in MLflow too."""
+        query = """SELECT model_id FROM logged_models
+            WHERE model_type = ? AND source_run_id IN (SELECT value FROM json_each(?))"""
+        ids = [id for (id,) in self._read(query, MODEL_TYPE, json.dumps([run.id for run in runs]))]
+        return [self._folder.root / experiment.id / "models" / id / "artifacts" for id in ids if MODEL_ID.fullmatch(id)]
 
     def _has_files_here(self, run: StoredRun) -> bool:
         folder = self._folder.of(run)

@@ -15,6 +15,7 @@ NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
 SERIES_TAG = "gdsweep.series"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
 LAUNCH_TAG = "gdsweep.launch"  # on a live run alone: whose it is, and when it was last updated
+MODEL_TYPE = "gdsweep"  # of the models that are exported from our runs
 SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
@@ -142,6 +143,16 @@ class LiveRuns(Protocol):
     def discard(self, runs: Sequence[LiveRun]) -> None: ...
 
 
+class Models(Protocol):
+    """Both are safe to repeat."""
+
+    def log(self, run: StoredRun, files: Mapping[str, bytes]) -> str:
+        """The id of the run's model that has these files."""
+
+    def register(self, model_id: str, name: str) -> int:
+        """Makes it the latest version of that name, and gives its number."""
+
+
 class Swept(NamedTuple):
     """The names of kept files that no run needs."""
 
@@ -176,6 +187,12 @@ class Upkeep(Protocol):
     def kept_bytes(self, experiment: Experiment) -> dict[str, int]:
         """By name, of the kept files that its runs can use."""
 
+    def models(self, experiment: Experiment) -> dict[str, str]:
+        """By the id of each exported model, that of its run."""
+
+    def registered(self) -> dict[str, str]:
+        """By the id of each run that a version in the registry comes from, that version, as NAME/NUMBER."""
+
     def claim(self, experiment: Experiment, name: str) -> None:
         """While the store is open, nobody sweeps this kept file away, though no run names it yet."""
 
@@ -189,10 +206,10 @@ class Upkeep(Protocol):
         """Remove the kept files that no run needs but those that are going."""
 
     def remove_files(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
-        """Of those that are owned."""
+        """Of those that are owned, with their models'."""
 
     def erase(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
-        """Remove them from the database."""
+        """Remove them from the database, with their models."""
 
     def compact(self) -> None:
         """Give the database's free space back to the disk, where that is worth the time."""
@@ -206,6 +223,9 @@ class Store(Protocol):
 
     @property
     def upkeep(self) -> Upkeep: ...
+
+    @property
+    def models(self) -> Models: ...
 
     def experiments(self) -> list[Experiment]: ...
 

@@ -3,13 +3,21 @@
 import re
 from collections.abc import Iterable
 
+from pipeline.tracking.store import MODEL_TYPE
+
 KEPT_NAME = re.compile(r"[0-9a-f]{32}(\.\w+)*")  # of a kept table or plug-in: its digest, and a suffix
+MODEL_ID = re.compile(r"m-[0-9a-f]{32}")  # it names a folder
 NAMING_FILE = "result.json"  # the file of a run that holds the digests of all that is kept for it
 _DIGEST = re.compile(rb"[0-9a-f]{32}")
 
+_MODEL_PARTS = "params", "tags", "metrics"
 _LINKS = "FROM inputs WHERE destination_type = 'RUN' AND destination_id = :id"
-# As `mlflow gc` removes a run from a database, and also its link to its dataset.
+_MODELS = f"FROM logged_models WHERE source_run_id = :id AND model_type = '{MODEL_TYPE}'"
+# As `mlflow gc` removes a run from a database, and also its models and its link to its dataset.
 ERASE_RUN = [
+    *(f"DELETE FROM logged_model_{part} WHERE model_id IN (SELECT model_id {_MODELS})" for part in _MODEL_PARTS),
+    f"DELETE {_MODELS}",
+    "DELETE FROM inputs WHERE source_type = 'RUN_OUTPUT' AND source_id = :id",
     f"DELETE FROM input_tags WHERE input_uuid IN (SELECT input_uuid {_LINKS})",
     f"DELETE {_LINKS}",
     *(f"DELETE FROM {table} WHERE run_uuid = :id" for table in ("metrics", "latest_metrics", "params", "tags", "runs")),

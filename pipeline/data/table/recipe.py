@@ -23,7 +23,7 @@ def numeric_recipe(features: Sequence[str], target: str) -> Recipe:
         "columns": list(features),
         "categories": {},  # by column; the first is the baseline
         "left_out": {},  # column: why
-        "positions": None,  # the columns of a training file that had no header
+        "positions": None,  # all the columns, where the features came without names
         "decimal": None,
     }
 

@@ -51,7 +51,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         recipe = numeric_recipe(chosen, goal) | {
             "categories": {name: levels[name] for name in chosen if name in levels},
             "left_out": left_out,
-            "positions": None if sheet.grid.header else sheet.names,
+            "positions": None if any(columns[name].heading for name in chosen) else sheet.names,
             "decimal": sheet.grid.marks.common,
         }
         x, names = matrix([sources[name] for name in chosen], recipe, rows), tuple(feature_names(recipe))
