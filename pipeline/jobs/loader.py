@@ -17,6 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pipeline.jobs.folder import PACKAGED, packaged, packaged_start
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain, parse
+from pipeline.jobs.repository import Repository
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 MOST_REMEMBERED = 2000  # compositions, of about 16 kB each
@@ -26,6 +27,7 @@ _remembered: dict[tuple[str | None, ...], bytes] = {}  # pickled, by the config'
 class Loader(ConfigLoaderImpl):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.repository = Repository(self.config_search_path)
         self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
 
     def load_configuration(
