@@ -1,5 +1,6 @@
 import gc
 import os
+import runpy
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,10 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 for setting in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPERIMENT_ID"):
     os.environ.pop(setting, None)
 os.environ["COLUMNS"] = "80"
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"  # its idle threads sleep, and do not spin
+STARTUP = Path(__file__).with_name("startup")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(STARTUP), os.environ.get("PYTHONPATH")]))
+runpy.run_path(str(STARTUP / "sitecustomize.py"))
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

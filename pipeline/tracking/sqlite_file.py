@@ -14,7 +14,9 @@ from typing import Any
 
 from pipeline.support.errors import GdsweepError
 
-_MAKE = "from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments()"
+# Looking for garbage, among the imports and at the exit, would take 40% of its time.
+_MAKE = """import gc; gc.disable()
+from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments(); gc.freeze()"""
 # Without them, SQLite finds one run's curve for MLflow by scanning every run's.
 _PLANNER_HINTS = """ANALYZE sqlite_master; INSERT INTO sqlite_stat1 VALUES
     ('metrics', 'sqlite_autoindex_metrics_1', '1000000 500000 1000 1 1 1 1'),
