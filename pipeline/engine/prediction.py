@@ -70,7 +70,7 @@ def fitted_of(record: Record, inputs: Inputs) -> Fitted:
 
 
 def tell_if_unconverged(record: Record, observer: Observer) -> None:
-    if (status := record.result.status) != "converged":
+    if (status := record.result.status) not in ("converged", "early_stop"):
         observer.note(f"Run {record.label} did not converge. Its status is {status}: {record.result.reason}")
 
 

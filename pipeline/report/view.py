@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, Points, StoredRun
@@ -47,7 +48,8 @@ def running_view_tags(curves: Sequence[Points], started: int) -> dict[str, str]:
     """The curves of the runs that are still going, which have these points so far."""
     positive = all(loss > 0 for points in curves for loss in points.get("loss", {}).values())
     scales = {"gap": "log", "loss": "log" if positive else "linear", "grad_norm": "log"}
-    charts = _lines(scales, set[str]().union(*curves), steps="linear")
+    metrics = set[str]().union(*curves)
+    charts = [*_held_out(scales["loss"], metrics, steps="linear"), *_lines(scales, metrics, steps="linear")]
     state = {"searchFilter": "attributes.status = 'RUNNING'", **_layout(charts, "Running")}
     return _saved(RUNNING, "Running", started, state)
 
@@ -116,7 +118,10 @@ def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, 
 def _charts(runs: Sequence[StoredRun], keys: Sequence[str], metrics: set[str], deciding: str) -> list[dict[str, Any]]:
     """First the curves, and beside them what decides the order."""
     positive = all(run.metrics.get("loss", 1) > 0 for run in runs)
-    lines = _lines({LOG_GAP: "linear", "loss": "log" if positive else "linear"}, metrics, steps="log")
+    scale = "log" if positive else "linear"
+    lines = _lines({LOG_GAP: "linear", "loss": scale}, metrics, steps="log")
+    place = 0 if deciding in _SCORES or len(runs) == 1 else 1  # a race of optimizers is about the training rows
+    lines[place:place] = _held_out(scale, metrics, steps="log")
     bars = [{"type": "BAR", "metricKey": deciding}] if deciding in metrics and len(runs) > 1 else []
     return [*lines[:1], *bars, *_parallel(runs, keys, deciding), *lines[1:]]
 
@@ -129,6 +134,12 @@ def _lines(scales: Mapping[str, str], metrics: Collection[str], steps: str) -> l
         for key, scale in scales.items()
         if key in metrics
     ]
+
+
+def _held_out(scale: str, metrics: Collection[str], steps: str) -> list[dict[str, Any]]:
+    """The loss on held-out rows in one chart with that on the training rows, so that they are seen to part."""
+    charts = _lines(dict.fromkeys(HELD_OUT_CURVES, scale), metrics if "loss" in metrics else (), steps)
+    return [chart | {"selectedMetricKeys": [chart["metricKey"], "loss"]} for chart in charts[:1]]
 
 
 def _parallel(runs: Sequence[StoredRun], keys: Sequence[str], deciding: str) -> list[dict[str, Any]]:
