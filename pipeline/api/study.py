@@ -127,7 +127,7 @@ class Study:
 
     @checks_arguments
     def histories(self, theta: bool = False) -> pd.DataFrame:
-        """A row a step of each run: run_id, step, loss, gap and grad_norm.
+        """A row a step of each run: run_id, step, loss, gap, grad_norm, and any val_loss or test_loss.
 
         Args:
             theta: Whether to add a column for each parameter.
@@ -140,7 +140,7 @@ class Study:
         """One matplotlib figure of the sweep.
 
         Args:
-            kind: curves, rates, map, paths, profile or scores.
+            kind: curves, rates, map, paths, profile, scores or held_out.
             allow: The plug-ins that may run, each by its module, its file or its digest. Only paths need them.
         """
         from pipeline.report.figures import one_figure

@@ -159,7 +159,9 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     report.add_argument("--out", metavar="FILE", help="default: runs/reports/EXPERIMENT.html")
 
     plot = comparison("plot", "write one of the report's figures as PDF, SVG or PNG", draws=True)
-    plot.add_argument("--kind", default="curves", help="curves (default), rates, map, paths, profile or scores")
+    plot.add_argument(
+        "--kind", default="curves", help="curves (default), rates, map, paths, profile, scores or held_out"
+    )
     plot.add_argument("--out", metavar="FILE", help="default: runs/plots/EXPERIMENT-KIND.pdf")
 
     ui = command("ui", "open MLflow's UI on the comparison")

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from pipeline.api.runs import Record, open_run
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
-from pipeline.support.baselines import no_better, score_lines
+from pipeline.support.baselines import score_lines, warnings_on
 from pipeline.support.progress import watching
 from pipeline.support.words import as_text
 
@@ -64,5 +64,5 @@ def print_run(record: Record, note: str = "") -> None:
             say("  ".join(facts))
     if scores := score_lines(result.metrics):
         say("\n".join(["", *scores]))
-    if warning := no_better(result.metrics):
+    for warning in warnings_on(result.metrics, result.history.arrays()):
         say(warning, "yellow")

@@ -76,7 +76,7 @@ def _at_its_best(run: Run, trace: Trace, best: Best, steps: str) -> tuple[str, s
         cause = f"{kept}; that was too soon, as it is {best.val_loss:.4g} there and {at_optimum:.4g} at the optimum"
         return "early_stop", _reason(cause, remedies.against_swings(run))
     if loss[-1] > loss[step] + TIGHT * abs(loss[0]) and not run.optimizer.is_noisy:
-        cause = f"{kept}; the training loss rose too, so this is no overfitting"
+        cause = f"{kept}; the training loss rose too, so it may have stopped on a swing"
         return "early_stop", _reason(cause, remedies.against_swings(run))
     return "early_stop", kept
 

@@ -44,7 +44,7 @@ def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict
 
 def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
     """Without a scene, only the curves."""
-    return draw_run(Path(result.status, list(result.theta), result.history, _optimum(result)), scene)
+    return draw_run(Path(result.status, list(result.theta), result.history, _optimum(result), result.metrics), scene)
 
 
 def surface_of(record: Record, inputs: Inputs) -> Surface:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pipeline.record.record import DataFacts, Record
 from pipeline.support import markdown
-from pipeline.support.baselines import no_better, score_lines
+from pipeline.support.baselines import score_lines, warnings_on
 from pipeline.support.words import counted
 from pipeline.tracking.keys import clipped
 
@@ -37,8 +37,8 @@ def description_of(record: Record, commands: Commands) -> Callable[[str], str]:
     """From the run's id, which only the store knows."""
     result = record.result
     parts = [f"**{result.status}**: {markdown.prose(clipped(result.reason, MAX_REASON))}"]
-    if warning := no_better(result.metrics):
-        parts[0] += f". **{warning}**"  # MLflow shows only the first lines until it is asked for more
+    if warnings := warnings_on(result.metrics, result.history.arrays()):  # in the first line, which MLflow shows
+        parts[0] += f". **{markdown.prose(' '.join(warnings))}**"
     if scores := score_lines(result.metrics):
         parts.append("\n".join(f"- {markdown.prose(line)}" for line in scores))
     if record.data:

@@ -34,7 +34,8 @@ KINDS = {
         "data.test_fraction, and several models scored on the same rows",
     ),
     "held_out": Kind(
-        "The loss on held-out rows. Where it rises while the training loss falls, the model overfits.",
+        "The loss on held-out rows. Where it rises while the training loss falls, the model overfits. "
+        "Only the training loss includes a penalty.",
         "data.folds or test rows, and a run that did not diverge",
     ),
     "profile": Kind(

@@ -1,6 +1,6 @@
 """The plots of one run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -17,9 +17,9 @@ from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import History
 from pipeline.report.contours import Surface, draw_contours
 from pipeline.report.palette import BLUE, GREEN, GREY, ORANGE, PALETTE, RED
-from pipeline.report.style import Entries, Picture, legend, log_ticks, logarithmic, picture, plain, sampled_steps
+from pipeline.report.style import Entries, Picture, close_in, legend, logarithmic, picture, plain, sampled_steps
 from pipeline.support.arrays import Array
-from pipeline.support.baselines import ROWS
+from pipeline.support.baselines import BASELINES, ROWS, baseline_name
 from pipeline.support.words import counted
 
 
@@ -29,7 +29,7 @@ class Path:
     names: Sequence[str]
     history: History
     optimum: Array | None
-    best_step: int | None = None  # to whose theta the last step goes back
+    metrics: Mapping[str, float]
 
     @property
     def last_step(self) -> int:
@@ -37,7 +37,8 @@ class Path:
 
     @property
     def result_step(self) -> int:
-        return self.last_step if self.best_step is None else self.best_step
+        """To whose theta the last step goes back, where the run stopped early."""
+        return int(self.metrics.get("best_step", self.last_step))
 
     @property
     def onward(self) -> History:
@@ -97,28 +98,36 @@ def _by_step(axes: Axes, steps: Array, values: Array, title: str, name: str, log
 
 
 def _loss(path: Path, axes: Axes) -> None:
-    loss, curves = path.history.loss, path.onward.arrays()
-    title, steps = f"Loss: {path.status} after {counted(path.last_step, 'step')}", np.arange(len(curves["loss"]))
-    line = _by_step(axes, steps, curves["loss"], title, "loss", log=True)
+    loss, onward = path.history.loss, path.onward.loss
+    title = f"Loss: {path.status} after {counted(path.last_step, 'step')}"
+    line = _by_step(axes, np.arange(len(onward)), onward, title, "loss", log=True)
     entries: Entries = []
-    for name in [name for name in HELD_OUT_CURVES if name in curves]:
-        shown, last = sampled_steps(len(steps)), getattr(path.history, name)[-1]
-        (held,) = axes.plot(shown, curves[name][shown], color=ORANGE, marker=line.get_marker(), markersize=5)
-        entries.append((held, f"{ROWS[name.removesuffix('loss')]} {last:.6g}"))
-    entries.insert(0, (line, f"{'training' if entries else 'last'} {loss[-1]:.6g}"))
-    if path.best_step is not None:
-        kept = axes.axvline(path.best_step, color=GREY, linestyle=":", linewidth=1.5)
-        entries.append((kept, f"kept: step {path.best_step:,}"))
     if path.history.gap is not None:
         closest = np.argmin(path.history.gap)
         best = loss[closest] - path.history.gap[closest]
         if best > 1e-9 * loss[closest]:  # else it is lost in rounding, or zero
-            floor = axes.axhline(best, color=GREEN, linestyle="--", linewidth=1.5)
-            entries.append((floor, f"optimum {best:.6g}"))
-    if len(entries) > 1:
-        if axes.get_yscale() == "log":
-            log_ticks(axes.yaxis)  # the held-out loss may have widened it
-        legend(axes, entries)
+            entries.append((axes.axhline(best, color=GREEN, linestyle="--", linewidth=1.5), f"optimum {best:.6g}"))
+    if name := next((name for name in HELD_OUT_CURVES if name in path.history.arrays()), None):
+        legend(axes, [(line, f"training {loss[-1]:.4g}"), *entries, *_held_out_loss(path, name, axes)], ncols=2)
+    elif entries:
+        legend(axes, [(line, f"last {loss[-1]:.6g}"), *entries])
+
+
+def _held_out_loss(path: Path, name: str, axes: Axes) -> Entries:
+    curve, baseline = path.onward.arrays()[name], path.metrics.get(baseline_name(name), np.nan)
+    lowest = int(np.argmin(curve))
+    shown = np.union1d(sampled_steps(len(curve)), [lowest])
+    (line,) = axes.plot(shown, curve[shown], color=ORANGE, marker=axes.lines[0].get_marker(), markersize=5)
+    (dot,) = axes.plot(lowest, curve[lowest], "D", color=ORANGE, markeredgecolor="black", markersize=8)
+    entries: Entries = [
+        (line, f"{ROWS[name.removesuffix('loss')]} {path.history.arrays()[name][-1]:.4g}"),
+        (dot, f"{'kept' if 'best_step' in path.metrics else 'lowest'}: step {lowest:,}"),
+    ]
+    if np.isfinite(baseline):
+        rule = axes.axhline(baseline, color=GREY, linestyle=":", linewidth=1.5)
+        entries.append((rule, f"{BASELINES['loss']} {baseline:.4g}"))
+    close_in(axes, baseline, [np.array([path.onward.loss, curve])], headroom=0.3)
+    return entries
 
 
 def _gradient(path: Path, axes: Axes) -> None:
@@ -258,7 +267,7 @@ def _contours(path: Path, surface: Surface, axes: Axes) -> None:
         (axes.plot(*shown.T, color=BLUE, marker="o", markersize=4, linewidth=1.5)[0], "path"),
         (axes.plot(*theta[0], "s", color="black", markersize=8)[0], "start"),
     ]
-    if path.best_step is not None:
+    if path.result_step < path.last_step:
         entries.append((axes.plot(*path.history.theta[-1], "D", color=ORANGE, markersize=8)[0], "kept"))
     if surface.optima:
         entries.append((axes.plot(*np.transpose(surface.optima), "*", color=RED, markersize=15)[0], "optimum"))

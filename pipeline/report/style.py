@@ -18,6 +18,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from pipeline.support.arrays import Array
 
+MARGIN = 0.04  # around curves, as a share of their fall
 RUN_FONT, SWEEP_FONT = 13, 10  # in points
 PANEL_WIDTH, PANEL_HEIGHT = 5.0, 3.5  # in inches: a paper's text width, and narrow enough to be read on a phone
 LEGEND_LINE, LEGEND_CHARACTERS = 0.2, 66  # a line's height in inches, and how much text fits across a panel
@@ -127,6 +128,18 @@ def log_ticks(axis: Axis, most: int = 8) -> None:
     axis.set_major_locator(LogLocator(subs=between, numticks=most))
     axis.set_major_formatter(FuncFormatter(log_tick))
     axis.set_minor_locator(NullLocator())
+
+
+def close_in(axes: Axes, baseline: float, losses: Sequence[Array], headroom: float = 0.08) -> None:
+    """On where pairs of a training and a held-out loss part, which a high start would flatten."""
+    later = [pair[:, np.argmin(pair[1]) :] for pair in losses if pair[1].min() < baseline]
+    if len(later) == len(losses):
+        scale = axes.yaxis.get_transform()
+        low = axes.dataLim.minposy if axes.get_yscale() == "log" else axes.dataLim.y0
+        low, high = scale.transform([low, max(baseline, *(pair.max() for pair in later))])
+        axes.set_ylim(*scale.inverted().transform([low - MARGIN * (high - low), high + headroom * (high - low)]))
+    if axes.get_yscale() == "log":
+        log_ticks(axes.yaxis)
 
 
 def sampled_steps(length: int, most: int = 2000) -> Array:

@@ -82,4 +82,13 @@ def test_a_model_that_predicts_one_class_is_told_so(store, cli, words, rows):
 
 def test_a_model_that_has_learnt_something_is_not(store, cli):
     said = cli("run", "data=diabetes", "data.test_fraction=0.3").text
-    assert "for always predicting the mean" in said and "no better" not in said
+    assert "for always predicting the mean" in said and "no better" not in said and "overfits" not in said
+
+
+def test_a_run_that_converges_to_an_overfit_is_told_so(store, cli):
+    said = cli("run", *OVERFITS).text
+    curve = pipeline.load().histories()["val_loss"]
+    assert (
+        "converged" in said and f"rose from {curve.min():.4g} at step {curve.idxmin()} to {curve.iloc[-1]:.4g}" in said
+    )
+    assert "overfits" not in cli("run", *OVERFITS, "stop=early").text

@@ -12,11 +12,11 @@ from pipeline.report.colours import setting_colours
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
-from pipeline.report.style import Entries, log_tick, logarithmic, sampled_steps
+from pipeline.report.style import MARGIN, Entries, log_tick, logarithmic, sampled_steps
 from pipeline.support.words import listed
 
 MAX_SEEDS, MAX_POINTS = 50, 400
-MARGIN, HEADROOM = 0.04, 0.15  # around the curves and above their start, as shares of their fall
+HEADROOM = 0.15  # above the curves' start, as a share of their fall
 DIVERGED_RISE = 1e6  # that is shown where there is nothing else to see
 
 

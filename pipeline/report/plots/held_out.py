@@ -14,52 +14,57 @@ from pipeline.report.plots import marks
 from pipeline.report.plots.curves import MAX_POINTS, MAX_SEEDS, scale_costs, scale_values
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
-from pipeline.report.style import Entries, sampled_steps
+from pipeline.report.style import Entries, close_in, sampled_steps
 from pipeline.support.baselines import BASELINES, ROWS, baseline_name
 
 MOST_SHOWN = 4  # settings, of two lines each
+_LOWEST: Any = {"marker": "D", "markersize": 4}
 
 
 def held_out_curve(ranking: Ranking) -> str | None:
     """The name of the one that these runs have: the validation loss, if there are both."""
-    runs = ranking.runs[ranking.runs["setting"].isin(ranking.leaders.index)]
+    runs = _drawable(ranking)
     return next((name for name in HELD_OUT_CURVES if name in runs and runs[name].notna().any()), None)
 
 
 def held_out(ranking: Ranking, sources: Sources, name: str, axes: Axes) -> Entries:
     """Of the best setting, and of a spread of those that held out the same rows."""
-    runs = ranking.runs.dropna(subset=name)
+    runs = _drawable(ranking).dropna(subset=name)
     rows = ranking.leaders[ranking.leaders.index.isin(runs["setting"])]
     rows = rows[rows["contest"] == rows["contest"].iloc[0]]
     shown = rows.iloc[np.linspace(0, len(rows) - 1, min(len(rows), MOST_SHOWN)).round().astype(int)]
-    looks = zip(shown.index, marks.legend_names(ranking, shown), setting_colours(shown, ranking.keys), strict=True)
-    entries, drawn, baselines = Entries(), [], set()
-    for place, (setting, label, colour) in enumerate(looks):
-        own = runs[runs["setting"] == setting][:MAX_SEEDS]
-        drawn.append(curve := _mean_curves(sources, own, name))
-        cost, (training, held) = curve
-        style: Any = {"color": colour, "zorder": marks.layer(place), "gid": marks.run_mark(shown["run_id"][setting])}
+    own = [runs[runs["setting"] == setting][:MAX_SEEDS] for setting in shown.index]
+    drawn, entries = [_mean_curves(sources, some, name) for some in own], Entries()
+    looks = zip(shown["run_id"], marks.legend_names(ranking, shown), setting_colours(shown, ranking.keys), strict=True)
+    for (cost, (training, held)), (run_id, label, colour) in zip(drawn, looks, strict=True):
+        style: Any = {"color": colour, "zorder": marks.layer(len(entries)), "gid": marks.run_mark(run_id)}
         axes.plot(cost, training, linestyle="--", linewidth=1, **style)
-        lowest = [int(np.argmin(np.nan_to_num(held, nan=np.inf)))]
-        axes.plot(cost, held, linewidth=1.6, marker="o", markersize=5, markevery=lowest, **style)
+        axes.plot(cost, held, linewidth=1.6, markevery=[int(np.argmin(held))], **_LOWEST, **style)
         entries.append((Line2D([], [], color=colour, linewidth=1.6), label))
-        baselines.add(own.reindex(columns=[baseline_name(name)]).iloc[:, 0].mean().round(9))
-    rows_name = ROWS[name.removesuffix("loss")]
-    entries += [marks.guide("-", f"{rows_name} rows"), marks.guide("--", "training rows")]
-    entries.append((Line2D([], [], color=GREY, marker="o", markersize=5, linestyle="none"), "lowest"))
-    if len(baselines) == 1 and np.isfinite(baseline := baselines.pop()):
+    entries += [marks.guide("-", f"{ROWS[name.removesuffix('loss')]} rows"), marks.guide("--", "training rows")]
+    entries.append((Line2D([], [], color=GREY, linestyle="none", **_LOWEST), "lowest"))
+    if np.isfinite(baseline := _common_baseline(own, name)):
         axes.axhline(baseline, color=GREY, linestyle=":", linewidth=1.3)
         entries.append(marks.guide(":", BASELINES["loss"]))
-    scale_values(
-        axes, [Curve(cost, values[np.isfinite(values).all(axis=1)]) for cost, values in drawn], [False] * len(drawn)
-    )
+    finite = [Curve(cost, values[np.isfinite(values).all(axis=1)]) for cost, values in drawn]
+    scale_values(axes, finite, [False] * len(drawn))
+    close_in(axes, baseline, [curve.values for curve in drawn])
     scale_costs(axes, [curve.cost[-1] + 1 for curve in drawn])
-    count = min(shown["runs"].max(), MAX_SEEDS)
-    marks.set_title(
-        axes, "Held-out loss", marks.which_settings(ranking, shown), f"means of {count} runs" if count > 1 else ""
-    )
-    axes.set(xlabel=ranking.cost_unit(), ylabel="loss; on training rows with any penalty")
+    means = f"means of {count} runs" if (count := max(map(len, own))) > 1 else ""
+    marks.set_title(axes, "Held-out loss", marks.which_settings(ranking, shown), means)
+    axes.set(xlabel=ranking.cost_unit(), ylabel="loss")
     return entries
+
+
+def _drawable(ranking: Ranking) -> pd.DataFrame:
+    runs = ranking.runs
+    return runs[runs["setting"].isin(ranking.leaders.index) & ~runs["wrecked"]]
+
+
+def _common_baseline(settings: list[pd.DataFrame], name: str) -> float:
+    """NaN unless they all have the same, as models with different losses do not."""
+    each = [float(runs.reindex(columns=[baseline_name(name)]).mean().iloc[0]) for runs in settings]
+    return each[0] if np.allclose(each, each[0], atol=0) else np.nan
 
 
 def _mean_curves(sources: Sources, runs: pd.DataFrame, name: str) -> Curve:
