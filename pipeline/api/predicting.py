@@ -9,14 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.api.runs import OpenRun
-from pipeline.data.base import Source
 from pipeline.data.files import Files
 from pipeline.data.in_memory import as_frame, as_sparse
 from pipeline.data.libsvm import read_examples
-from pipeline.data.sources import SOURCES, Table
+from pipeline.data.sources import Table
 from pipeline.data.table import Dialect
 from pipeline.data.table.typed import sheet_of
-from pipeline.engine.prediction import predictions, source_columns, sparse_predictions
+from pipeline.engine.prediction import predictions, reads_pairs, source_columns, sparse_predictions
 from pipeline.jobs.schema import KEYS
 from pipeline.report.spreadsheet import csv_text
 from pipeline.support.errors import GdsweepError
@@ -31,7 +30,7 @@ def predict_rows(
     run: OpenRun, rows: pd.DataFrame | ArrayLike | Path, observer: Observer, dialect: Sequence[str] = ()
 ) -> pd.DataFrame:
     """The rows as they came, then the new columns. `dialect` says how a file is saved, as in data.separator=tab."""
-    if SOURCES.get(run.record.settings["data"], Source).reads_pairs:
+    if reads_pairs(run.record):
         return _predict_sparse(run, rows, observer, dialect)
     if isinstance(rows, str | Path):
         sheet = Table(path=str(rows), **dict(map(_dialect_setting, dialect))).read(Files())

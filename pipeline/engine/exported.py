@@ -15,6 +15,8 @@ from pipeline.data.table.typed import sheet_of
 from pipeline.engine.fitted import Fitted
 from pipeline.problems.predictor import Predictor
 from pipeline.problems.readout import Readout
+from pipeline.support.words import printable
+from pipeline.tracking.model_errors import as_bad_request
 
 _NEEDED = ("columns", "categories", "decimal")  # of a recipe. The rest names columns that the model does not use.
 
@@ -24,6 +26,7 @@ class ExportedModel:
     fitted: Fitted
     is_sparse: bool
 
+    @as_bad_request()
     def predict(self, rows: Any, params: None = None) -> pd.DataFrame:
         """MLflow has checked the rows against the signature: they are a frame, or a matrix of the right width."""
         if self.is_sparse:
@@ -32,7 +35,7 @@ class ExportedModel:
             rows = pd.DataFrame(dense(rows), columns=self.fitted.recipe["columns"])
         table, causes = self.fitted.of_sheet(sheet_of(rows, "The input"))
         if causes:  # never an error, so that a row's answer does not depend on the rows that are sent with it
-            logging.getLogger(__name__).warning("No prediction for %r.", causes)
+            logging.getLogger(__name__).warning("No prediction for %s.", printable(causes))
             with_nan = [name for name, kind in table.dtypes.items() if kind in (float, object)]
             table = table.astype(dict.fromkeys(with_nan, "Float64"))  # served as null, since JSON has no NaN
         return table.set_axis(rows.index)

@@ -4,21 +4,19 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from pipeline.data.base import Source
-from pipeline.data.sources import SOURCES
 from pipeline.engine import exported
 from pipeline.engine.fitted import Fitted, labels_of
 from pipeline.engine.inputs import Inputs
-from pipeline.engine.prediction import fitted_of
+from pipeline.engine.prediction import fitted_of, reads_pairs
 from pipeline.record.record import Record
 from pipeline.support.carrying import standalone
 from pipeline.support.disk import write_files
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address
-from pipeline.tracking.model_files import NewModel, files_of
+from pipeline.tracking.model_files import NewModel, saved
 from pipeline.tracking.store import Store
 
-LIBRARIES = "numpy", "pandas", "pyarrow", "scipy"  # all that the carried code imports
+LIBRARIES = "mlflow", "numpy", "pandas", "pyarrow", "scipy"  # all that the carried code imports
 _TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
 _REGISTRY_NAME = re.compile(r"\w([\w .-]{0,248}\w)?")  # other signs would mean something in models:/NAME/1
 
@@ -26,17 +24,18 @@ _REGISTRY_NAME = re.compile(r"\w([\w .-]{0,248}\w)?")  # other signs would mean 
 def model_files(store: Store, address: Address, record: Record) -> dict[str, bytes]:
     """By path. Refuses a run that makes no model."""
     _refuse_unfit(record, address)
-    fitted, is_sparse = fitted_of(record, Inputs(store, ())), SOURCES.get(record.settings["data"], Source).reads_pairs
+    fitted, is_sparse = fitted_of(record, Inputs(store, ())), reads_pairs(record)
     had_no_names = is_sparse or (fitted.recipe.get("positions") and not fitted.recipe["categories"])
     model = NewModel(
         *standalone(exported.__name__),
         data=exported.ExportedModel(fitted, is_sparse).as_json(),
         libraries=LIBRARIES,
         columns=fitted.recipe["columns"],
+        spellings=fitted.recipe.get("spellings", {}),
         takes_names=not had_no_names,
         outputs=_outputs(fitted),
     )
-    return files_of(model, record.run)
+    return saved(model, record.run)
 
 
 def check_registry_name(name: str) -> None:

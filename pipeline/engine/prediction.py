@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pipeline.data.base import NO_DATA
+from pipeline.data.base import NO_DATA, Source
 from pipeline.data.dataset import laid_out
 from pipeline.data.matrices import Matrix, sparse_rows
+from pipeline.data.sources import SOURCES
 from pipeline.data.table import Sheet, numeric_recipe
 from pipeline.engine.fitted import Fitted
 from pipeline.engine.inputs import Inputs
@@ -22,6 +23,10 @@ from pipeline.support.words import counted
 
 def source_columns(record: Record) -> list[str]:
     return list(_recipe(record)["columns"])
+
+
+def reads_pairs(record: Record) -> bool:
+    return SOURCES.get(record.settings["data"], Source).reads_pairs
 
 
 def predictions(

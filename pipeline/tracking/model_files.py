@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pipeline.support.disk import write_files
 from pipeline.support.quiet import environment_defaults, environment_without
@@ -22,11 +25,12 @@ class NewModel:
     data: bytes  # for the loader
     libraries: Sequence[str]
     columns: Sequence[str]
+    spellings: Mapping[str, str | int]  # by column, any other name that it may come under
     takes_names: bool  # or else a matrix, with the columns in order
     outputs: Mapping[str, str]  # MLflow's name for each one's type
 
 
-def files_of(model: NewModel, run: StoredRun) -> dict[str, bytes]:
+def saved(model: NewModel, run: StoredRun) -> dict[str, bytes]:
     """By path, with the manifest last. The same run gives the same bytes."""
     with (
         mlflow_settings(),
@@ -34,15 +38,9 @@ def files_of(model: NewModel, run: StoredRun) -> dict[str, bytes]:
         environment_defaults(MLFLOW_UV_AUTO_DETECT="false"),  # or the user's pyproject.toml and uv.lock are packed
         tempfile.TemporaryDirectory() as scratch,
     ):
-        import numpy as np
-        from mlflow.models import Model, ModelSignature
+        from mlflow.models import Model
         from mlflow.pyfunc import save_model
-        from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
 
-        # MLflow would refuse whole numbers in a column of doubles, and a Categorical in one of strings.
-        named = (ColSpec(AnyType(), name) for name in model.columns)
-        inputs = Schema(list(named) if model.takes_names else [TensorSpec(np.dtype(float), (-1, len(model.columns)))])
-        outputs = Schema([ColSpec(kind, name) for name, kind in model.outputs.items()])
         fitted_at = datetime.fromtimestamp(run.started // 1000, UTC).replace(tzinfo=None)
         write_files(Path(scratch), {"model.json": model.data, **model.code})
         save_model(
@@ -51,9 +49,23 @@ def files_of(model: NewModel, run: StoredRun) -> dict[str, bytes]:
             data_path=str(Path(scratch, "model.json")),
             code_paths=[str(Path(scratch, model.loader.partition(".")[0]))],
             mlflow_model=Model(run_id=run.id, utc_time_created=fitted_at, model_uuid=run.id),
-            signature=ModelSignature(inputs, outputs),
+            signature=_signature(model),
             # No index has a local build, such as 2.2.0+mkl.
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in ("mlflow", *model.libraries)],
+            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in model.libraries],
         )
         files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (file.name == MANIFEST, file))
         return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def _signature(model: NewModel) -> Any:
+    """Any type will do, as MLflow refuses whole numbers for doubles, and a Categorical for strings."""
+    from mlflow.models import ModelSignature
+    from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
+
+    inputs: list[Any] = [TensorSpec(np.dtype(float), (-1, len(model.columns)))]
+    if model.takes_names:
+        names: list[Any] = [*model.columns, *model.spellings.values()]
+        names.sort(key=lambda name: name != 0)  # in any other place, MLflow takes 0 for no name
+        always = set(model.columns) - set(model.spellings)
+        inputs = [ColSpec(AnyType(), name, required=name in always) for name in names]
+    return ModelSignature(Schema(inputs), Schema([ColSpec(kind, name) for name, kind in model.outputs.items()]))

@@ -168,10 +168,24 @@ def test_raw_columns_of_any_type(store):
         answer = scoring_server.invocations(body, kind, model, model.metadata.get_input_schema())
         assert json.loads(answer.response)["predictions"] == [pytest.approx(expected)]
     assert model.predict(one | {"town": "north"})["prediction"].isna().all()
-    with pytest.raises(Exception, match=r"'large' in row 1.* is not a number"):
+    with pytest.raises(mlflow.MlflowException, match=r"'large' in row 1.* is not a number"):
         model.predict(one | {AREA: "large"})
     with pytest.raises(mlflow.MlflowException, match=r"missing inputs \['garden'\]"):
         model.predict({AREA: 50, "town": "east"})
+
+
+def test_names_as_pandas_has_them(store):
+    numbered = pd.DataFrame(RNG.normal(size=(20, 4)))
+    numbered.set_axis(["a ", " b", "c", " y"], axis=1).to_csv("padded.csv", index=False)
+    for rows, run_id in [
+        (numbered, fitted("data.features=['2','0']", data=numbered)),
+        (pd.read_csv("padded.csv"), fitted("data=table", "data.path=padded.csv", data=None)),
+    ]:
+        model, tidy = loaded(run_id), rows.rename(columns=lambda name: str(name).strip())
+        for frame in (rows, rows.iloc[:, ::-1], tidy):
+            assert_predicts_alike(model, run_id, frame)
+        with pytest.raises(mlflow.MlflowException, match="there is no column"):
+            model.predict(rows.iloc[:, 1:])
 
 
 def test_data_without_names_comes_as_a_matrix(store):

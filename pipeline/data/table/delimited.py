@@ -55,6 +55,7 @@ def read_delimited(content: bytes, dialect: Dialect) -> tuple[list[Any], Grid]:
         if rows
     ]
     grid = Grid(layout.header, numbers[kept], lines.last_row, dialect, marks, layout.lines_above, notes)
+    grid.as_typed = top[len(layout.titles)].as_typed if layout.header else ()
     return (table if kept.all() else table.filter(kept)).columns, grid
 
 
@@ -79,9 +80,9 @@ class _Lines:
     def rows(self, numbers: Iterable[int]) -> Iterator[Row]:
         """A look at single lines, to find the table among them. Blank ones are passed over."""
         for number in numbers:
-            cells = next(csv.reader([str(self._span(number, number), "utf-8")], delimiter=self.separator))
-            if any(cells := [cell.replace(LINE_BREAK, "\n").strip() for cell in cells]):
-                yield Row(number, cells)
+            typed = next(csv.reader([str(self._span(number, number), "utf-8")], delimiter=self.separator))
+            if any(cells := [cell.replace(LINE_BREAK, "\n").strip() for cell in typed]):
+                yield Row(number, cells, typed)
 
     def blank(self) -> Iterable[int]:
         blank_line = rb'\n(?:[ \t%b]|"")*+(?=\n)' % re.escape(self.separator).encode()

@@ -1,6 +1,7 @@
 """What each format's reader is told, what it may take on, and what it hands over."""
 
 import io
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -66,3 +67,4 @@ class Grid:
     left_out: list[str] = field(default_factory=list)  # for the summary
     kinds: dict[int, str] = field(default_factory=dict)  # by position, where the format declares them
     from_python: bool = False
+    as_typed: Sequence[str | int] = ()  # the header with its padding, or a frame's labels

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
@@ -22,6 +23,7 @@ _LAST_CELLS = 25  # of a column's sample, which say whether it is numbers
 class Row(NamedTuple):
     number: int
     cells: list[str]
+    as_typed: Sequence[str] = ()  # with their padding
 
     @property
     def label(self) -> str:

@@ -25,6 +25,7 @@ def numeric_recipe(features: Sequence[str], target: str) -> Recipe:
         "left_out": {},  # column: why
         "positions": None,  # all the columns, where the features came without names
         "decimal": None,
+        "spellings": {},  # by column, where pandas knows it by another name, such as " age" or the number 0
     }
 
 

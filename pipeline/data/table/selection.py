@@ -48,11 +48,13 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
             hint = " Name columns in data.features." if set(left_out.values()) - {*_NEVER_USED, "one category"} else ""
             hint += " If it has more columns than one, set data.separator." if len(columns) == 1 else ""
             raise GdsweepError(f"it has no usable feature beside the target {goal!r}.{why}{hint}")
+        typed = {str(label).strip(): label for label in reversed(sheet.grid.as_typed)}  # of repeats, the first
         recipe = numeric_recipe(chosen, goal) | {
             "categories": {name: levels[name] for name in chosen if name in levels},
             "left_out": left_out,
             "positions": None if any(columns[name].heading for name in chosen) else sheet.names,
             "decimal": sheet.grid.marks.common,
+            "spellings": {name: typed[name] for name in chosen if typed.get(name, name) != name},
         }
         x, names = matrix([sources[name] for name in chosen], recipe, rows), tuple(feature_names(recipe))
     skipped = "; ".join([*lost, *_reasons(left_out), *sheet.grid.left_out])

@@ -17,7 +17,7 @@ from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.wording import naming
 from pipeline.support.errors import GdsweepError
 
-FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: its types are the caller's own
+FROM_PYTHON = b"gdsweep.from_python"  # in a Parquet file's metadata: a frame's labels. Its types are believed.
 _NESTED = "nested or binary"
 
 
@@ -34,7 +34,8 @@ def write_frame(frame: pd.DataFrame, stream: IO[bytes]) -> None:
     declared = [str(name) for name, column in frame.items() if column.dtype == "category"]
     note = json.dumps({"columns": [{"field_name": name, "pandas_type": "categorical"} for name in declared]})
     columns, names = [_array(column) for _, column in frame.items()], list(map(str, frame.columns))
-    table = pa.table(columns, names, metadata={b"pandas": note, FROM_PYTHON: ""})
+    labels = [int(label) if pd.api.types.is_integer(label) else str(label) for label in frame.columns]
+    table = pa.table(columns, names, metadata={b"pandas": note, FROM_PYTHON: json.dumps(labels)})
     parquet.write_table(table, stream, use_dictionary=False, compression="none")
 
 
@@ -70,7 +71,9 @@ def read_parquet(stream: IO[bytes], dialect: Dialect) -> tuple[list[Any], Grid]:
         columns.append(cells)
         if from_python or kind not in ("number", "text"):
             kinds[i] = kind
-    return rows_of(schema.names, columns, kinds, dialect, from_python)
+    columns, grid = rows_of(schema.names, columns, kinds, dialect, from_python)
+    grid.as_typed = json.loads((about.metadata or {}).get(FROM_PYTHON) or "null") or schema.names
+    return columns, grid
 
 
 def _kind(kind: Any) -> str:
