@@ -1,4 +1,4 @@
-"""The cost of each accuracy for runs of record format 1, by today's measure, so that they rank with newer ones."""
+"""The costs and verdicts of runs of record format 1, by today's measure, so that they rank with newer ones."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from pipeline.descent.accuracy import NEAR_GAP
 from pipeline.descent.result import ACCURACY_LEVELS, costs_to_reach
 from pipeline.record.reading import sound, tried_histories
-from pipeline.record.upgrades import passes_in_format_1
+from pipeline.record.upgrades import automatic_tol_in_format_1, passes_in_format_1
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.words import short
 from pipeline.tracking.store import Store, StoredRun
-from pipeline.tracking.summary import STATUSES
 
 
 def with_todays_costs(store: Store, runs: Sequence[StoredRun], observer: Observer) -> list[StoredRun]:
@@ -37,23 +38,28 @@ def with_todays_costs(store: Store, runs: Sequence[StoredRun], observer: Observe
             whole = [(run, history) for run, history in read if isinstance(history, dict) and "gap" in history]
             scale = scales.get(fit) or _old_scale([(run, history["gap"]) for run, history in whole])
             for run, history in whole:
-                known = {"gap_scale": scale} if fit in scales else {}
-                renewed[run.id] = _reaching(run, costs_to_reach(history["gap"], history["evals"], scale), **known)
+                reached = costs_to_reach(history["gap"], history["evals"], scale)
+                is_rivalled = fit in scales  # by a newer run, which today's rules have judged
+                renewed[run.id] = (
+                    _judged(_reaching(run, reached, gap_scale=scale)) if is_rivalled else _reaching(run, reached)
+                )
     sound([error for error in damaged if error.run.summary.is_checked], observer, "Its costs are those of its tags.")
-    if _verdicts_may_clash(runs):
-        observer.note(
-            "Runs of version 0.1 keep its verdicts, and today's rules may judge them otherwise: "
-            "`gdsweep rerun` says which. To judge all alike, launch them again with force=true."
-        )
     return [renewed.get(run.id, run) for run in runs]
 
 
-def _verdicts_may_clash(runs: Sequence[StoredRun]) -> bool:
-    """Whether an old and a newer run of one problem have other verdicts, which the rules alone might explain."""
-    judged = [run for run in runs if run.status not in ("diverged", "failed")]
-    old = {(run.summary.problem, run.status) for run in judged if run.summary.format == "1"}
-    new = {(run.summary.problem, run.status) for run in judged if run.summary.format != "1"}
-    return any((problem, other) in new for problem, status in old for other in STATUSES if other != status)
+def _judged(run: StoredRun) -> StoredRun:
+    """From its gap, whose share of gap_scale is about the square of its predictions' error."""
+    share, params = run.metrics["final_gap"] / run.metrics["gap_scale"], run.params
+    tol = automatic_tol_in_format_1(params)
+    has_automatic_rule = params["stop"] == "relative" and float(params["stop.tol"]) == tol
+    if run.status == "max_iter" and has_automatic_rule and share <= tol:  # it has the digits that the rule promises
+        status = "converged"
+    elif run.status == "converged" and share > NEAR_GAP:
+        status = "stalled" if run.metrics["iterations"] < int(params["stop.max_iter"]) else "max_iter"
+    else:
+        return run
+    reason = f"its gap is {short(share, 2)} of what the features explain; version 0.1 called that {run.status}"
+    return replace(run, from_files=run.summary._replace(status=status, reason=reason))
 
 
 def _fit(run: StoredRun) -> tuple[str, str | None]:

@@ -17,10 +17,8 @@ def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Cont
     batched, optimizer = "optimizer.batch_size" in settings, settings["optimizer"]
     decayed = (batched or optimizer in ("rmsprop", "adam")) and settings["optimizer.lr"] == AUTO
     automatic: dict[str, Any] = {"optimizer.schedule": "step" if decayed else "constant"}
-    if settings["stop"] == "relative" and batched:
-        automatic["stop.tol"] = 1e-4 if optimizer == "rmsprop" else 1e-5
-    elif settings["stop"] == "relative":
-        automatic["stop.tol"] = 1e-6 if settings["model"] == "mlp" else 1e-12
+    if settings["stop"] == "relative":
+        automatic["stop.tol"] = automatic_tol_in_format_1(settings)
     data, file = content["data"], content["data"].get("file")
     data = data | {"held_out": "", "file": file and {"path": file["path"], "copy": file["copy"]}}
     return content | {
@@ -30,6 +28,12 @@ def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Cont
         "data": data if "digest" in data else None,
         "keep_data": True,  # it did not say; a table without a copy shows that it was false
     }
+
+
+def automatic_tol_in_format_1(settings: Settings) -> float:
+    if "optimizer.batch_size" in settings:
+        return 1e-4 if settings["optimizer"] == "rmsprop" else 1e-5
+    return 1e-6 if settings["model"] == "mlp" else 1e-12
 
 
 def passes_in_format_1(metrics: Mapping[str, float]) -> float:

@@ -153,11 +153,16 @@ def test_old_and_new_runs_rank_together(cli):
     assert ranking["evals"][0.9] == np.flatnonzero(gap > 1e-10 * new.get("gap_scale", gap[0]))[-1] + 1
 
 
-def test_verdicts_by_two_sets_of_rules_are_pointed_out(cli):
-    note, launch = "keep its verdicts", ("run", "tracking.experiment=statuses", "optimizer.lr=0.5,0.89")
-    assert note not in cli("compare", "statuses").text
-    assert note not in cli(*launch, "model.l2=0.3").text  # another problem
-    assert note in cli(*launch).text and note in cli("compare", "statuses").text
+def test_an_old_run_among_newer_ones_has_the_verdict_of_its_twin_today(cli):
+    def statuses(experiment):
+        return pipeline.load(experiment).runs.set_index("job_id")["status"]
+
+    before, (launch,) = statuses("optimizers"), [one for one in LAUNCHES if one.experiment == "optimizers"]
+    settings = [word for word in launch.settings if not word.startswith("tracking.experiment")]
+    cli("run", *settings, "tracking.experiment=today")
+    cli("run", *launch.settings[:4], "optimizer.lr=0.1,0.2", "stop.max_iter=2", "tracking.experiment=optimizers")
+    today = statuses("today")[before.index]
+    assert not before.equals(today) and statuses("optimizers")[before.index].equals(today)
 
 
 def test_old_and_new_held_out_scores_rank_together(cli):
