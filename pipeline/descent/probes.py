@@ -23,16 +23,21 @@ def falls_without_bound(problem: Problem, point: Point, earlier: Array) -> bool:
     return False
 
 
-def is_saddle(problem: Problem, point: Point, fall: float) -> bool:
-    """Along the direction of least curvature, the loss falls visibly faster than its gradient says."""
+def false_bottom(problem: Problem, point: Point, fall: float) -> str:
+    """What a point with no slope is, where it is no minimum. `fall` is the run's, to which a fall from here is held."""
     with suppress(Exception):  # a user's loss may raise where no run went
-        flattest, visible = _least_curved(problem, point), VISIBLE * abs(fall) + ROUNDING * abs(point.loss)
-        return any(
-            loss < point.loss - 2 * distance * abs(point.gradient @ flattest) - visible
-            for direction in (flattest, -flattest)
-            for distance, loss in _downhill(problem, point, direction)
-        )
-    return False
+        least, most = _least_and_most_curved(problem, point)
+        visible = VISIBLE * abs(fall) + ROUNDING * abs(float(point.loss))
+        if any(_curves_down(problem, point, way, visible) for way in (least, -least)):
+            is_top = all(_curves_down(problem, point, way, visible) for way in (most, -most))
+            return "a local maximum" if is_top else "a saddle"
+    return ""
+
+
+def _curves_down(problem: Problem, point: Point, direction: Array, visible: float) -> bool:
+    """Whether the loss falls visibly faster than its gradient says."""
+    slope = abs(point.gradient @ direction)
+    return any(loss < point.loss - 2 * far * slope - visible for far, loss in _downhill(problem, point, direction))
 
 
 def _downhill(problem: Problem, point: Point, direction: Array) -> Iterator[tuple[float, float]]:
@@ -48,8 +53,8 @@ def _downhill(problem: Problem, point: Point, direction: Array) -> Iterator[tupl
             distance *= 2
 
 
-def _least_curved(problem: Problem, point: Point) -> Array:
-    """Lanczos's method, on differences of the gradient."""
+def _least_and_most_curved(problem: Problem, point: Point) -> Array:
+    """Two directions, by Lanczos's method, on differences of the gradient."""
     rng, basis, images = np.random.default_rng(0), np.empty((0, problem.size)), []
     vector = rng.normal(size=problem.size)
     for _ in range(min(problem.size, KRYLOV_STEPS)):
@@ -59,4 +64,4 @@ def _least_curved(problem: Problem, point: Point) -> Array:
         basis = np.vstack([basis, vector / length(vector)])
         images.append(vector := problem.hessian_times(point, basis[-1]))
     projected = basis @ np.transpose(images)
-    return np.linalg.eigh(projected + projected.T)[1][:, 0] @ basis
+    return np.linalg.eigh(projected + projected.T)[1].T[[0, -1]] @ basis

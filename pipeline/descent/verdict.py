@@ -8,7 +8,7 @@ from pipeline.descent import causes, remedies
 from pipeline.descent.accuracy import Accuracy
 from pipeline.descent.best import Best
 from pipeline.descent.history import Trace
-from pipeline.descent.probes import falls_without_bound, is_saddle
+from pipeline.descent.probes import falls_without_bound, false_bottom
 from pipeline.descent.run import Run
 from pipeline.descent.stopping import Ending
 from pipeline.problems.problem import TIGHT
@@ -83,8 +83,8 @@ def _at_its_best(run: Run, trace: Trace, best: Best, steps: str) -> tuple[str, s
 
 def _trap(run: Run, trace: Trace) -> str:
     problem = run.problem
-    if is_saddle(problem, trace.end, problem.gap_scale):
-        return "but at a saddle"
+    if place := false_bottom(problem, trace.end, problem.gap_scale):
+        return f"but at {place}"
     return f"but at a local minimum or on a plateau, {short(trace.curves.gap[-1])} above the optimum's loss"
 
 
@@ -124,8 +124,8 @@ def _at_rest(run: Run, trace: Trace, vanished: str) -> tuple[str, str]:
     fall = trace.curves.loss[0] - trace.curves.loss[-1]
     if fall < -TIGHT * abs(trace.curves.loss[0]):
         return "stalled", _reason(f"{vanished}, but above the loss at the start", remedies.dependable(run))
-    if is_saddle(run.problem, trace.end, fall):
-        return "stalled", _reason(f"{vanished}, but at a saddle", remedies.from_another_start(run))
+    if place := false_bottom(run.problem, trace.end, fall):
+        return "stalled", _reason(f"{vanished}, but at {place}", remedies.from_another_start(run))
     return "converged", f"{vanished}; no optimum is known, so this may be a local one"
 
 

@@ -90,6 +90,7 @@ def test_gd_stays_between_nesterovs_bounds():
             "3.7 above",
         ),
         ("model=saddle init=given init.theta=[1,0]", "stalled", "at a saddle"),
+        ("model=himmelblau init=given init.theta=[-0.270844590667,-0.92303855648]", "stalled", "at a local maximum"),
         ("model=rosenbrock stop=gradient stop.tol=0.5", "stalled", "the stop rule was met"),
         ("model=beale init=given init.theta=[-2,2] stop.max_iter=300", "max_iter", "off the optimum"),
         ("model=himmelblau optimizer.lr=0.1", "diverged", "try optimizer.lr=auto"),
