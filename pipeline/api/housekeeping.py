@@ -18,6 +18,7 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.words import counted
 from pipeline.tracking.address import DEFAULT, Address, NoStoreError, Uri
+from pipeline.tracking.checkpoint_file import CheckpointFile
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.store import Experiment, Store, StoredRun
 
@@ -61,16 +62,23 @@ def copy_runs(
 
 
 def delete_runs(
-    experiment: str, where: str | None, uri: Uri, agrees: Callable[[str], bool] | None, observer: Observer
+    experiment: str,
+    where: str | None,
+    unfinished: bool,
+    uri: Uri,
+    agrees: Callable[[str], bool] | None,
+    observer: Observer,
 ) -> Deleted | None:
     """`agrees` puts the question to the user, if there is to be one. Gives none where the answer is no."""
+    if unfinished and where:
+        raise GdsweepError("No filter reads unfinished runs. Leave it out.")
     address = Address.of(uri)
     with open_store(address) as store:
         name = _named(experiment, where)
         deleted = [one for one in store.experiments() if one.deleted and one.name == name]
         found = deleted[0] if deleted else find_experiment(store, address, name)
         choose = partial(_passing, found, address, where) if where else None
-        deletion = Deletion(store, address, found, choose, observer)
+        deletion = Deletion(store, address, found, choose, unfinished, observer)
         if not agrees:
             deletion.tell_exceptions()
         elif not agrees(deletion.question):
@@ -119,6 +127,7 @@ def _listed(store: Store, address: Address, experiment: Experiment, observer: Ob
         return None
     counting = with_todays_costs(store, one_a_job([run for run in runs if not run.deleted]), Observer())
     size, digests = stored_bytes(store, runs), {digest for run in runs for digest in run.summary.versions.values()}
+    size += CheckpointFile(address, experiment.id).size({run.job_id for run in unfinished})
     with suppress(GdsweepError):  # files may be out of reach where the runs are not
         kept = store.upkeep.kept_bytes(experiment) if digests else {}
         size += sum(size for name, size in kept.items() if name.startswith(tuple(digests)))

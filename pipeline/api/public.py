@@ -221,12 +221,15 @@ def copy(
 
 
 @checks_arguments
-def delete(experiment: str, *, where: str | None = None, yes: bool = False, uri: Uri = None) -> Deleted | None:
+def delete(
+    experiment: str, *, where: str | None = None, unfinished: bool = False, yes: bool = False, uri: Uri = None
+) -> Deleted | None:
     """Remove runs for good, with the data and plug-ins that no other run needs.
 
     Args:
         experiment: The experiment's name.
         where: A filter such as "status = diverged". By default every run goes.
+        unfinished: Whether only the interrupted runs go, with their checkpoints.
         yes: Whether to go ahead without asking.
         uri: The store: a folder, a SQLite file or a URI. By default MLFLOW_TRACKING_URI, else runs/mlflow.db.
 
@@ -240,4 +243,5 @@ def delete(experiment: str, *, where: str | None = None, yes: bool = False, uri:
         1
     """
     with watching(aside=True) as observer:
-        return delete_runs(experiment, where, uri, None if yes else partial(agrees, way_around="yes=True"), observer)
+        ask = None if yes else partial(agrees, way_around="yes=True")
+        return delete_runs(experiment, where, unfinished, uri, ask, observer)

@@ -201,5 +201,6 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
     copy.add_argument("--artifacts", metavar="DIR", help="where a new experiment in PostgreSQL keeps its files")
 
     delete = some_runs("delete", "remove runs for good, and free their space")
+    delete.add_argument("--unfinished", action="store_true", help="only the interrupted runs, with their checkpoints")
     delete.add_argument("--yes", action="store_true", help="do not ask")
     return parser, dict(commands.choices)

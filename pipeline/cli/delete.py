@@ -13,7 +13,7 @@ from pipeline.support.words import counted
 def delete(options: Namespace) -> int:
     ask = None if options.yes else partial(agrees, way_around="--yes")
     with watching() as observer:
-        done = delete_runs(options.experiment, options.where, options.uri, ask, observer)
+        done = delete_runs(options.experiment, options.where, options.unfinished, options.uri, ask, observer)
     if not done:
         say("Nothing was deleted.")
         return 1

@@ -33,10 +33,18 @@ class Deletion:
     """It is planned when it is made, so that no run goes that the user was not asked about."""
 
     def __init__(
-        self, store: Store, address: Address, experiment: Experiment, choose: Choice | None, observer: Observer
+        self,
+        store: Store,
+        address: Address,
+        experiment: Experiment,
+        choose: Choice | None,
+        only_unfinished: bool,
+        observer: Observer,
     ) -> None:
         self._store, self._address, self._experiment, self._observer = store, address, experiment, observer
-        whole = [run for run in checked(store, store.upkeep.runs(experiment), observer) if self._is_left(run)]
+        self._checkpoints = CheckpointFile(address, experiment.id)
+        finished = [] if only_unfinished else store.upkeep.runs(experiment)
+        whole = [run for run in checked(store, finished, observer) if self._is_left(run)]
         self._job_ids = {run.job_id for run in choose(_standing_for_jobs(store, whole))} if choose and whole else None
         self._registered = store.upkeep.registered()
         self._whole = [run for run in whole if self._is_chosen(run) and run.id not in self._registered]
@@ -48,9 +56,11 @@ class Deletion:
             raise GdsweepError(
                 f"The runs of '{experiment.name}' are all unfinished, and no filter reads those. Leave it out."
             )
-        if not self._whole + self._stopped and (choose or self._running or not self._may_have_kept_files()):
+        is_partial = choose or only_unfinished or self._running
+        if not self._whole + self._stopped and (is_partial or not self._may_have_kept_files()):
+            kind = "unfinished runs" if only_unfinished else "runs of gdsweep"
             going = " that have ended. Stop their launch first" if self._running else ""
-            raise GdsweepError(f"The experiment '{experiment.name}' has no runs of gdsweep{going}.")
+            raise GdsweepError(f"The experiment '{experiment.name}' has no {kind}{going}.")
         self._owned = {run.id for run in store.upkeep.owned(experiment, self._whole + self._stopped)}
 
     @property
@@ -64,9 +74,10 @@ class Deletion:
         users = listed(sorted({run.tags.get("mlflow.user", "unknown") for run in runs}))
         ids = {run.id for run in runs}
         models = sum(run_id in ids for run_id in self._store.upkeep.models(self._experiment).values())
+        size = stored_bytes(self._store, self._whole) + self._checkpoints.size({run.job_id for run in runs})
         lines = [
             f"{self._experiment.name} in {self._address}: {counted(len(runs), 'run')}{among and f' ({among})'} "
-            f"by {users}, about {in_bytes(stored_bytes(self._store, self._whole))}.",
+            f"by {users}, about {in_bytes(size)}.",
             *([f"They have {counted(models, 'exported model')}, which will go too."] if models else []),
             *self._exceptions(),
             "Delete them for good, with the data and plug-ins that no other run needs?",
@@ -133,7 +144,7 @@ class Deletion:
     def _drop_checkpoints(self, runs: Sequence[StoredRun], running: Sequence[StoredRun]) -> None:
         job_ids = {run.job_id for run in runs} - {run.job_id for run in running}
         takes_all = self._job_ids is None and not running
-        CheckpointFile(self._address, self._experiment.id).drop(None if takes_all else job_ids)
+        self._checkpoints.drop(None if takes_all else job_ids)
 
     def _tidy_up(self) -> None:
         try:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import DEFAULT, Address
 from pipeline.tracking.sqlite_file import explained, locked
 
@@ -46,6 +47,15 @@ class CheckpointFile:
                 for job, name, content in database.execute(f"SELECT job, name, content {_OF_JOBS}", self._of(job_ids)):
                     found.setdefault(job, {})[name] = content
         return found
+
+    def size(self, job_ids: Collection[str]) -> int:
+        """The room that theirs take; none where the file cannot be used."""
+        if job_ids and self.file.exists():
+            with suppress(GdsweepError), self._opened() as database:
+                return int(
+                    database.execute(f"SELECT total(length(content)) {_OF_JOBS}", self._of(job_ids)).fetchone()[0]
+                )
+        return 0
 
     def drop(self, job_ids: Collection[str] | None = None) -> None:
         """By default, all of its experiment."""

@@ -263,8 +263,16 @@ def test_unfinished_runs_are_not_copied_and_go_only_once_their_launch_has(cli, s
     checkpoints.save({job: {"head": b"1"} for job in launches})
     assert "+3 unfinished" in cli("list").text
     assert "Leaving out 3 unfinished runs" in cli("copy", "t", "--to", "share").text
+    size = pipeline.experiments()["bytes"][0]
+    checkpoints.save({"killed": {"steps": bytes(10**6)}})
+    assert pipeline.experiments()["bytes"][0] == size + 10**6
+    assert "No filter" in cli("delete", "t", "--unfinished", "--where", "lr = 0.1", "--yes", code=2).text
+    assert "Deleted 2 runs" in cli("delete", "t", "--unfinished", "--yes").text
+    assert list(checkpoints.read(list(launches))) == ["going"] and kept()
+    assert list(pipeline.rerun(experiment="t")["verdict"]) == ["identical"] * 3
+    assert "no unfinished runs that have ended" in cli("delete", "t", "--unfinished", "--yes", code=2).text
     said = cli("delete", "t", "--yes").text
-    assert "Deleted 5 runs" in said and "still writing 1 more run" in said
+    assert "Deleted 3 runs" in said and "still writing 1 more run" in said
     assert sql("SELECT run_uuid FROM runs") == [(runs[0].id,)] and list(checkpoints.read(list(launches))) == ["going"]
     assert "Stop their launch first" in cli("delete", "t", "--yes", code=2).text
     going.leave(has_live_runs=True)
