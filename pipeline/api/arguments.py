@@ -13,7 +13,8 @@ from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import either
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 # For an annotation: the class that a value must have, and its name in a message. Data is checked where it is read.
 _KINDS: dict[Any, tuple[type, str]] = {

@@ -22,6 +22,7 @@ MARGIN = 0.04  # around curves, as a share of their fall
 RUN_FONT, SWEEP_FONT = 13, 10  # in points
 PANEL_WIDTH, PANEL_HEIGHT = 5.0, 3.5  # in inches: a paper's text width, and narrow enough to be read on a phone
 LEGEND_LINE, LEGEND_CHARACTERS = 0.2, 66  # a line's height in inches, and how much text fits across a panel
+NOTEBOOK_PIXELS = 1050  # an inch, times the font's size
 _RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 # For the scripts that matplotlib's own font lacks, where the machine has one of these.
 _WIDER_FONTS = ("Noto Sans CJK JP", "Noto Sans CJK SC", "Arial Unicode MS", "Microsoft YaHei", "WenQuanYi Zen Hei")
@@ -76,7 +77,9 @@ class Picture(Figure):
     def png(self) -> bytes:
         return self.as_bytes("png")
 
-    _repr_png_ = png  # notebooks show it without pyplot
+    def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
+        """Notebooks show it without pyplot, and with text of about the size of their own."""
+        return self.png(), {"width": round(self.get_figwidth() * NOTEBOOK_PIXELS / self.font_size)}
 
 
 def picture(draw: Callable[[Axes], object]) -> Picture:

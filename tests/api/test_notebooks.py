@@ -4,13 +4,16 @@ import doctest
 import inspect
 import re
 import shutil
+import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import pipeline
+from pipeline.support import progress
 
 FUNCTIONS = [one for name in pipeline.__all__ if inspect.isfunction(one := getattr(pipeline, name))]
 
@@ -62,3 +65,18 @@ def test_bad_input_is_one_line(call, message):
         call()
     (line,) = raised.value._render_traceback_()
     assert message in line
+
+
+def test_progress_shows_in_a_notebook_and_leaves_nothing_there_or_in_a_log(monkeypatch, capsys):
+    def work():
+        with progress.watching() as observer:
+            observer.progress(3, 4)
+
+    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    work()
+    for name in ("IPython", "IPython.display"):
+        monkeypatch.setitem(sys.modules, name, Mock())
+    work()
+    display = sys.modules["IPython.display"].display
+    assert 'value="75"></progress> 3/4 jobs' in display.call_args.args[0]["text/html"]
+    assert display.return_value.update.call_args.args[0]["text/html"] == "" and capsys.readouterr() == ("", "")

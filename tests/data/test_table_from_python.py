@@ -1,8 +1,5 @@
 """Data from Python has its types already, and nothing in it is guessed."""
 
-import io
-import sys
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +8,6 @@ from pipeline.data.files import Files
 from pipeline.data.in_memory import as_file
 from pipeline.data.sources import Table
 from pipeline.data.table import encode
-from pipeline.support import progress
 from pipeline.support.errors import GdsweepError
 
 
@@ -91,16 +87,3 @@ def test_clean_data_has_the_digest_of_its_file(tmp_path):
     frame = pd.DataFrame({"a": [0.5, 1, 2, 4], "k": list("uvuv"), "b": [True, False] * 2, "y": [1, 2, None, 5]})
     frame.to_csv(tmp_path / "t.csv", index=False)
     assert load(frame).digest == Table(path=str(tmp_path / "t.csv")).load(Files()).digest
-
-
-@pytest.mark.parametrize("notebook", [True, False])
-def test_progress_shows_in_a_notebook_but_not_in_a_log(notebook, monkeypatch):
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(sys, "stdout", shown := io.StringIO())
-    monkeypatch.setattr(sys, "stderr", shown)
-    monkeypatch.setenv("TERM", "xterm-color")
-    if notebook:
-        monkeypatch.setitem(sys.modules, "ipykernel", None)
-    with progress.watching() as observer:
-        observer.progress(3, 4)
-    assert ("75%" in shown.getvalue()) == notebook

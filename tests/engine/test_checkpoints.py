@@ -224,8 +224,8 @@ def test_progress_never_falls_back_and_tells_the_best_gap():
 
 def test_the_terminal_shows_the_step_the_best_gap_and_the_time_left(monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(sys, "stdout", shown := io.StringIO())
-    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    monkeypatch.setattr(sys, "stderr", shown := io.StringIO())
+    shown.isatty = lambda: True
     monkeypatch.setenv("TERM", "xterm-color")
     with progress.watching() as observer:
         observer.progress(0, 2, 0.5, Front(2500, 10_000, "gap", 1.25e-7, 75))
