@@ -143,12 +143,14 @@ def _folder_of(function: Function, rule: Function | None) -> Path:
 
 @contextmanager
 def _cached_in(folder: Path) -> Iterator[None]:
-    before, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    """The user's NUMBA_DISABLE_JIT is for their own code: these loops cannot run as Python."""
+    before = numba.config.CACHE_DIR, numba.config.DISABLE_JIT
+    numba.config.CACHE_DIR, numba.config.DISABLE_JIT = str(folder), False
     try:
         with event.install_listener("numba:run_pass", _ANNOUNCER):
             yield
     finally:
-        numba.config.CACHE_DIR = before
+        numba.config.CACHE_DIR, numba.config.DISABLE_JIT = before
 
 
 class _Announcer(event.Listener):

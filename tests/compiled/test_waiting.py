@@ -119,3 +119,15 @@ def test_compiling_for_a_report_is_announced_beside_the_page(cli, store, capsys,
     assert printed.out.startswith("<!doctype") and "Compiling" in printed.err
     pipeline.load().figures()
     assert "Compiling" in capsys.readouterr().err
+
+
+def test_a_users_switch_for_numba_is_passed_over():
+    script = """
+import numba
+from tests.helpers import result
+
+print(result("data=classification", "model=logistic", "model.l2=1").status, numba.config.DISABLE_JIT)
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.stdout == "converged 1\n", done.stderr
