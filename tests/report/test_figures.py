@@ -230,3 +230,15 @@ def test_a_second_key_gets_the_lines_patterns():
     patterns = {name: line.get_linestyle() for name, line in legend_of(study.plot()).items() if "=" in name}
     assert len(patterns) == 4
     assert all(pattern == ("--" if name.endswith("all") else "-") for name, pattern in patterns.items())
+
+
+def test_the_marks_of_many_lines_with_no_cost_are_whole():
+    study = pipeline.run(
+        "optimizer=momentum", "optimizer.momentum=range(0,0.4,0.05)", "optimizer.lr=0.5,9", "tracking.series=[]"
+    )
+    (figure := study.plot("rates")).draw_without_rendering()
+    (axes,) = figure.axes
+    marks = [
+        line for line in axes.lines if line.get_transform() == axes.get_xaxis_transform() and line.get_marker() == "x"
+    ]
+    assert len(marks) == 8 and all(line.get_window_extent().y1 < axes.bbox.y1 for line in marks)

@@ -14,7 +14,8 @@ from pipeline.report.ranking import Ranking
 from pipeline.report.settings import in_order, is_per_curvature, labels
 from pipeline.report.style import Entries, logarithmic
 
-STRIP = 0.14  # the share of the height, at the top, for the settings that have no value
+STRIP = 0.18  # the share of the height, at the top, for the settings that have no value
+RIM = 0.025  # of that, what is left free above and below, so that no marker is cut
 _THEORY = (("stability_limit", "stability limit", "--"), ("best_lr", "best rate in theory", ":"))
 
 
@@ -34,7 +35,7 @@ def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     for place, (name, colour) in enumerate(colours.items()):
         points = table[table["line"] == name].sort_values("rate")
         joined = hidden or is_grid or not crowded  # a line through a random search's rates would mean nothing
-        lane = 1 - STRIP * (place + 0.5) / len(colours)
+        lane = 1 - RIM - (STRIP - 2 * RIM) * (place + 0.5) / len(colours)
         entries.append((_draw_line(axes, points, colour, joined, lane), str(name) or points["optimizer"].iloc[0]))
     entries += marks.status_entries(table["status"])
     if not crowded:
