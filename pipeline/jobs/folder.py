@@ -1,6 +1,8 @@
 """A folder of configs, read as people save them."""
 
+import glob
 import io
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -17,12 +19,13 @@ from pipeline.support.errors import GdsweepError
 
 _PACKAGE = Path(__file__).parents[1]
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
+YAML_ENDING = re.compile(r"(?i)\.ya?ml$")
 _HYDRA_SECTIONS = ("sweeper", "sweeper.params", "sweep", "run", "job", "launcher", "callbacks", "searchpath")
 _GLOBAL_SECTIONS = (*SECTIONS, "hydra", *(f"hydra.{name}" for name in _HYDRA_SECTIONS))
 
 
 class ConfigFolder(FileConfigSource):
-    """Unlike Hydra's own source, it finds .yml files, and a byte-order mark does not hide the header."""
+    """Unlike Hydra's own source, it finds .yml and .YAML files, and a byte-order mark does not hide the header."""
 
     @staticmethod
     def scheme() -> str:
@@ -52,12 +55,13 @@ class ConfigFolder(FileConfigSource):
         return self._file(config_path) is not None
 
     def list(self, config_path: str, results_filter: Any) -> list[str]:
-        names = {name.removesuffix(".yml") for name in super().list(config_path, results_filter)}
+        names = {YAML_ENDING.sub("", name) for name in super().list(config_path, results_filter)}
         return sorted(name for name in names if not name.startswith("."))
 
     def _file(self, config_path: str) -> Path | None:
-        stem = config_path.removesuffix(".yaml").removesuffix(".yml")
-        files = [file for suffix in (".yaml", ".yml") if (file := Path(self.path, stem + suffix)).is_file()]
+        stem = Path(self.path, YAML_ENDING.sub("", config_path))
+        named = stem.parent.glob(f"{glob.escape(stem.name)}.*")
+        files = sorted(file for file in named if YAML_ENDING.sub("", file.name) == stem.name and file.is_file())
         if len(files) > 1:
             raise GdsweepError(f"Both {files[0]} and {files[1]} exist. Remove one.")
         return files[0] if files else None

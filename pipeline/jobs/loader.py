@@ -151,8 +151,8 @@ class Loader(ConfigLoaderImpl):
     def _refuse_shadowed(config: DictConfig) -> None:
         for source in config.hydra.runtime.config_sources:
             if source.provider.startswith("hydra.searchpath") and source.schema == "file":
-                for file in Path(source.path).glob("*/*.y*ml"):
-                    if file.suffix == ".yml" or (PACKAGED / file.parent.name / file.name).exists():
+                for file in Path(source.path).glob("*/*.[yY]*[mM][lL]"):
+                    if file.suffix != ".yaml" or (PACKAGED / file.parent.name / file.name).exists():
                         raise GdsweepError(f"Under hydra.searchpath, {file} would be ignored. Use --config-dir.")
 
 

@@ -133,7 +133,7 @@ def test_a_comma_sweeps_unless_the_file_exists():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("name", ["study.yaml", "study.yml"])
+@pytest.mark.parametrize("name", ["study.yaml", "study.yml", "study.YAML"])
 @pytest.mark.parametrize("header", ["# @package _global_\r\n", ""])
 def test_a_preset_as_people_save_it(encoding, name, header):
     write(f"experiment/{name}", f"{header}optimizer:\r\n  lr: .5e-1  # é\r\n", encoding)
