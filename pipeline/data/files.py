@@ -23,9 +23,13 @@ class Files:
             try:
                 if not path.exists():
                     others = [file.name for file in path.parent.glob("*")]
-                    raise GdsweepError(f"data.path: there is no file {path}.{did_you_mean(path.name, others)}")
+                    raise GdsweepError(f"There is no file {path}.{did_you_mean(path.name, others)}")
                 self._contents[typed, form] = read(path)
                 self.read[typed] = TableFile(str(path))
             except OSError as error:
-                raise GdsweepError(f"data.path: cannot read {typed}: {error.strerror or error}.") from None
+                raise GdsweepError(f"Cannot read {typed}: {error.strerror or error}.") from None
         return self._contents[typed, form]
+
+    def forget(self) -> None:
+        """Frees what was read, for a caller that will ask for none of it again."""
+        self._contents.clear()

@@ -12,13 +12,14 @@ import numpy as np
 
 from pipeline.data.dataset import MAX_SPARSE_FEATURES, Dataset, check_sparse_size, laid_out
 from pipeline.data.matrices import Matrix, sparse_rows
-from pipeline.data.table.text import read_text
+from pipeline.data.table.text import NotTextError, read_text
 from pipeline.data.table.wording import clip, naming, readable
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
 FROM_PYTHON = "data.sparse"  # the name of the file that a caller's matrix becomes
+_IF_TABLE = " If it is a table, only a run with data=table takes it."  # as true for a launch as for predict
 
 
 class Examples(NamedTuple):
@@ -35,7 +36,10 @@ def read_examples(path: Path, name: str) -> Examples:
             with np.load(path, allow_pickle=False) as saved:
                 x = sparse_rows(saved["numbers"], saved["columns"], saved["starts"], int(saved["width"]))
                 return Examples(x, saved["y"])
-        return _parsed(read_text(path, encoding=None))
+        try:
+            return _parsed(read_text(path, encoding=None))
+        except NotTextError:
+            raise GdsweepError(f"it is a binary file, not text in LIBSVM's format.{_IF_TABLE}") from None
 
 
 def dataset_of(examples: Examples, name: str) -> Dataset:
@@ -66,7 +70,7 @@ def _parsed(content: bytes) -> Examples:
     for number, line in enumerate(io.BytesIO(content), 1):
         if fault := _fault(line.partition(b"#")[0].split()):
             raise GdsweepError(f"line {number:,} {fault}")
-    raise GdsweepError("it is not in LIBSVM's format. For a table, set data=table.")
+    raise GdsweepError(f"it is not in LIBSVM's format.{_IF_TABLE}")
 
 
 def _fault(words: list[bytes]) -> str:
@@ -91,7 +95,7 @@ def _fault(words: list[bytes]) -> str:
 
 
 def _if_table(words: list[str]) -> str:
-    return "" if any(":" in word for word in words) else " If the file is a table, set data=table."
+    return "" if any(":" in word for word in words) else _IF_TABLE
 
 
 def _is_finite(word: str) -> bool:

@@ -61,7 +61,9 @@ class Diabetes(Shipped):
     usual_target = "progression"
 
     def bunch(self, datasets: Any) -> Any:
-        return datasets.load_diabetes(scaled=False)
+        bunch = datasets.load_diabetes(scaled=False)
+        bunch.data = bunch.data.round(4)  # scikit-learn 1.6 has 4.803999999999999 for 4.804, which changes job ids
+        return bunch
 
 
 class BreastCancer(Shipped):

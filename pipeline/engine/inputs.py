@@ -1,6 +1,7 @@
 """What a record needs from outside itself: its table and its plug-ins."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,17 @@ from pipeline.data.sources import FileSource
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.recorded_tables import MissingInputError, RecordedTables
 from pipeline.jobs.job import Job
+from pipeline.jobs.keys import JOB_GROUPS
 from pipeline.jobs.schema import job_of, part_of
 from pipeline.record.kept import kept_plugin
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import Plugin, library_in, module_of
 from pipeline.tracking.store import Store
+
+
+class NotAllowedError(MissingInputError):
+    """A record names code that the user has not let run."""
 
 
 class Inputs:
@@ -27,6 +33,34 @@ class Inputs:
         self._folders = [Path(config_dir).expanduser()] if config_dir else []
         self._preflights: dict[RecordedTables, Preflight] = {}
         self._kept: dict[tuple[str, str, str], Plugin | None] = {}
+
+    def require(self, records: Iterable[Record], groups: Sequence[str] = JOB_GROUPS) -> None:
+        """Names at once all the plug-ins of these groups that are not allowed. Of one alone, `plugin` tells."""
+        uses = {
+            (str(target), group, record.plugins.get(group)): record
+            for record in records
+            for group in groups
+            if (target := record.settings.get(f"{group}._target_"))
+        }
+        modules, digests = {}, []
+        for (target, group, facts), record in uses.items():
+            with suppress(GdsweepError):  # any other fault is told where the plug-in is needed
+                try:
+                    self.plugin(record, target, group)
+                except NotAllowedError:
+                    modules[target] = library_in(target) or module_of(target)
+                    if facts and record.way_to_source(group):
+                        digests.append(facts.digest)
+        if len(modules) > 1:
+            kept = (
+                " The store keeps source that ran, and `gdsweep show RUN_ID` saves a run's. "
+                f"If you trust that, its digests can stand for their modules: {_as_options(digests)}"
+            )
+            raise NotAllowedError(
+                f"This needs the plug-ins {', '.join(modules)}, and a record is not trusted to run code. "
+                f"If you trust them, add {_as_options(modules.values())}, or --allow with their files."
+                + (kept if digests else "")
+            )
 
     def job(self, record: Record) -> Job:
         return job_of(record.settings, partial(self.plugin, record))
@@ -59,7 +93,7 @@ class Inputs:
         module, facts = module_of(target), record.plugins.get(group)
         if library := library_in(target):
             if library not in self._allow and module not in self._allow:
-                raise MissingInputError(
+                raise NotAllowedError(
                     f"Run {record.label} uses {target}, and a record is not trusted to import code. "
                     f"To let it use the optimizers of that library, add --allow {library}"
                 )
@@ -69,7 +103,7 @@ class Inputs:
         if named := self._named_files(target, group):
             return next((plugin for plugin in named if facts and plugin.digest == facts.digest), named[0])
         if module not in self._allow:
-            raise MissingInputError(
+            raise NotAllowedError(
                 f"Run {record.label} uses the plug-in {target}, and a record is not trusted to run code. "
                 f"If you trust that module, add --allow {module}, or --allow with its file."
                 + record.way_to_source(group)
@@ -97,3 +131,7 @@ class Inputs:
         if missing := [file for file in files if not file.is_file()]:
             raise MissingInputError(f"--allow: there is no file {missing[0]}.")
         return [Plugin.read(target, group, file) for file in files]
+
+
+def _as_options(allowed: Iterable[str]) -> str:
+    return " ".join(f"--allow {one}" for one in dict.fromkeys(allowed))

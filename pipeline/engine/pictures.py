@@ -94,6 +94,7 @@ def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:
 
 
 def _recorded_scene(record: Record, inputs: Inputs) -> Scene:
+    inputs.require([record], ["data", "model"])
     return scene_of(inputs.part(record, "model"), inputs.part(record, "data"), inputs.dataset(record))
 
 

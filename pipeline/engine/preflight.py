@@ -20,7 +20,7 @@ from pipeline.problems.loss import Loss
 from pipeline.problems.problem import MAX_PARAMETERS, Problem
 from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample
-from pipeline.problems.targets import classes_for
+from pipeline.problems.targets import ask_if_labels, classes_for
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import FAULTS, Plugin, describe
 
@@ -64,6 +64,7 @@ class Preflight:
             except FAULTS as error:
                 if isinstance(error, GdsweepError) or not source.plugin:
                     raise
+                source.plugin.refuse_text_for_numbers(error)
                 self._failures[source] = describe(error, [source.plugin])
         return self._failures[source]
 
@@ -93,15 +94,17 @@ class Preflight:
         key = job.data if data else replace(job.data, seed=0), job.model.unpenalized
         if key not in self._sizes:
             self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
+            if job.model.takes_data and not job.parent:  # a stored run has settled that
+                ask_if_labels(job.model, self.library.load(job.data))
         size = self.sizes[job.id] = self._sizes[key]
         job.init.check(size.parameters, job.model.parameter_order)
         if job.model.statement or job.init.may_break(job.model.penalty):
-            with _only_refusals():
+            with _only_refusals(job.model.plugin):
                 job.init.check_within(self._checked_problem(job))
         self._check_path(job, size)
         if job.optimizer.plugin not in self._optimizers:
             self._optimizers.add(job.optimizer.plugin)
-            with _only_refusals():
+            with _only_refusals(job.optimizer.plugin):
                 job.optimizer.check(size.parameters)
         return job
 
@@ -114,7 +117,7 @@ class Preflight:
 
     def _checked_size(self, source: Source, loss: Loss | Function) -> Size:
         if not loss.takes_data:
-            with _only_refusals():
+            with _only_refusals(loss.plugin):
                 loss.check()
             return Size(parameters=len(loss.statement.names))
         dataset = self.library.load(source)
@@ -126,7 +129,7 @@ class Preflight:
         split_of(source, dataset, classes)
         if loss.is_foreign:
             few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
-            with _only_refusals():
+            with _only_refusals(loss.plugin):
                 sample = Sample.of(loss, source.unsplit, few)
                 sample.loss.check(sample.design)
         return size
@@ -142,14 +145,15 @@ def _size(outline: Outline, degree: int, loss: Loss) -> Size:
 
 
 @contextmanager
-def _only_refusals() -> Iterator[None]:
+def _only_refusals(plugin: Plugin | None) -> Iterator[None]:
     """Whatever else a plug-in raises is left to fail its own jobs, and no others."""
     try:
         yield
     except GdsweepError:
         raise
-    except FAULTS:
-        return
+    except FAULTS as error:
+        if plugin:
+            plugin.refuse_text_for_numbers(error)
 
 
 def _check_magnitudes(dataset: Dataset, degree: int) -> None:

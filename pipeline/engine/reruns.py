@@ -17,6 +17,7 @@ from pipeline.engine.solve import Solver
 from pipeline.engine.sweep import sweep
 from pipeline.jobs.app import launch
 from pipeline.jobs.job import Job
+from pipeline.jobs.keys import JOB_GROUPS
 from pipeline.jobs.overrides import literal
 from pipeline.jobs.plan import Plan, Rounds
 from pipeline.record.checking import Check, Rerun, check
@@ -62,7 +63,9 @@ def _chunks(runs: Sequence[StoredRun]) -> Iterator[list[StoredRun]]:
 def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator[tuple[list[Check], Progress]]:
     """Some at a time, with how far the others are."""
     by_table: dict[Preflight, dict[str | None, tuple[Job, Record]]] = {}
-    for record in tried_records(store, runs):
+    tried = list(tried_records(store, runs))
+    inputs.require(record for record in tried if isinstance(record, Record))
+    for record in tried:
         job = record if isinstance(record, DamagedRecordError) else _admitted(record, inputs)
         if isinstance(job, Job) and isinstance(record, Record):
             by_table.setdefault(inputs.preflight(record), {})[job.parent] = job, record
@@ -110,6 +113,7 @@ def vary(
     keys = {override.partition("=")[0].lstrip("+") for override in overrides}
     if "experiment" in keys:
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
+    inputs.require(records, [group for group in JOB_GROUPS if not keys & {group, f"{group}._target_"}])
     tables = RecordedTables(store)
     for record in records if not keys & {"data", "data.path"} else []:
         if (table := inputs.table(record)) and not tables.add(table, record):

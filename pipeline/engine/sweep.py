@@ -52,6 +52,8 @@ def sweep(
     preflight = Preflight(library, whole_path="theta" in tracking.series)
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
+        if not plan.search.learns and len({job.data.unprepared for job in jobs}) == 1:
+            library.files.forget()  # the library keeps its only dataset, so the cells would be a second copy
         name = _experiment_name(plan, jobs, address)
         for note in [*preflight.summaries, *notes_on(plan.passed_over)]:
             observer.note(note)

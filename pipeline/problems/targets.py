@@ -28,6 +28,18 @@ def classes_for(loss: Loss, dataset: Dataset) -> tuple[str, ...]:
     return dataset.classes or tuple(np.format_float_positional(value, trim="-") for value in values)
 
 
+def ask_if_labels(loss: Loss, dataset: Dataset) -> None:
+    """A loss that fits both kinds of target does not guess at a few whole numbers, which may be codes or amounts."""
+    if loss.takes_values and loss.class_counts and not classes_for(loss, dataset):
+        values = np.unique(dataset.y)
+        if 2 < len(values) <= min(FEW_VALUES, len(dataset.y) / 2) and not np.any(values % 1):
+            raise GdsweepError(
+                f"The target '{dataset.target}' has {len(values)} whole numbers from {values[0]:g} to {values[-1]:g}, "
+                f"and model={loss.name} could take them for classes or for amounts. "
+                "Set model.task=classification or model.task=regression."
+            )
+
+
 def class_numbers(dataset: Dataset, classes: tuple[str, ...]) -> Array:
     """The target as it is, where there are no classes."""
     return np.unique(dataset.y, return_inverse=True)[1].astype(float) if classes and not dataset.classes else dataset.y

@@ -5,6 +5,7 @@ import hashlib
 import importlib.util
 import inspect
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -19,6 +20,7 @@ from pipeline.support.errors import GdsweepError
 
 FAULTS = (Exception, SystemExit)  # what users' code may raise: its sys.exit() must not end the command
 LIBRARIES = ("optax", "torch")  # their optimizers are plug-ins with no source, known by their versions
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _MODULE_PREFIX = "_gdsweep_"
 
 
@@ -118,10 +120,22 @@ class Plugin:
         try:
             instance = factory(**self.arguments)
         except FAULTS as error:
+            self.refuse_text_for_numbers(error)
             raise GdsweepError(f"Cannot make {self.origin} from {self.arguments}: {describe(error, [self])}") from None
         if missing := [method for method in methods if not hasattr(instance, method)]:
             raise GdsweepError(f"{self.origin} has no method {missing[0]}().")
         return instance
+
+    def refuse_text_for_numbers(self, error: BaseException) -> None:
+        """Where that may be why its code raised. Such text is not converted, as some plug-ins do want "1" or "007"."""
+        for name, value in self.arguments.items() if isinstance(error, TypeError) else ():
+            for text in value if isinstance(value, list) else [value]:
+                if isinstance(text, str) and _NUMBER.fullmatch(text.strip()):
+                    number = int(text) if text.strip().isdecimal() else float(text)
+                    raise GdsweepError(
+                        f"{self.group}.{name} has the text {text!r}, and {self.target} raised "
+                        f"{describe(error, [self])}. For a number, write {number} without quotes."
+                    ) from None
 
 
 FindPlugin = Callable[[str, str], Plugin]  # from its target and its group

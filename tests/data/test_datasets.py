@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
+import pipeline
 from pipeline.data import table
 from pipeline.data.features import polynomial, polynomial_names
 from pipeline.data.splits import held_out, held_out_of
@@ -99,3 +100,22 @@ def test_a_sparse_last_column_of_numbers_is_not_silently_passed_over():
     with pytest.raises(GdsweepError, match="'y', is mostly empty"):
         dataset("data=table", "data.path=t.csv")
     assert len(dataset("data=table", "data.path=t.csv", "data.target=y").y) == 9
+
+
+def test_the_diabetes_data_has_the_same_bits_from_any_scikit_learn(monkeypatch):
+    digest, noisy = dataset("data=diabetes").digest, datasets.load_diabetes(scaled=False)
+    noisy.data = np.nextafter(noisy.data, 0)  # as some numbers are in 1.6
+    monkeypatch.setattr(datasets, "load_diabetes", lambda scaled: noisy)
+    assert dataset("data=diabetes").digest == digest
+
+
+def test_a_network_does_not_guess_whether_whole_numbers_are_classes(store):
+    x = np.arange(12.0)[:, None]
+    codes = *write_table("codes.csv", x, np.arange(12) // 4), "model=mlp", "stop.max_iter=1,2"
+    with pytest.raises(GdsweepError, match=r"3 whole numbers from 0 to 2.*model\.task=classification"):
+        admitted(*codes)
+    for task, score in ("classification", "accuracy"), ("regression", "r2"):
+        assert all(score in one.metrics for one in results(*codes, f"model.task={task}").values())
+    run_id = pipeline.run(*codes, "model.task=regression").runs["run_id"][0]
+    assert "r2" in pipeline.vary(run_id, "model.task=auto", "stop.max_iter=1,2").runs  # as a stored run may have it
+    assert admitted(*write_table("amounts.csv", x, 3 * x), "model=mlp")

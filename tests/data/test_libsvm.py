@@ -131,3 +131,14 @@ def test_new_rows_are_matched_by_their_indices(cli):
     Path("new").write_text("0 0:1\n")
     with pytest.raises(GdsweepError, match="index 0"):
         pipeline.predict(run_id, Path("new"))
+
+
+def test_a_file_of_another_kind_gets_advice_that_holds_for_the_command(cli, store):
+    Path("rows.svm").write_bytes(CLEAN)
+    Path("binary").write_bytes(np.random.default_rng(0).bytes(3000))
+    Path("table.csv").write_text("a,y\n1,2\n")
+    run_id = pipeline.run("data=libsvm", "data.path=rows.svm", "stop.max_iter=1,2").runs["run_id"][0]
+    for file, finding in ("binary", "binary file"), ("table.csv", "only a run with data=table"), ("none", "no file"):
+        for command in ("run", "data=libsvm", f"data.path={file}"), ("predict", run_id, file):
+            said = cli(*command, code=2).text
+            assert finding in said and "data." not in said.replace(str(Path.cwd()), "") and " set " not in said

@@ -194,3 +194,36 @@ class Thing:
     together, alone = solved(listed, preflight), solved(listed, preflight, runs)
     assert list(map(bits, together.values())) == list(map(bits, alone.values()))
     assert {outcome.status for outcome in together.values()} == {"max_iter"}
+
+
+@pytest.mark.parametrize(
+    ("group", "keys", "advice"),
+    [
+        ("optimizer", '_target_: averaged.Averaged\nmemory: "0.5"', "optimizer.memory has the text '0.5'.*write 0.5 "),
+        ("optimizer", "_target_: averaged.Averaged\nmemory: .5e0", "write 0.5 "),
+        ("data", "_target_: counts.counts\nrows: '30'", "data.rows has the text '30'.*write 30 "),
+        ("model", "_target_: thing.Thing\nmost: '1e3'", "model.most has the text '1e3'.*write 1000.0 "),
+    ],
+)
+def test_text_where_a_plug_in_wants_a_number_is_refused(mine, group, keys, advice):
+    plug_in("model", SQUARES)
+    Path("mine", group, "quoted.yaml").write_text(keys)
+    with pytest.raises(pipeline.GdsweepError, match=advice):
+        admitted(f"{group}=quoted", config_dir=mine)
+
+
+def test_a_plug_in_that_wants_digits_as_text_gets_them(mine):
+    plug_in("data", "def Thing(code): return [[0], [1], [2]], [int(digit) for digit in code]", 'code: "007"')
+    (job,), preflight = admitted("data=thing", config_dir=mine)
+    assert preflight.data(job.data).y.tolist() == [0, 0, 7]
+
+
+def test_all_that_must_be_allowed_is_named_at_once(cli, store, mine):
+    study = pipeline.run(*POISSON, "optimizer=gd,averaged", "stop.max_iter=2", config_dir=mine)
+    run_id = study.where("optimizer = averaged").runs["run_id"][0]
+    modules = "--allow counts --allow poisson --allow averaged"
+    said = cli("rerun", "--experiment", "counts", code=2).text
+    assert modules in said and modules in cli("rerun", run_id, "stop.max_iter=3", code=2).text
+    assert "--allow counts --allow poisson," in cli("rerun", run_id, "optimizer=adam", code=2).text
+    assert "add --allow poisson --allow averaged," in cli("rerun", run_id, "--allow=counts", code=2).text
+    assert "2 identical" in cli("rerun", "--experiment", "counts", *said.rpartition(": ")[2].split()).text

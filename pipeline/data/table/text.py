@@ -22,6 +22,10 @@ _BLOCK = 1 << 18
 _TELLING_WORDS = 5000
 
 
+class NotTextError(GdsweepError):
+    """Its message advises data.encoding, which only a table has."""
+
+
 def read_text(path: Path, encoding: str | None) -> bytes:
     content = _unpacked(path)
     if encoding or not content.isascii() or b"\0" in content:
@@ -30,11 +34,11 @@ def read_text(path: Path, encoding: str | None) -> bytes:
         words = b" ".join(islice(_foreign_words(content), _TELLING_WORDS))
         era = chardet.EncodingEra.MODERN_WEB  # with DOS and ISO pages in the running, °C and € come out wrong
         if not (encoding := encoding or chardet.detect(words, encoding_era=era, prefer_superset=True)["encoding"]):
-            raise GdsweepError(BINARY)
+            raise NotTextError(BINARY)
         try:
             content = content.decode(encoding).replace("\ufeff", "").encode()
         except UnicodeError:
-            raise GdsweepError(f"it is not {encoding} text. Unless it is a binary file, set data.encoding.") from None
+            raise NotTextError(f"it is not {encoding} text. Unless it is a binary file, set data.encoding.") from None
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     return content if re.fullmatch(rb"\S\n", content[-2:]) else content.rstrip(b"\n ")  # which copies it
@@ -79,7 +83,7 @@ def sniff(content: bytes) -> str:
     top = re.sub(r" (?:(?=[,;\t|\n])|(?<=[,;\t|\n] ))", "", re.sub(" +", " ", re.sub(r'"[^"]*"', "a", top)))
     lines = [line for line in top.strip().split("\n") if line][:EDGE_ROWS]
     if 2 * sum(bool(re.match(r"[-+\d.e,]+(\s(qid|\d+):[-+\d.e]+)+(\s#|\s*$)", line)) for line in lines) > len(lines):
-        raise GdsweepError("it is in LIBSVM's format, not a table. Read it with data=libsvm.")
+        raise GdsweepError("it is in LIBSVM's format, not a table. Only a run with data=libsvm takes it.")
     often = max(len(lines) / 4, min(len(lines), 2), 1)
     candidates = [mark for mark in "\t;,| " if sum(mark in line for line in lines) >= often]
     scores = {mark: _score(lines, mark, candidates) for mark in candidates}
@@ -111,6 +115,8 @@ def regular(content: bytes, separator: str) -> bytes:
         content = re.sub(rb'(?<![^%b\n]) *+("(?:[^"]|"")*+")' % mark, rb"\1", content)
     # Each match runs over harmless text, up to a quoted cell that spans lines or a stray quote.
     harmless = rb'(?:[^"]++|(?<=[^%b\n])"|"(?:[^"\n]|"")*+")*+' % mark
+    if re.fullmatch(harmless, content):  # as where only names are quoted, which is not worth a copy of the file
+        return content
     spanning, stray = rb'"(?:[^"]|"")*+"(?= *(?:%b|\n|\Z))' % mark, rb'"[^%b\n]*' % mark
     pattern = rb"(%b)(?:(%b)|(%b))?" % (harmless, spanning, stray)
     return re.sub(pattern, lambda match: match[1] + _one_line(match, separator.encode()), content)
