@@ -84,9 +84,9 @@ def path_steps(last: int, parameters: int) -> Array:
     return np.concatenate([*parts, [last]])
 
 
-def logbook_bytes(max_iter: int, parameters: int, whole_path: bool, held_out: int = 0) -> int:
+def logbook_bytes(max_iter: int, parameters: int, whole_path: bool, holds_out: bool) -> int:
     kept = max_iter + 1 if whole_path else len(path_steps(max_iter, parameters))
-    return 8 * ((len(_USUAL_CURVES) + held_out) * (max_iter + 1) + 2 * parameters * kept)
+    return 8 * ((len(_USUAL_CURVES) + holds_out) * (max_iter + 1) + 2 * parameters * kept)
 
 
 class Page(NamedTuple):

@@ -58,7 +58,8 @@ def _chunks(jobs: Sequence[Job], preflight: Preflight, most: int) -> Iterator[li
 @lru_cache(maxsize=256)
 def _bytes(max_iter: int, size: Size, whole_path: bool) -> int:
     data = 32 * min(size.rows * size.parameters, SMALL) + 64 * size.parameters + 8 * size.rows
-    return logbook_bytes(max_iter, max(size.parameters, 1), whole_path) + data + 32 * min(size.columns**2, 2**20)
+    logbook = logbook_bytes(max_iter, max(size.parameters, 1), whole_path, size.holds_out)
+    return logbook + data + 32 * min(size.columns**2, 2**20)
 
 
 def _work(job: Job, size: Size) -> float:

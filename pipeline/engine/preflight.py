@@ -33,6 +33,7 @@ class Size(NamedTuple):
     rows: int = 0
     columns: int = 0
     parameters: int = 0
+    holds_out: bool = False  # and so has one more curve
 
 
 class Preflight:
@@ -126,7 +127,7 @@ class Preflight:
         classes = classes_for(loss, dataset)
         size = _size(Outline(len(dataset.y), len(dataset.features), len(classes)), source.degree, loss)
         _check_magnitudes(dataset, source.degree)
-        split_of(source, dataset, classes)
+        size = size._replace(holds_out=not split_of(source, dataset, classes).training.all())
         if loss.is_foreign:
             few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
             with _only_refusals(loss.plugin):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from pipeline.descent.history import logbook_bytes, path_steps
+from pipeline.descent.history import HELD_OUT_CURVES, logbook_bytes, path_steps
 from pipeline.engine.preflight import Size
 from pipeline.jobs.job import Job
 from pipeline.record.display import series_in
@@ -30,10 +30,12 @@ class Room(NamedTuple):
 
     @classmethod
     @lru_cache(maxsize=1024)
-    def of_run(cls, steps: int, parameters: int, series: tuple[str, ...], with_state: bool = False) -> "Room":
-        points = (steps + 1) * sum(min(parameters, MAX_THETA_METRICS) if name == "theta" else 1 for name in series)
+    def of_run(cls, steps: int, size: Size, series: tuple[str, ...], with_state: bool = False) -> "Room":
+        parameters = size.parameters
+        widths = {"theta": min(parameters, MAX_THETA_METRICS), "loss": 1 + size.holds_out}
+        points = (steps + 1) * sum(widths.get(name, 1) for name in series)
         history = BYTES_A_STEP * (steps + 1) + BYTES_A_THETA * parameters * len(path_steps(steps, parameters))
-        state = logbook_bytes(steps, parameters, "theta" in series) if with_state else 0
+        state = logbook_bytes(steps, parameters, "theta" in series, size.holds_out) if with_state else 0
         files = BYTES_OF_FILES + BYTES_A_PARAMETER * parameters + history + state
         return cls(points, BYTES_OF_ROWS + BYTES_A_POINT * points, files)
 
@@ -48,7 +50,7 @@ class Room(NamedTuple):
 
 def most_room(jobs: Sequence[Job], sizes: Mapping[str, Size], series: Sequence[str]) -> Room:
     """If each takes all its steps, and is slow enough to keep its last state."""
-    rooms = [Room.of_run(job.stop.max_iter, sizes[job.id].parameters, tuple(series), with_state=True) for job in jobs]
+    rooms = [Room.of_run(job.stop.max_iter, sizes[job.id], tuple(series), with_state=True) for job in jobs]
     return Room.of_all(rooms)
 
 
@@ -70,9 +72,7 @@ class Allowance:
         if not jobs:
             return
         steps = [0 if job.stop.can_be_met else job.stop.max_iter for job in jobs]
-        rooms = [
-            Room.of_run(count, sizes[job.id].parameters, self._series) for count, job in zip(steps, jobs, strict=True)
-        ]
+        rooms = [Room.of_run(count, sizes[job.id], self._series) for count, job in zip(steps, jobs, strict=True)]
         least, folder = Room.of_all(rooms).bytes, self._address.file and self._address.file.parent
         free = shutil.disk_usage(folder).free if folder else None  # of other stores, it is not known
         if free is not None and SUREST_SHARE * least > free:
@@ -103,4 +103,5 @@ class Allowance:
 def _room_of(run: StoredRun) -> Room:
     parameters = sum(key.startswith("theta/") for key in run.metrics)
     series = tuple(name for name in series_in(run) if name in run.metrics or name == "theta")
-    return Room.of_run(int(run.metrics.get("iterations", 0)), parameters, series)
+    size = Size(parameters=parameters, holds_out=any(name in run.metrics for name in HELD_OUT_CURVES))
+    return Room.of_run(int(run.metrics.get("iterations", 0)), size, series)

@@ -52,7 +52,7 @@ def _overfitting(curves: Mapping[str, Any]) -> str:
         loss, held_out = curves["loss"], curves[f"{rows}loss"]
         lowest = int(held_out.argmin())
         if held_out[-1] > max(RISEN * held_out[lowest], APART * loss[-1]) and 0 <= loss[-1] < loss[lowest]:
-            rise = f"the {ROWS[rows]} loss rose from {held_out[lowest]:.4g} at step {lowest:,} to {held_out[-1]:.4g}"
+            rise = f"{ROWS[rows]} loss rose from {held_out[lowest]:.4g} at step {lowest:,} to {held_out[-1]:.4g}"
             remedy = "Try more model.l2, or stop=early with data.folds."
-            return f"It overfits: {rise}, while the training loss fell. {remedy}"
+            return f"The {rise} while the training loss fell, which is overfitting. {remedy}"
     return ""

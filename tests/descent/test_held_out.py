@@ -4,20 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.special import expit, huber, softmax
+from scipy.special import expit, huber, logsumexp, softmax
 from sklearn import dummy, metrics
 
 from pipeline.data.matrices import dense
-from pipeline.data.splits import split_of
+from pipeline.data.splits import held_out, split_of
 from pipeline.descent import loop
 from pipeline.descent.rules import RULES
-from pipeline.problems.classification import Logistic
+from pipeline.problems.classification import Logistic, Softmax
 from pipeline.problems.rows import Rows
 from pipeline.problems.scores import auc
 from pipeline.support.errors import GdsweepError
 from tests.descent.test_answers import PROBLEMS
 from tests.descent.test_bits import assert_alone_as_together
-from tests.helpers import bits, dataset, documents, jobs, result, results, with_ones, write_libsvm, write_table
+from tests.helpers import bits, dataset, documents, jobs, result, results, theta, with_ones, write_libsvm, write_table
 
 FOLD = "data.folds=4", "data.fold=1"
 OVERFITS = "data.n_features=60", "data.noise=300", *FOLD
@@ -97,6 +97,34 @@ def test_auc_with_ties_and_where_probabilities_round_to_1(pairs, weight):
     x, y = np.array(pairs, float).T
     (area,) = auc(Logistic(classes=2), np.array([[weight]], float), [Rows(x[None], 2 * y - 1)], 2 * y - 1)
     assert area == pytest.approx(metrics.roc_auc_score(y, weight * x)) if len(set(y)) == 2 else np.isnan(area)
+
+
+@given(st.lists(st.tuples(st.integers(-2, 2), st.integers(0, 3)), min_size=1, max_size=30), st.sampled_from([1, 100]))
+def test_auc_of_many_classes_leaves_out_those_that_no_row_has(pairs, size):
+    (x, y), weights = np.array(pairs, float).T, size * np.array([-1.5, -0.2, 0.4, 1.3])
+    (area,) = auc(Softmax(classes=4), weights[None], [Rows(x[None], y)], y)
+    scores = np.outer(x, weights)
+    odds = {k: scores[:, k] - logsumexp(np.delete(scores, k, axis=1), axis=1) for k in set(y.astype(int))}
+    if len(odds) == 1:
+        assert np.isnan(area)
+    else:
+        assert area == pytest.approx(np.mean([metrics.roc_auc_score(y == k, own) for k, own in odds.items()]))
+
+
+def test_test_rows_of_one_class_have_no_auc_and_a_sure_mistake_counts_in_full():
+    x = np.random.default_rng(0).normal(size=(40, 1))
+    test = held_out(40, 0.25, 0)
+    x[test] = -1e4 * np.abs(x[test])
+    table = write_table("t.csv", x, np.where(test, 1, x[:, 0] > 0))
+    outcome = result(*table, "model=logistic", "model.l2=0.1", "data.test_fraction=0.25")
+    assert not any(name.endswith("auc") for name in outcome.metrics) and outcome.metrics["test_accuracy"] == 0
+    assert outcome.metrics["test_loss"] == pytest.approx(-np.mean(with_ones(x[test]) @ theta(outcome)))
+
+
+def test_a_network_on_values_has_the_baselines_of_least_squares():
+    ours, linear = (result(f"model={model}", *FOLD, "stop.max_iter=2").metrics for model in ("mlp", "linear"))
+    for name in ("baseline_r2", "baseline_val_r2", "baseline_val_loss"):
+        assert ours[name] == pytest.approx(linear[name])
 
 
 @pytest.mark.parametrize("model", ["linear", "logistic", "mlp"])

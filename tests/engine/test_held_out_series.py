@@ -4,13 +4,25 @@ import numpy as np
 import pytest
 
 import pipeline
+from pipeline.api.launching import launch_sweep
+from pipeline.engine.pictures import run_figures
 from tests.descent.test_held_out import OVERFITS
 from tests.engine.test_checkpoints import unbroken
+from tests.engine.test_plugins import SQUARES, VECTORIZED_SQUARES, mine, plug_in  # noqa: F401
 from tests.engine.test_replay import new_kernel  # noqa: F401
-from tests.helpers import artifacts_of, edit_result, sql, write_table
-from tests.long_runs import hurry_updates, interrupt, launch, stored_bits
+from tests.engine.test_view import charted
+from tests.helpers import artifacts_of, edit_result, result, sql, write_table
+from tests.long_runs import Watcher, hurry_updates, interrupt, launch, stored_bits
 
 EARLY = *OVERFITS, "stop=early", "stop.patience=40", "optimizer.lr=0.2/L,0.3/L"
+REMEMBERS_ITS_ROWS = """
+import numpy as np
+class Thing:
+    def loss(self, theta, x, y):
+        self.x, self.y = x, y
+        return np.mean((x @ theta - y) ** 2) / 2
+    def gradient(self, theta, x, y): return (self.x @ theta - self.y) @ self.x / len(self.y)
+"""
 
 
 def logged(run_id, key, file="runs/mlflow.db"):
@@ -53,13 +65,44 @@ def test_series_are_added_later_copied_and_checked(store, cli, new_kernel):  # n
     assert "val_loss first differs at step 3" in cli("rerun", run_id, code=1).text
 
 
+@pytest.mark.parametrize("source", [SQUARES, VECTORIZED_SQUARES, REMEMBERS_ITS_ROWS])
+def test_a_plug_in_has_the_curve_and_stops_early_as_ours_does(mine, source):  # noqa: F811
+    plug_in("model", source)
+    words = *OVERFITS, "stop=early", "optimizer.lr=0.05"
+    theirs, ours = result("model=thing", *words, config_dir=mine), result(*words)
+    assert theirs.status == "early_stop" and theirs.history.val_loss == pytest.approx(ours.history.val_loss)
+    assert not any(name.startswith("baseline") for name in theirs.metrics)  # it has no predict()
+
+
+def test_a_dry_run_counts_its_points(store):
+    outcome = launch_sweep([*OVERFITS, "stop=iterations", "stop.max_iter=99", "dry_run=true"], Watcher(), None)
+    assert outcome.expected_size()[0] == 100 * len(["loss", "val_loss", "gap"])
+
+
+def test_the_view_charts_it_with_the_training_loss(client):
+    pipeline.run("data=diabetes", "data.test_fraction=0.3", "model.l2=0,1")
+    assert charted(client, "LINE")[0]["selectedMetricKeys"] == ["test_loss", "loss"]
+
+
+def test_a_runs_plot_marks_the_step_that_is_kept():
+    outcome = result(*OVERFITS, "stop=early", "optimizer.lr=0.05")
+    (axes,), best = run_figures(outcome, None)["loss"].axes, outcome.metrics["best_step"]
+    training, validation = (line.get_ydata() for line in axes.lines if len(line.get_xdata()) > 2)
+    assert list(validation) == list(outcome.history.val_loss[:-1]) and (np.diff(training) < 0).all()
+    texts = [text.get_text() for text in axes.get_legend().get_texts()]
+    assert (
+        f"kept: step {best:.0f}" in texts
+        and f"a constant prediction {outcome.metrics['baseline_val_loss']:.4g}" in texts
+    )
+
+
 def test_a_record_from_before_these_series_reruns_and_is_drawn(store, cli):
     study = pipeline.run("data.test_fraction=0.3", "model.l2=0,1")
     old = study.runs["run_id"][0]
     file = artifacts_of(old) / "history.npz"
     np.savez(file, **{name: values for name, values in dict(np.load(file)).items() if name != "test_loss"})
     for key in [key for key in study.runs if key.startswith("baseline") or key.endswith("test_loss")]:
-        edit_result(old, lambda result, key=key: result["metrics"].pop(key))
+        edit_result(old, lambda content, key=key: content["metrics"].pop(key))
         for table in ("metrics", "latest_metrics"):
             sql(f"DELETE FROM {table} WHERE run_uuid = ? AND key = ?", old, key)
     assert "2 identical" in cli("rerun", "--experiment", "regression").text
@@ -82,7 +125,7 @@ def test_a_model_that_predicts_one_class_is_told_so(store, cli, words, rows):
 
 def test_a_model_that_has_learnt_something_is_not(store, cli):
     said = cli("run", "data=diabetes", "data.test_fraction=0.3").text
-    assert "for always predicting the mean" in said and "no better" not in said and "overfits" not in said
+    assert "for always predicting the mean" in said and "no better" not in said and "overfitting" not in said
 
 
 def test_a_run_that_converges_to_an_overfit_is_told_so(store, cli):
@@ -91,4 +134,4 @@ def test_a_run_that_converges_to_an_overfit_is_told_so(store, cli):
     assert (
         "converged" in said and f"rose from {curve.min():.4g} at step {curve.idxmin()} to {curve.iloc[-1]:.4g}" in said
     )
-    assert "overfits" not in cli("run", *OVERFITS, "stop=early").text
+    assert "overfitting" not in cli("run", *OVERFITS, "stop=early").text
