@@ -104,6 +104,7 @@ class Logbook:
 
     def __init__(self, runs: Sequence[Run]) -> None:
         last, parameters = max(run.rule.max_iter for run in runs), runs[0].problem.size
+        self._problems = [run.problem for run in runs]
         self.steps = np.arange(last + 1) if runs[0].whole_path else path_steps(last, parameters)
         names = *_USUAL_CURVES, *runs[0].problem.held_out_losses
         self.curves = Curves(**{name: np.empty((last + 1, len(runs))) for name in names})
@@ -118,7 +119,14 @@ class Logbook:
         self.theta[places, runs] = window.theta[:, columns].swapaxes(0, 1)
         self.gradient[places, runs] = window.gradient[:, columns].swapaxes(0, 1)
 
+    def fill_gaps(self, run: int, first: int, last: int) -> None:
+        """Of the steps that were taken before its optimum was found. It waits for that."""
+        gap, loss = (curve[first : last + 1, run] for curve in (self.curves.gap, self.curves.loss))
+        if (early := np.isnan(gap)).any():
+            gap[early] = self._problems[run].gaps_of_losses(loss[early])
+
     def trace(self, run: int, ending: Ending, last: int, theta: Array, gradient: Array, best: Best | None) -> Trace:
+        self.fill_gaps(run, 0, last)
         count = int(np.searchsorted(self.steps, last))
         return Trace(
             ending,
@@ -130,6 +138,7 @@ class Logbook:
         )
 
     def page(self, run: int, first: int, last: int) -> Page:
+        self.fill_gaps(run, first, last)
         places = slice(*np.searchsorted(self.steps, [first, last + 1]))
         curves = self.curves.each(lambda curve: curve[first : last + 1, run])
         return Page(first, curves, self.steps[places], self.theta[places, run], self.gradient[places, run])

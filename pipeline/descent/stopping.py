@@ -48,12 +48,8 @@ class Watch:
 
 def _loss_size(problem: Problem) -> float:
     """It is not zero, although a loss may start there."""
-    return (
-        max(
-            problem.loss_scale, abs(float(np.nan_to_num(problem.origin.loss, posinf=0))), abs(problem.optimum.loss or 0)
-        )
-        or 1.0
-    )
+    lowest = 0 if problem.rows and problem.is_bounded_below else problem.optimum.loss or 0  # no need to wait for it
+    return max(problem.loss_scale, abs(float(np.nan_to_num(problem.origin.loss, posinf=0))), abs(lowest)) or 1.0
 
 
 def _allowed_growth(run: Run) -> float:

@@ -99,6 +99,7 @@ class Follower:
 
     def _points(self, place: int, one: Started) -> dict[str, dict[int, float]]:
         first, last, curves = self._first_unshown, self._descent.step, self._descent.logbook.curves
+        self._descent.logbook.fill_gaps(place, first, last)
         stride = max((last - first) // POINTS_AN_UPDATE + 1, last // POINTS_A_CURVE)
         sampled = SAMPLED_STEPS[slice(*SAMPLED_STEPS.searchsorted([first, last + 1]))]
         steps = np.union1d(np.arange(last, first - 1, -stride), sampled)

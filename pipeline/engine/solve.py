@@ -19,6 +19,7 @@ from pipeline.engine.following import Follower
 from pipeline.engine.progress import Progress
 from pipeline.jobs.automatic import fit_for, run_for, sample_for
 from pipeline.jobs.job import Job
+from pipeline.problems.ahead import optima_ahead
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import Problem
 from pipeline.problems.rows import one_blas_thread
@@ -124,17 +125,18 @@ def _together(started: Sequence[Started], clock: _Clock, saves: bool) -> Iterato
             resume(descent, started)
             yield Progress([], notes=[f"Going on from step {descent.step:,} with {counted(len(started), 'run')}."])
         follower = Follower(descent, first, clock.began, saves)
-        for traces in descent:
-            records = _concluded(
-                [
-                    (started[at], trace, follower.last_state(at, started[at], trace, clock.share))
-                    for at, trace in traces.items()
-                ]
-            )
-            going = {at: one for at, one in left.items() if at not in traces} if traces else left
-            progress = follower.progress(going, clock.share)
-            left = going
-            yield progress._replace(records=records)
+        with optima_ahead(one.run.problem for one in started):
+            for traces in descent:
+                records = _concluded(
+                    [
+                        (started[at], trace, follower.last_state(at, started[at], trace, clock.share))
+                        for at, trace in traces.items()
+                    ]
+                )
+                going = {at: one for at, one in left.items() if at not in traces} if traces else left
+                progress = follower.progress(going, clock.share)
+                left = going
+                yield progress._replace(records=records)
     except FAULTS as error:
         if len(started) == 1 and not first.checkpoint:
             yield Progress([failed(first.job, describe(error, first.job.plugins), first.data)])

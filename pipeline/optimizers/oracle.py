@@ -118,8 +118,9 @@ def runs_by_problem(outsets: Sequence[Outset]) -> dict[Problem, list[int]]:
 
 
 def gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
-    """Each run's gaps on its own problem, for some of its steps."""
-    gaps = np.empty_like(loss)
+    """Each run's gaps on its own problem, for some of its steps. They are NaN while its optimum is searched for."""
+    gaps = np.full_like(loss, np.nan)
     for problem, rows in runs_by_problem(outsets).items():
-        gaps[rows] = problem.gaps(theta[rows], loss[rows])
+        if not problem.is_being_solved:
+            gaps[rows] = problem.gaps(theta[rows], loss[rows])
     return gaps

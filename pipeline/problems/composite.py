@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates
 from pipeline.problems.fit import Fit
-from pipeline.problems.minimizing import Coordinates, Solution, minimize
+from pipeline.problems.minimizing import Solution, minimize
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.objective import MeanLoss
 from pipeline.problems.orthants import Face, minimize_nonsmooth
@@ -133,7 +134,7 @@ class CompositeFit(Fit):
             coordinates = Coordinates(block_diag(*(one.whitening for one in spectra)), np.empty(0))
             flattest = min(one.smallest for one in spectra)
         least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(baseline.loss)))
-        solution = minimize(face, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
+        solution = minimize(face.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
         return solution._replace(flattest=solution.flattest * flattest)
 
     def _spectra(self, parameters: Array) -> list[Spectrum]:

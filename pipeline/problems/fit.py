@@ -16,6 +16,7 @@ from pipeline.problems.problem import (
     NO_SPREAD,
     NOTHING_EXPLAINED,
     ROUNDING,
+    Evaluate,
     Obstacle,
     Optimum,
     Point,
@@ -56,7 +57,7 @@ class Fit(Problem):
 
     @cached_property
     def baseline(self) -> Point:
-        return self._optima.without_features()
+        return Optima(self, self.loss, self.design, self.at).without_features()
 
     @cached_property
     def gradient_scale(self) -> float:
@@ -109,13 +110,18 @@ class Fit(Problem):
             self._distance = {key: super().distance(start)}
         return self._distance[key]
 
-    @cached_property
-    def optimum(self) -> Optimum:
+    @property
+    def is_worth_solving_ahead(self) -> bool:  # type: ignore[override]
+        is_searched = self.loss.is_linear and self.penalty.is_smooth and not self.loss.quadratic
+        return is_searched and bool(self.design.blocks[0].tile) and not self.ahead and "optimum" not in vars(self)
+
+    def solved(self, at: Evaluate) -> Optimum:
         if not self.convex or self._loses_a_column:
             return Optimum()
-        found = self._optima.searched(self._iterated) if self._iterated else Optimum()
+        optima = Optima(self, self.loss, self.design, at)
+        found = optima.searched(self._iterated) if self._iterated else Optimum()
         is_settled = found.loss is not None or found.endless or found.is_unbounded
-        return found if is_settled or not self.design.can_be_factorized else self._optima.factorized(self._factorized)
+        return found if is_settled or not self.design.can_be_factorized else optima.factorized(self._factorized)
 
     @cached_property
     def gap_floor(self) -> float:
@@ -181,10 +187,6 @@ class Fit(Problem):
 
     def scores(self, theta: Array) -> dict[str, Array]:
         return self.sample.scores(theta)
-
-    @property
-    def _optima(self) -> Optima:
-        return Optima(self, self.loss, self.design)
 
     @cached_property
     def _iterated(self) -> Iterated | None:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.problems.coordinates import Coordinates
-from pipeline.problems.problem import Point, Problem
+from pipeline.problems.problem import Evaluate, Point
 from pipeline.support.arrays import Array
 
 REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 10, 30
@@ -50,8 +50,8 @@ class Memory:
 class Search:
     """`scale` is one over the curvature in the coordinates, or a guess at it."""
 
-    def __init__(self, problem: Problem, coordinates: Coordinates, size: int, scale: float) -> None:
-        self._problem, self._coordinates, self._memory = problem, coordinates, Memory(size, scale)
+    def __init__(self, at: Evaluate, coordinates: Coordinates, size: int, scale: float) -> None:
+        self._at, self._coordinates, self._memory = at, coordinates, Memory(size, scale)
         self.evaluations = 0
 
     def steps(self, place: Place, by_slopes: bool) -> Iterator[Place]:
@@ -72,7 +72,7 @@ class Search:
             theta = start.point.theta + share * move
             if far < np.inf and np.array_equal(theta, (best or start).point.theta):
                 break
-            point, self.evaluations = self._problem.at(theta), self.evaluations + 1
+            point, self.evaluations = self._at(theta), self.evaluations + 1
             slope = float(point.gradient @ move)
             rise = share * (first + slope) / 2 if by_slopes else point.loss - start.point.loss
             if np.isfinite(point.loss + slope) and rise <= ENOUGH_FALL * share * first:

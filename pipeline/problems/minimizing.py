@@ -10,10 +10,8 @@ import numpy as np
 
 from pipeline.problems.coordinates import Coordinates
 from pipeline.problems.lbfgs import Place, Search
-from pipeline.problems.problem import Point, Problem
+from pipeline.problems.problem import Evaluate, Point
 from pipeline.support.arrays import Array, length
-
-__all__ = ["Coordinates", "Solution", "minimize"]
 
 # Gradients, as shares of that at the start.
 ROUGH, POLISHED, VANISHED, NOISE = 1e-6, 1e-5, 1e-7, 1e-13  # POLISHED is a share of the gradient before polishing
@@ -22,7 +20,6 @@ SETTLED, WANDERING = 1e-4, 1e-2
 POLISHES, MAX_EVALUATIONS = 4, 5000
 PATIENCE = 500  # evaluations in which the gradient must halve
 POLISHING_PATIENCE = 20  # the same for each parameter, once rounding may be all that is left
-UNREACHABLE = 1e10  # a loss that sends a line search back
 
 
 class Solution(NamedTuple):
@@ -34,7 +31,7 @@ class Solution(NamedTuple):
 
 
 def minimize(
-    problem: Problem, start: Point, coordinates: Coordinates, least: float, unit: float | None, lowest: float = -np.inf
+    at: Evaluate, start: Point, coordinates: Coordinates, least: float, unit: float | None, lowest: float = -np.inf
 ) -> Solution:
     """`least` is a gradient that is not small, and `unit` the curvature in the coordinates, where that is known.
 
@@ -44,10 +41,10 @@ def minimize(
     first, steep = Place(start, np.zeros_like(slopes), slopes), max(length(slopes), least)
     if not length(slopes) > NOISE * steep:
         return Solution(start, bool(np.isfinite(start.loss + steep)))
-    search = Search(problem, coordinates, len(slopes), 1 / (unit or length(slopes)))
+    search = Search(at, coordinates, len(slopes), 1 / (unit or length(slopes)))
     place = _descend(search, first, ROUGH * steep, lowest, polishing=False)
     far = max(length(place.position), least / unit if unit else 0.0)
-    flattest, drift, doubt = _curvature(first, place), None, np.zeros(problem.size)
+    flattest, drift, doubt = _curvature(first, place), None, np.zeros_like(start.theta)
     for polishes in range(POLISHES if place.point.loss >= lowest else 0):
         if not (before := length(place.slopes)) > NOISE * steep:
             return Solution(place.point, bool(np.isfinite(place.point.loss + before)), doubt, flattest, drift)

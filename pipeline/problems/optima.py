@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
-from pipeline.problems.minimizing import Coordinates, Solution, minimize
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Optimum, Point, Problem
+from pipeline.problems.minimizing import Solution, minimize
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Evaluate, Optimum, Point, Problem
 from pipeline.problems.spectrum import Curvatures, Spectrum
 from pipeline.support.arrays import Array, length, norms
 
@@ -22,11 +23,12 @@ class Optima:
     problem: Problem
     loss: Loss
     design: Design
+    at: Evaluate
 
     def without_features(self) -> Point:
         if not self.design.intercept:
             return self.problem.origin
-        guess = self.problem.at(self.loss.without_features(self.design))
+        guess = self.at(self.loss.without_features(self.design))
         if self.loss.quadratic or not (self.loss.convex or self.loss.is_foreign):
             return guess
         with suppress(Exception):  # a user's loss may raise where none of its runs would go
@@ -39,7 +41,7 @@ class Optima:
         if not self.loss.quadratic:
             return self.searched(spectrum)
         exact = spectrum.solve(self.design.triangle[: len(self.design.root), -1] / np.sqrt(self.design.n))
-        return self._proved(Solution(self.problem.at(exact), is_certified=True), spectrum)
+        return self._proved(Solution(self.at(exact), is_certified=True), spectrum)
 
     def searched(self, spectrum: Curvatures) -> Optimum:
         problem = self.problem
@@ -71,10 +73,10 @@ class Optima:
     def _minimize(self, start: Point, coordinates: Coordinates) -> Solution:
         if np.isnan(self.loss.curvature):
             least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
-            return minimize(self.problem, start, coordinates, np.nan_to_num(least), unit=None)
+            return minimize(self.at, start, coordinates, np.nan_to_num(least), unit=None)
         least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
         lowest = -np.inf if self.problem.l2 else self.loss.separated_loss / self.design.n
-        return minimize(self.problem, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest)
+        return minimize(self.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest)
 
     def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point

@@ -10,13 +10,14 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.problems.minimizing import NOISE, UNREACHABLE, Solution
+from pipeline.problems.minimizing import NOISE, Solution
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.problem import ROUNDING, Objective, Point, Problem
 from pipeline.problems.rows import one_blas_thread
 from pipeline.support.arrays import Array, length
 
 MAX_ROUNDS = 200
+UNREACHABLE = 1e10  # a loss that sends a line search back
 PATIENCE = 12  # rounds that change no weight's side, and in which the slope must halve
 ROUND_SHRINK, ROUND_EVALUATIONS = 1e-2, 500  # a round ends when the slope is down to this share, or after these
 FEWEST_RELEASED = 50  # a round frees as many weights as are free already, or this many, the steepest first

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -31,6 +32,9 @@ class Point(NamedTuple):
     theta: Array
     loss: Array
     gradient: Array
+
+
+Evaluate = Callable[[Array], Point]  # at one theta
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,6 +155,8 @@ class Problem(ABC):
     outputs = "theta"  # what the first of its `errors` is about
     convex = False
     is_bounded_below = False
+    is_worth_solving_ahead = False  # its optimum takes many passes over large data, and no step needs it
+    ahead: Future[Optimum] | None = None  # its optimum, where another thread searches for it
     offset = 0.0  # a part of the loss that no theta changes. It is left out until the end, as it would drown the rest.
 
     @classmethod
@@ -278,7 +284,15 @@ class Problem(ABC):
 
     @cached_property
     def optimum(self) -> Optimum:
+        return self.ahead.result() if self.ahead else self.solved(self.at)
+
+    def solved(self, at: Evaluate) -> Optimum:
+        """`at` does as its own does, and may share its passes with other searches."""
         return Optimum()
+
+    @property
+    def is_being_solved(self) -> bool:
+        return self.ahead is not None and not self.ahead.done()
 
     @cached_property
     def minima(self) -> list[Optimum]:
@@ -307,6 +321,9 @@ class Problem(ABC):
 
     def gaps(self, theta: Array, loss: Array) -> Array:
         """The loss minus the optimum's, for some steps of some runs. NaN where no optimum is known."""
+        return self.gaps_of_losses(loss)
+
+    def gaps_of_losses(self, loss: Array) -> Array:
         if self.optimum.loss is None:
             return np.full(loss.shape, np.nan)
         return np.maximum(loss - self.optimum.loss, self.gap_floor)

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from pipeline.problems.minimizing import Coordinates, Solution, minimize
+from pipeline.problems.coordinates import Coordinates
+from pipeline.problems.minimizing import Solution, minimize
 from pipeline.problems.model import Model, Statement
 from pipeline.problems.problem import Optimum, Point, Problem
 from pipeline.support.arrays import Array, length
@@ -78,7 +79,7 @@ class Stated(Problem):
 
     def _solved(self, start: Point) -> Solution:
         coordinates = Coordinates(np.empty((self.size, 0)), np.ones(self.size))
-        return minimize(self, start, coordinates, self.gradient_scale, self._measured_curvature(start.theta) or None)
+        return minimize(self.at, start, coordinates, self.gradient_scale, self._measured_curvature(start.theta) or None)
 
     def _polished(self, theta: Array) -> Solution:
         point = self.at(theta)

@@ -1,0 +1,88 @@
+"""Searching for optima while the descent goes on. Each search has a thread, and they share their passes over the rows.
+
+No point's bits depend on its company, so each optimum is the one that its problem would find alone.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from pipeline.compiled.layout import LANES
+from pipeline.problems.problem import Optimum, Point, Problem
+from pipeline.support.arrays import Array
+from pipeline.support.threads import ctrl_c_held
+
+
+@contextmanager
+def optima_ahead(problems: Iterable[Problem]) -> Iterator[None]:
+    """Of problems of one kind. Asking for an optimum waits for it. Those that are not found by the end are given up."""
+    searches = _Searches([problem for problem in dict.fromkeys(problems) if problem.is_worth_solving_ahead])
+    try:
+        yield
+    finally:
+        searches.give_up()
+
+
+class _Searches:
+    def __init__(self, problems: Sequence[Problem]) -> None:
+        self._problems, self._lock, self._is_given_up = problems, threading.Lock(), False
+        self._waiting = deque((problem, Future[Optimum]()) for problem in problems)
+        self._asked: dict[Problem, tuple[Array, Future[Point]]] = {}
+        self._searching = min(len(problems), LANES)
+        for problem, optimum in self._waiting:
+            problem.ahead = optimum
+        with ctrl_c_held():
+            for _ in range(self._searching):
+                threading.Thread(target=self._search, daemon=True).start()
+
+    def give_up(self) -> None:
+        for problem in self._problems:
+            if problem.is_being_solved:
+                problem.ahead = None
+        self._is_given_up = True
+
+    def _search(self) -> None:
+        while found := self._next():
+            problem, optimum = found
+            try:
+                with np.errstate(all="ignore"):  # the setting is per thread
+                    optimum.set_result(problem.solved(partial(self._at, problem)))
+            except BaseException as error:
+                optimum.set_exception(error)
+
+    def _next(self) -> tuple[Problem, Future[Optimum]] | None:
+        with self._lock:
+            if self._waiting and not self._is_given_up:
+                return self._waiting.popleft()
+            self._searching -= 1
+            self._answer_if_all_asked()
+        return None
+
+    def _at(self, problem: Problem, theta: Array) -> Point:
+        if self._is_given_up:
+            raise CancelledError
+        point = Future[Point]()
+        with self._lock:
+            self._asked[problem] = theta, point
+            self._answer_if_all_asked()
+        return point.result()
+
+    def _answer_if_all_asked(self) -> None:
+        if not self._asked or len(self._asked) < self._searching:
+            return
+        problems, (thetas, answers) = list(self._asked), zip(*self._asked.values(), strict=True)
+        self._asked = {}
+        try:
+            with np.errstate(all="ignore"):
+                points = problems[0].together(problems).at(np.array(thetas))
+        except BaseException as error:
+            for answer in answers:
+                answer.set_exception(error)
+            return
+        for answer, *point in zip(answers, *points, strict=True):
+            answer.set_result(Point(*(values.copy() for values in point)))  # under MKL, bits depend on alignment
