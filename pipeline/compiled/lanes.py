@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from pipeline.compiled.layout import LANES
 
 FLOATS, INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
-PLACES = ir.VectorType(cgutils.int32_t, LANES)
+PLACES, FOUR = ir.VectorType(cgutils.int32_t, LANES), ir.VectorType(ir.DoubleType(), 4)
 Lanes = Any  # in annotations
 
 
@@ -192,6 +192,28 @@ def store(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
         Memory(context, builder, matrix, values[0]).store(as_lanes(context, builder, stored, values[3]), *values[1:3])
 
     return types.void(matrix, types.intp, types.intp, stored), lower
+
+
+@intrinsic
+def load_four(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """The four numbers that begin there, repeated in any further lanes."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = Memory(context, builder, matrix, values[0]).address(*values[1:])
+        four = builder.load(builder.bitcast(address, FOUR.as_pointer()), align=8)
+        return builder.shuffle_vector(four, four, PLACES([lane % 4 for lane in range(LANES)]))
+
+    return lanes(matrix, types.intp, types.intp), lower
+
+
+@intrinsic
+def store_four(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = Memory(context, builder, matrix, values[0]).address(*values[1:3])
+        four = builder.shuffle_vector(values[3], values[3], ir.VectorType(cgutils.int32_t, 4)([0, 1, 2, 3]))
+        builder.store(four, builder.bitcast(address, FOUR.as_pointer()), align=8)
+
+    return types.void(matrix, types.intp, types.intp, lanes), lower
 
 
 @intrinsic

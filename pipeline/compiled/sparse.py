@@ -8,12 +8,13 @@ import numba
 import numpy as np
 
 from pipeline.compiled.cache import CUBE, MATRIX, VECTOR, compiled, invoke
-from pipeline.compiled.lanes import load, repeated, store
-from pipeline.compiled.layout import LANES, aligned_zeros
+from pipeline.compiled.lanes import load_four, repeated, store_four
+from pipeline.compiled.layout import aligned_zeros
 from pipeline.support.arrays import Array
 
 Stored = tuple[Array, Array, Array]  # each row's first place, and the column and number at each place
 
+WIDTH = 4  # vectors at once. Eight would overflow the cache, and take twice as long.
 STRIP = 32  # rows, whose numbers stay in the processor's first cache between the two products
 
 _STORED = [numba.types.Array(kind, 1, "C", readonly=True) for kind in (numba.uint32, numba.uint32, numba.float64)]
@@ -55,14 +56,14 @@ def _compiled_sums() -> Any:
 
 
 def _in_lanes(add: Callable[[slice, Array, Array], None], vectors: Array, length: int) -> Array:
-    """`add` gets some of the vectors as columns, either one or a full set of lanes, and adds up their images."""
+    """`add` gets some of the vectors as columns, either one or `WIDTH` of them, and adds up their images."""
     images = np.zeros((len(vectors), length))
-    for at in range(0, len(vectors), LANES):
-        some = slice(at, at + LANES)
+    for at in range(0, len(vectors), WIDTH):
+        some = slice(at, at + WIDTH)
         if (count := len(vectors[some])) == 1:
             add(some, np.require(vectors[some].T, float, ["C", "W"]), images[at, :, None])
             continue
-        given, found = aligned_zeros(vectors.shape[1], LANES), aligned_zeros(length, LANES)
+        given, found = aligned_zeros(vectors.shape[1], WIDTH), aligned_zeros(length, WIDTH)
         for lane, vector in enumerate(vectors[some]):
             given[:, lane] = vector
         add(some, given, found)
@@ -125,8 +126,8 @@ def _gather_lanes(starts: Array, columns: Array, numbers: Array, weights: Array,
     for row in range(len(scores)):
         score = repeated(0.0)
         for at in range(starts[row], starts[row + 1]):
-            score += numbers[at] * load(weights, columns[at], 0)
-        store(scores, row, 0, score)
+            score += numbers[at] * load_four(weights, columns[at], 0)
+        store_four(scores, row, 0, score)
 
 
 def _scatter_one(starts: Array, columns: Array, numbers: Array, slopes: Array, sums: Array) -> None:
@@ -138,6 +139,6 @@ def _scatter_one(starts: Array, columns: Array, numbers: Array, slopes: Array, s
 
 def _scatter_lanes(starts: Array, columns: Array, numbers: Array, slopes: Array, sums: Array) -> None:
     for row in range(len(slopes)):
-        slope = load(slopes, row, 0)
+        slope = load_four(slopes, row, 0)
         for at in range(starts[row], starts[row + 1]):
-            store(sums, columns[at], 0, load(sums, columns[at], 0) + numbers[at] * slope)
+            store_four(sums, columns[at], 0, load_four(sums, columns[at], 0) + numbers[at] * slope)

@@ -8,14 +8,15 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
-from pipeline.compiled.layout import LANES
 from pipeline.problems.problem import Optimum, Point, Problem
 from pipeline.support.arrays import Array
 from pipeline.support.threads import ctrl_c_held
+
+AT_ONCE = 4  # searches. A pass for so many costs about as much as two lone ones.
 
 
 @contextmanager
@@ -33,7 +34,8 @@ class _Searches:
         self._problems, self._lock, self._is_given_up = problems, threading.Lock(), False
         self._waiting = deque((problem, Future[Optimum]()) for problem in problems)
         self._asked: dict[Problem, tuple[Array, Future[Point]]] = {}
-        self._searching = min(len(problems), LANES)
+        self._together = lru_cache(maxsize=1)(lambda *some: some[0].together(some))
+        self._searching = min(len(problems), AT_ONCE)
         for problem, optimum in self._waiting:
             problem.ahead = optimum
         with ctrl_c_held():
@@ -75,11 +77,11 @@ class _Searches:
     def _answer_if_all_asked(self) -> None:
         if not self._asked or len(self._asked) < self._searching:
             return
-        problems, (thetas, answers) = list(self._asked), zip(*self._asked.values(), strict=True)
-        self._asked = {}
+        problems = sorted(self._asked, key=id)
+        thetas, answers = zip(*map(self._asked.pop, problems), strict=True)
         try:
             with np.errstate(all="ignore"):
-                points = problems[0].together(problems).at(np.array(thetas))
+                points = self._together(*problems).at(np.array(thetas))
         except BaseException as error:
             for answer in answers:
                 answer.set_exception(error)
