@@ -1,5 +1,6 @@
 """The users' files of one launch. Each is read once."""
 
+import sys
 from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,3 +34,5 @@ class Files:
     def forget(self) -> None:
         """Frees what was read, for a caller that will ask for none of it again."""
         self._contents.clear()
+        if arrow := sys.modules.get("pyarrow"):  # its pool would keep the memory of a table's columns
+            arrow.default_memory_pool().release_unused()
