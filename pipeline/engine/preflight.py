@@ -23,6 +23,7 @@ from pipeline.problems.sample import Sample
 from pipeline.problems.targets import ask_if_labels, classes_for
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import FAULTS, Plugin, describe
+from pipeline.tracking.store import StoredRun
 
 MAX_PATH_VALUES = 50_000_000
 LARGEST_EXPONENT = 100
@@ -39,7 +40,7 @@ class Size(NamedTuple):
 class Preflight:
     """Admits the jobs of one launch, and checks each distinct part of them once."""
 
-    def __init__(self, library: Library, whole_path: bool = False) -> None:
+    def __init__(self, library: Library, whole_path: bool = False, parents: Sequence[StoredRun] = ()) -> None:
         self.library, self.whole_path = library, whole_path
         self.summaries: dict[str, None] = {}  # what was read
         self.sizes: dict[str, Size] = {}  # by job id
@@ -47,6 +48,7 @@ class Preflight:
         self._outlined: dict[tuple[Outline, int, Loss], Size] = {}
         self._problem: dict[tuple[Source, Loss | Function], Problem] = {}
         self._failures: dict[Source, str] = {}
+        self._parents: dict[str | None, StoredRun] = {run.id: run for run in parents}
         self._optimizers: set[Plugin | None] = set()
 
     def admit(self, jobs: Sequence[Job]) -> list[Job]:
@@ -95,7 +97,7 @@ class Preflight:
         key = job.data if data else replace(job.data, seed=0), job.model.unpenalized
         if key not in self._sizes:
             self._sizes[key] = self._checked_size(job.data, job.model.unpenalized)
-            if job.model.takes_data and not job.parent:  # a stored run has settled that
+            if job.model.takes_data and not self._fits_what_its_parent_did(job):
                 ask_if_labels(job.model, self.library.load(job.data))
         size = self.sizes[job.id] = self._sizes[key]
         job.init.check(size.parameters, job.model.parameter_order)
@@ -108,6 +110,13 @@ class Preflight:
             with _only_refusals(job.optimizer.plugin):
                 job.optimizer.check(size.parameters)
         return job
+
+    def _fits_what_its_parent_did(self, job: Job) -> bool:
+        """Then the stored run has settled what its target is. A plain rerun's parent is not among `parents`."""
+        if job.parent not in self._parents:
+            return bool(job.parent)
+        before = self._parents[job.parent].params
+        return all(before.get(key) == job.settings.get(key) for key in ("model", "data", "data.path", "data.target"))
 
     def _checked_problem(self, job: Job) -> Problem:
         """Only the last is kept, as it holds a copy of its data."""

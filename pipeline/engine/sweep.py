@@ -49,7 +49,7 @@ def sweep(
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)
     address.refuse_artifacts(tracking.artifacts, "tracking.artifacts")
     labels = tags_of(tracking)
-    preflight = Preflight(library, whole_path="theta" in tracking.series)
+    preflight = Preflight(library, whole_path="theta" in tracking.series, parents=parents)
     with closing(rounds):
         jobs = preflight.admit(next(rounds))
         if not plan.search.learns and len({job.data.unprepared for job in jobs}) == 1:

@@ -118,4 +118,6 @@ def test_a_network_does_not_guess_whether_whole_numbers_are_classes(store):
         assert all(score in one.metrics for one in results(*codes, f"model.task={task}").values())
     run_id = pipeline.run(*codes, "model.task=regression").runs["run_id"][0]
     assert "r2" in pipeline.vary(run_id, "model.task=auto", "stop.max_iter=1,2").runs  # as a stored run may have it
+    with pytest.raises(GdsweepError, match="classes or for amounts"):
+        pipeline.vary(pipeline.run(*codes[:2], "stop.max_iter=1,2").runs["run_id"][0], "model=mlp")
     assert admitted(*write_table("amounts.csv", x, 3 * x), "model=mlp")

@@ -38,6 +38,7 @@ CASES = [
     ("k,a,y\nu,-,-\n" + "u,1.5,2\nv,2.5,3\n" * 3, "'-' in row 2"),
     ("k,y\n" + "u,1\nv,2\nw,4\nSubtotal,7\n" * 2 + "Grand total,14\n", "row 5 is a subtotal.*Delete the subtotals"),
     ("k,y\n" + "u,1\nv,2\nw,4\n,7\n" * 2 + "Grand total,14\n", "row 10 is a total of subtotals"),
+    ("k,y\n" + "u,1\nv,2\nw,4\n" * 3 + "Total,90\n", "row 11 has the label and the size of a total.*skip_footer=1"),
     ("a,y\noops,1\n2,2\n3,4\n", "'oops' in row 2"),
     ("a,y\n1.5 kg,1\n2.5 kg,2\n3.5 kg,4\n", "'1.5 kg' in row 2"),
     ("a,y\n5%,1\n7,2\n5%,4\n", "'7' in row 3.*not in %"),

@@ -68,9 +68,12 @@ def ask_about_totals(sheet: Sheet, columns: list[NDArray[np.float64]]) -> None:
         means = [values for values, total, count in facts if _rounds_to(values[row], total / count)]
         if sum(_is_telling(values[row], values) for values in means) > most:
             raise _question(grid, row, f"is the mean of {others}")
-        is_half = any(_rounds_to(values[row], total / 2) for values, total, _ in facts)
-        if is_half and _label(sheet, row)[1] == _TOTAL:
+        if _label(sheet, row)[1] != _TOTAL:
+            continue
+        if any(_rounds_to(values[row], total / 2) for values, total, _ in facts):
             raise _question(grid, row, "is a total of subtotals", _DELETE_SUBTOTALS)
+        if any(values[row] > total / 2 > np.nanmax(np.delete(values, row)) for values, total, _ in facts):
+            raise _question(grid, row, f"has the label and the size of a total, though not that of {others}")
 
 
 def _is_telling(mean: float, values: NDArray[np.float64]) -> bool:
