@@ -44,7 +44,7 @@ def print_run(record: Record, note: str = "") -> None:
     say(f"Run {run.id[:8]}{note}: {run.name}", "bold")
     if run.deleted:
         say(f"It is deleted, so no comparison counts it. To undo that: mlflow runs restore --run-id {run.id}", "yellow")
-    say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")))
+    say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")), wrap=False)
     if not result.theta:
         return
     table = Table("", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)

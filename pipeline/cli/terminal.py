@@ -25,7 +25,7 @@ def text(content: str, style: str = "") -> Text:
 
 
 def say(content: Any = "", style: str = "", wrap: bool = True, aside: bool = False) -> None:
-    """Commands and links are not wrapped, so that they can be copied."""
+    """Commands, remedies and links are not wrapped, so that they can be copied."""
     PlainConsole(aside).print(text(content, style) if isinstance(content, str) else content, soft_wrap=not wrap)
 
 
