@@ -62,13 +62,15 @@ hydra:
     template: |
       usage: gdsweep run [KEY=VALUE ...] [--config-dir DIR] [--cfg job]
 
-      Several values make a sweep:
+      Runs gradient descent, judges each run against the optimum, and stores it in MLflow.
+      Several values make a sweep, with a run for each combination:
         gdsweep run optimizer=gd,momentum optimizer.lr=0.01,0.1 init=normal 'init.seed=range(5)'
 
-      Groups, chosen as GROUP=OPTION:
+        --config-dir DIR         Your own folder of configs and plug-ins.
+        --cfg job                Prints the value of every key, and runs nothing.
+        --hydra-help             Lists Hydra's own flags.
+
+      Groups, of which you choose an option, as in optimizer=adam. An experiment is a ready-made sweep.
 
       $APP_CONFIG_GROUPS
-      Keys, set as optimizer.lr=0.1:
-
-      $CONFIG
-      Hydra's own flags are listed by --hydra-help.
+      Keys, which you set as in optimizer.lr=0.1:

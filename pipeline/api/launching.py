@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.jobs.app import hydra_app, launch
+from pipeline.jobs.folder import KEY_LIST
 from pipeline.jobs.overrides import in_hydras_grammar
 from pipeline.support.observer import Observer
 
@@ -42,6 +43,7 @@ def hydras_answer(options: Namespace, parser: ArgumentParser) -> str:
     with hydra_app(options.config_dir) as hydra, redirect_stdout(io.StringIO()) as printed:
         if options.help:
             hydra.app_help(name, parser, options)
+            print(KEY_LIST.read_text(encoding="utf-8"), end="")
         elif options.hydra_help:
             hydra.hydra_help(name, parser, options)
         elif options.cfg:

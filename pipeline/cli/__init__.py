@@ -18,7 +18,7 @@ from pipeline.support.words import printable
 
 OBJECTS_BETWEEN_COLLECTIONS = 20_000
 EXPERIMENT: dict[str, Any] = {"nargs": "?", "metavar": "EXPERIMENT", "help": "default: the last one written"}
-WHERE: dict[str, Any] = {"metavar": "FILTER", "help": 'such as "optimizer = gd and lr < 0.1"'}
+WHERE: dict[str, Any] = {"metavar": "FILTER", "help": 'only some runs, as in "optimizer = gd and lr < 0.1"'}
 
 
 def program() -> int:
@@ -114,12 +114,12 @@ class _Version(argparse.Action):
 def _parsers() -> tuple[Parser, dict[str, Parser]]:
     parser = Parser(
         prog="gdsweep",
-        description="Gradient descent sweeps from Hydra configs into MLflow.",
+        description="Runs gradient descent with many settings, judges and compares the runs, and keeps them in MLflow.",
         epilog="Start with: gdsweep run experiment=learning_rates",
     )
     parser.add_argument("--version", nargs=0, action=_Version, help="show the version")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    commands.add_parser("run", help="run a job or a sweep; takes Hydra overrides")
+    commands.add_parser("run", help="run one descent, or a sweep of many; takes KEY=VALUE settings")
 
     def command(name: str, purpose: str, plugins: bool = False) -> Parser:
         sub = commands.add_parser(name, help=purpose, description=purpose[0].upper() + purpose[1:] + ".")
@@ -131,7 +131,7 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
                 action="append",
                 default=[],
                 metavar="MODULE",
-                help="a plug-in to run: its module, file or digest",
+                help="let this plug-in run: its module, file or digest",
             )
             sub.add_argument("--config-dir", metavar="DIR", help="your own folder of configs and plug-ins")
         return sub
@@ -140,19 +140,21 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
         sub = command(name, purpose)
         sub.add_argument("experiment", **EXPERIMENT)
         sub.add_argument("--where", **WHERE)
-        sub.add_argument("--best-per", metavar="KEY", help="each value of KEY at its best setting; or none")
-        sub.add_argument("--by", metavar="METRIC", help="another order, such as steps, gap or test_r2")
+        sub.add_argument("--best-per", metavar="KEY", help="show each value of KEY at its best setting; none shows all")
+        sub.add_argument("--by", metavar="METRIC", help="order the rows by this, such as steps, gap or test_r2")
         if draws:
-            sub.add_argument("--allow", action="append", default=[], metavar="MODULE", help="a plug-in, for paths")
+            sub.add_argument(
+                "--allow", action="append", default=[], metavar="MODULE", help="let this plug-in run, to draw paths"
+            )
         return sub
 
     compare = comparison("compare", "rank an experiment's runs")
     compare.add_argument("--latex", metavar="FILE", help="write the table for a paper; - for standard output")
-    compare.add_argument("--csv", metavar="FILE", help="export every run; - for standard output")
+    compare.add_argument("--csv", metavar="FILE", help="write a row for every run; - for standard output")
     compare.add_argument("--top", type=int, default=20, metavar="N", help="rows to show (default 20)")
 
     show = command("show", "show one run, and draw its plots", plugins=True)
-    show.add_argument("run_id", metavar="RUN_ID", help="or a unique prefix")
+    show.add_argument("run_id", metavar="RUN_ID", help="the run's id, or its beginning")
     show.add_argument("--out", metavar="DIR", help="for the plots; default: runs/plots/RUN_ID")
 
     report = comparison("report", "write an experiment's report as one HTML page", draws=True)
@@ -166,31 +168,31 @@ def _parsers() -> tuple[Parser, dict[str, Parser]]:
 
     ui = command("ui", "open MLflow's UI on the comparison")
     ui.add_argument("experiment", **EXPERIMENT)
-    ui.add_argument("--port", type=int, default=5000, metavar="N", help="default 5000")
-    ui.add_argument("--no-browser", action="store_true", help="only print the link")
+    ui.add_argument("--port", type=int, default=5000, metavar="N", help="where it listens (default 5000)")
+    ui.add_argument("--no-browser", action="store_true", help="only print the links")
 
     rerun = command("rerun", "recompute runs from their records and check them", plugins=True)
     rerun.add_argument("words", nargs="*", metavar="RUN_ID|KEY=VALUE", help="with overrides, new runs are stored")
-    rerun.add_argument("--experiment", metavar="NAME", help="all its runs")
+    rerun.add_argument("--experiment", metavar="NAME", help="all the runs of this experiment, in place of ids")
 
     predict = command("predict", "apply a run's theta to new rows", plugins=True)
-    predict.add_argument("run_id", metavar="RUN_ID")
-    predict.add_argument("file", metavar="FILE")
+    predict.add_argument("run_id", metavar="RUN_ID", help="the run's id, or its beginning")
+    predict.add_argument("file", metavar="FILE", help="the new rows")
     predict.add_argument(
         "--out", metavar="CSV", help="default: FILE's name with _predictions.csv; - for standard output"
     )
     predict.add_argument(
-        "dialect", nargs="*", metavar="data.KEY=VALUE", help="separator, decimal, header, encoding or sheet"
+        "dialect", nargs="*", metavar="data.KEY=VALUE", help="how to read FILE, such as data.separator=tab"
     )
 
     export = command("export", "make a run an MLflow model, which loads and serves without gdsweep")
-    export.add_argument("run_id", metavar="RUN_ID", help="or a unique prefix")
+    export.add_argument("run_id", metavar="RUN_ID", help="the run's id, or its beginning")
     export.add_argument("--out", metavar="DIR", help="a new or empty folder, for a copy that needs no store")
     export.add_argument("--register", metavar="NAME", help="make it the latest version of NAME in the model registry")
 
     def some_runs(name: str, purpose: str) -> Parser:
         sub = command(name, purpose)
-        sub.add_argument("experiment", metavar="EXPERIMENT")
+        sub.add_argument("experiment", metavar="EXPERIMENT", help="its name")
         sub.add_argument("--where", **WHERE)
         return sub
 

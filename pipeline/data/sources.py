@@ -29,7 +29,7 @@ def _reading_key(kind: Kind, meaning: str) -> Any:
 class FileSource(Source):
     """A file, or data from Python."""
 
-    path: str = key(Text("the path of a file"), "Your data", in_job_id=False)
+    path: str = key(Text("the path of a file"), "The file that holds your data", in_job_id=False)
 
     @property
     def users_file(self) -> str:

@@ -20,6 +20,7 @@ from pipeline.support.errors import GdsweepError
 _PACKAGE = Path(__file__).parents[1]
 PACKAGED = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # a wheel, or a checkout
 YAML_ENDING = re.compile(r"(?i)\.ya?ml$")
+KEY_LIST = PACKAGED / "keys.txt"  # generated from the parts, so that --help need not import them
 _HYDRA_SECTIONS = ("sweeper", "sweeper.params", "sweep", "run", "job", "launcher", "callbacks", "searchpath")
 _GLOBAL_SECTIONS = (*SECTIONS, "hydra", *(f"hydra.{name}" for name in _HYDRA_SECTIONS))
 
