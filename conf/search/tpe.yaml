@@ -1,4 +1,4 @@
 # Optuna's TPE sampler, asked for several trials at a time.
 name: tpe
 trials: 48
-metric: speed
+metric: auto # the validation score with data.folds, else speed

@@ -113,13 +113,26 @@ class Study:
         return replace(self, key=key) if key else self
 
     def ranking(self) -> pd.DataFrame:
-        """A row a setting, with its seeds aggregated, best first within each problem."""
+        """A row a setting, with its seeds and folds aggregated, best first within each problem."""
         ranked = self.ranked
         table = ranked.table if self._lists_every_setting else ranked.leaders
         results = ["status", "runs", "converged", "evals", "evals_low", "evals_high", "steps", "gap", "loss"]
-        results += [name for name in (*HELD_OUT, "optimum_score") if table[name].notna().any()]
+        results += [name for name in (*HELD_OUT, "score_sd", "optimum_score") if table[name].notna().any()]
         columns = ["rank", *ranked.keys, *results, ranked.measure, "problem", "run_id", "reason"]
         return table[list(dict.fromkeys(columns))].reset_index(drop=True)
+
+    @property
+    def refit(self) -> str:
+        """The run id of the winner of `data.folds`, fitted on all the training rows: the one to predict with."""
+        if len(found := self.refits) != 1:
+            raise GdsweepError(f"There are {len(found)} refits of a winner of data.folds here. {self.winner}")
+        return found[0]
+
+    @property
+    def refits(self) -> list[str]:
+        """As `refit`, for each winner where the runs are of several datasets."""
+        ranked = self._whole if self.earlier else self.ranked
+        return list(ranked.refit_of["run_id"].reindex(ranked.winners.index).dropna())
 
     def overall(self) -> pd.DataFrame:
         """A row an optimizer, best first over all the problems. Empty unless two of them met two problems."""

@@ -21,10 +21,13 @@ def print_outcome(outcome: Outcome) -> int:
         from pipeline.api.study import launched
         from pipeline.cli.compare import print_study
 
-        print_study(launched(outcome), note=reused)
+        print_study(study := launched(outcome), note=reused)
         _print_failures(outcome)
         name = shlex.quote(outcome.experiment)
         say(f"\nNext: gdsweep report {name}{store}\n      gdsweep ui {name}{store}", wrap=False)
+        if len(study.refits) == 1:
+            refit = study.refit
+            say(f"      gdsweep predict {refit[:8]} FILE{store}\n      gdsweep export {refit[:8]}{store}", wrap=False)
     return int(any(run.status == "failed" for run in runs))
 
 

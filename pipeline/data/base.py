@@ -7,10 +7,12 @@ import numpy as np
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.files import Files
+from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import FLAG, FRACTION, SEED, Or, whole
 from pipeline.support.parts import Part, key
 
 MAX_FOLDS = 1000
+REFIT = "refit"  # as data.fold: the setting that the folds chose, on all the training rows
 
 
 class Outline(NamedTuple):
@@ -27,9 +29,9 @@ class Source(Part):
     degree: int = key(whole(1, 30), "Fits a polynomial: the features are all products of up to this many columns")
     test_fraction: float = key(FRACTION, "The share of the rows that is kept out of training, at random, to test on")
     folds: int | None = key(Or(whole(2, MAX_FOLDS), None), "Cross-validate on this many parts of the training rows")
-    fold: int | None = key(
-        Or(whole(0, MAX_FOLDS - 1), None),
-        "The one part that is held out, counted from 0; null for each in turn",
+    fold: int | str | None = key(
+        Or(Or(whole(0, MAX_FOLDS - 1), REFIT), None),
+        "The one part that is held out, counted from 0; null for each in turn, and refit for none",
         applies=lambda source: source.folds is not None,
         needs="data.folds",
     )
@@ -66,6 +68,20 @@ class Source(Part):
     def title(self) -> str:
         """The default name of its experiment."""
         return self.name
+
+    @property
+    def validates(self) -> bool:
+        """Whether it holds out a fold, and so never meets the test rows."""
+        return self.folds is not None and self.fold != REFIT
+
+    @property
+    def has_test_rows(self) -> bool:
+        return self.test_fraction > 0
+
+    def check(self) -> None:
+        """Refuses keys that contradict each other."""
+        if self.folds and isinstance(self.fold, int) and self.fold >= self.folds:
+            raise GdsweepError(f"data.fold={self.fold} is none of the {self.folds} folds, which count from 0.")
 
     @property
     def unsplit(self) -> Self:

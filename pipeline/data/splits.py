@@ -30,10 +30,8 @@ def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Spli
     if classes and test.any() and len(np.unique(dataset.y[~test])) < len(classes):
         raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
     validation = np.zeros_like(test)
-    if source.folds is None or source.fold is None:
+    if source.folds is None or not isinstance(source.fold, int):
         return Split(~test, validation, test)
-    if source.fold >= source.folds:
-        raise GdsweepError(f"data.fold={source.fold} is none of the {source.folds} folds, which count from 0.")
     y = dataset.y[~test]
     _check_folds(source.folds, y, classes)
     validation[~test] = folds_of(y if classes else np.zeros(len(y)), source.folds, source.seed) == source.fold

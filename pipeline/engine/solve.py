@@ -43,8 +43,8 @@ class Solver:
         self._previous: dict[Any, Any] = {}
 
     def solve(self, batch: Batch) -> Iterator[Progress]:
-        digests = {dataset.digest for dataset in batch.datasets if isinstance(dataset, Dataset)}
-        self._previous, self._current = {key: one for key, one in self._current.items() if key[0] in digests}, {}
+        sources = {job.data for job in batch.jobs}  # each fold has its own copy of the rows, so the last one's must go
+        self._previous, self._current = {key: one for key, one in self._current.items() if key[1] in sources}, {}
         kinds: dict[Hashable, list[Started]] = {}
         began = time.perf_counter()
         with one_blas_thread(), np.errstate(all="ignore"):

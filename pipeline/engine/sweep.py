@@ -58,6 +58,8 @@ def sweep(
         for note in [*preflight.summaries, *notes_on(plan.passed_over)]:
             observer.note(note)
         if plan.switches.dry_run:
+            if any(job.data.validates for job in jobs):
+                observer.note("After these jobs, the winner is fitted again on all training rows.")
             runs, todo = _resumed(jobs, _runs_if_any(address, name, jobs, observer), plan.switches.force)
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
@@ -74,6 +76,7 @@ def sweep(
                         jobs = preflight.admit(rounds.send(launch.badness(jobs)))
                     except StopIteration:
                         break
+                launch.refit()
                 earlier = launch.finish()
     finished = list(launch.runs.values())
     return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier)
@@ -124,12 +127,12 @@ class _Launch:
         for run in earlier:
             self._run_ids.setdefault(run.job_id, []).append(run.id)
         stored, todo = _resumed([job for job in jobs if job.id in new], earlier, self._plan.switches.force)
-        self._allowance.check(todo, self._preflight.sizes, self._plan.search.trials_after(len(self._jobs)))
+        self._allowance.check(todo, self._preflight.sizes, self._plan.jobs_to_come)
         todo += [new[id] for id in add_from_histories(self._store, list(stored.values()), self._series, self._observer)]
         if self._plan.tracking.keep_data:
             self._keep_inputs([job for job in todo if job.id not in stored])
         try:
-            self._compute(todo, stored, alone=len(new) == 1 and not self._plan.search.learns)
+            self._compute(todo, stored, alone=len(self._jobs) == 1 and not self._plan.search.learns)
         except (KeyboardInterrupt, GdsweepError) as error:
             with suppress(KeyboardInterrupt, GdsweepError):
                 self._writer.commit(hurry=True)
@@ -141,7 +144,19 @@ class _Launch:
         self.computed += todo
 
     def badness(self, jobs: Sequence[Job]) -> list[float]:
-        return [self._plan.search.badness(self.runs[job.id].status, self.runs[job.id].metrics) for job in jobs]
+        runs = [(job, self.runs[job.id]) for job in jobs]
+        return [self._plan.search.badness(job, run.status, run.metrics) for job, run in runs]
+
+    def refit(self) -> None:
+        """Fit the winners of cross-validation on all the training rows."""
+        if not (jobs := {job.id: job for job in self._jobs if job.data.validates}):
+            return
+        from pipeline.engine.refits import refits
+
+        whole = one_a_job(checked(self._store, self._all_runs() or [], Observer()))
+        earlier = [run for run in whole if run.job_id not in self.runs]
+        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier):
+            self.complete(self._preflight.admit(winners))
 
     def finish(self) -> list[StoredRun] | None:
         """Gives the experiment's runs of other jobs, or none where they are too many for this launch to read."""
@@ -150,7 +165,7 @@ class _Launch:
         self._saving.drop_all(self.runs)
         self._adopt(store.tidy(experiment, shared_params(self._jobs)))
         self._label()
-        whole = store.runs_if_few(experiment, most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0))
+        whole = self._all_runs()
         runs = one_a_job(checked(store, whole or list(self.runs.values()), self._observer))
         if whole and len(runs) < len(whole):  # left by a user who may not delete runs
             store.tidy(experiment, {})
@@ -164,6 +179,11 @@ class _Launch:
             self._observer.note(f"The runs are stored, but MLflow's view of them is not renewed. {error}")
         self._adopt(runs)
         return None if whole is None else [run for run in runs if run.job_id not in self.runs]
+
+    def _all_runs(self) -> list[StoredRun] | None:
+        count = len(self.runs)
+        most = most_ranked_by_launch(count) + (MOST_RIVALS if count > 1 else 0)
+        return self._store.runs_if_few(self._experiment, most)
 
     def _label(self) -> None:
         """The runs that were stored already get the user's tags and note too."""

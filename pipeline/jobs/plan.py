@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Collection, Generator, Iterable, Sequence
+from collections.abc import Collection, Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -14,7 +14,9 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from pipeline.jobs.axes import MAX_JOBS, too_many
 from pipeline.jobs.folder import packaged
+from pipeline.jobs.folds import each_fold
 from pipeline.jobs.hydra_features import hydra_value, refuse_ignored
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import GROUPS, JOB_GROUPS, flat, group_of, nested
@@ -61,6 +63,7 @@ class Plan:
         self._plain = {key: parse(line).value() for key, line in fixed.items() if is_plain(parse(line))}
         self._bases: dict[tuple[str, ...], tuple[dict[str, Any], bool]] = {}
         self.passed_over: dict[Unfit, PairingError] = {}
+        self.jobs_to_come = 0  # about how many the search may add after its latest round
         self._used: set[str] = set()
         self._from_files: set[str] = set()
         self._models: dict[str, Model] = {}  # one of each name
@@ -95,12 +98,17 @@ class Plan:
         if not any(first):
             raise next(iter(self.passed_over.values()))
         self._refuse_unused()
+        if (count := sum(job.data.folds or 1 if job.data.fold is None else 1 for job in first if job)) > MAX_JOBS:
+            raise too_many(count, "The sweep with its data.folds")
 
         def all_rounds(jobs: list[Job | None]) -> Rounds:
+            done = 0
             with closing(trials), suppress(StopIteration):
                 while True:
-                    results = iter((yield [job for job in jobs if job]) if any(jobs) else [])
-                    badness = [next(results) if job else math.inf for job in jobs] if self.search.learns else []
+                    folds, done = [each_fold(job) if job else [] for job in jobs], done + len(jobs)
+                    self.jobs_to_come = self.search.trials_after(done) * max(map(len, folds))
+                    results = iter((yield list(itertools.chain(*folds))) if any(folds) else [])
+                    badness = [_mean(results, len(own)) for own in folds] if self.search.learns else []
                     jobs = [self._job_if_any(trial, recorded) for trial in trials.send(badness)]
 
         return all_rounds(first)
@@ -206,6 +214,11 @@ class Plan:
                 raise GdsweepError(f"{key} applies to no job here, as optimizer.lr is set too. Set only that.")
             if key not in declared:
                 raise unknown_key(key, declared)
+
+
+def _mean(badness: Iterator[float], count: int) -> float:
+    """Of the next few, which are one trial's."""
+    return sum(itertools.islice(badness, count)) / count if count else math.inf
 
 
 def _by_key(lines: Iterable[str]) -> dict[str, str]:

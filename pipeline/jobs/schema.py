@@ -57,6 +57,7 @@ def job_of(values: Settings, find_plugin: FindPlugin) -> Job:
     optimizer = part_of("optimizer", values, find_plugin) if is_foreign else _class_of("optimizer", values)
     values["optimizer.schedule"] = schedule_for(optimizer, values)
     job = Job(*(model if group == "model" else part_of(group, values, find_plugin) for group in JOB_GROUPS))
+    job.data.check()
     _check_bounds(job)
     check_pairing(job)
     return replace(job, stop=rule_for(job), automatic=tuple(key for key in automatic if key in job.settings))

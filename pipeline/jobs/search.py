@@ -11,12 +11,13 @@ from pipeline.jobs.axes import MAX_JOBS, Axis, Interval, too_many
 from pipeline.jobs.job import Job
 from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import SEED, Choice, whole
-from pipeline.support.parts import Part, key
+from pipeline.support.parts import AUTO, Part, key
 
 Trial = Sequence[Any]  # a value for each axis
 Trials = Generator[list[Trial], list[float], None]  # yields a round, and is sent how bad each trial turned out
 
 TRIALS_PER_ROUND = 8
+SCORES = ("r2", "accuracy", "test_r2", "test_accuracy", "val_r2", "val_accuracy", "val_auc", "val_loss")
 UNCONVERGED = 1e9  # worse than any count of evaluations
 
 
@@ -32,7 +33,7 @@ class Search(Part):
     def check(self, job: Job) -> None:
         """Refuses a job whose result it could not use."""
 
-    def badness(self, status: str, metrics: Mapping[str, float]) -> float:
+    def badness(self, job: Job, status: str, metrics: Mapping[str, float]) -> float:
         return 0.0
 
     def trials_after(self, done: int) -> int:
@@ -83,8 +84,8 @@ class Tpe(Random):
     """A seeded sampler that is told the same results asks for the same points, and so resumes."""
 
     metric: str = key(
-        Choice(("speed", "final_loss", "final_gap", "iterations", "r2", "accuracy", "test_r2", "test_accuracy")),
-        "What the search seeks the best value of",
+        Choice((AUTO, "speed", "final_loss", "final_gap", "iterations", *SCORES)),
+        "What the search seeks the best value of; auto is the validation score with data.folds, else speed",
     )
 
     learns = True
@@ -114,23 +115,30 @@ class Tpe(Random):
             optuna.logging.set_verbosity(verbosity)
 
     def check(self, job: Job) -> None:
-        if self.metric.startswith("test_") and not job.data.test_fraction:
+        rows, _, kind = self.metric.rpartition("_") if self.metric in SCORES else ("", "", self.metric)
+        if rows == "val" and not job.data.validates:
+            raise GdsweepError(f"search.metric={self.metric} needs validation rows. Set data.folds, such as 5.")
+        if rows == "test" and job.data.validates:
+            raise GdsweepError(f"With data.folds, test rows choose nothing. Use search.metric=val_{kind}.")
+        if rows == "test" and not job.data.has_test_rows:
             raise GdsweepError(f"search.metric={self.metric} needs held-out rows. Set data.test_fraction, such as 0.2.")
         has_optimum = job.model.convex or job.model.statement
         logged = {"accuracy": job.model.class_counts, "r2": job.model.takes_values, "final_gap": has_optimum}
-        if not logged.get(self.metric.removeprefix("test_"), True):
+        if not logged.get("accuracy" if kind == "auc" else kind, True):
             raise GdsweepError(f"search.metric={self.metric} is no metric of model={job.model.name}. Choose another.")
 
-    def badness(self, status: str, metrics: Mapping[str, float]) -> float:
+    def badness(self, job: Job, status: str, metrics: Mapping[str, float]) -> float:
         if status in ("diverged", "failed"):
             return math.inf
-        if self.metric in ("speed", "iterations"):
+        if self.metric == AUTO and job.data.validates:  # a fold whose targets are all equal has no R squared
+            return -metrics.get("val_accuracy", metrics.get("val_r2", 0.0))
+        if self.metric in (AUTO, "speed", "iterations"):
             if status == "converged":
                 return metrics["gradient_evals"]
             return UNCONVERGED + math.log(max(metrics.get("final_gap", metrics["grad_norm"]), 1e-300))
         if self.metric not in metrics:
             raise GdsweepError(f"search.metric={self.metric}: these runs have no such metric.")
-        return -metrics[self.metric] if self.metric.endswith(("r2", "accuracy")) else metrics[self.metric]
+        return -metrics[self.metric] if self.metric.endswith(("r2", "accuracy", "auc")) else metrics[self.metric]
 
 
 def _suggested(trial: Any, axis: Axis) -> Any:

@@ -1,45 +1,83 @@
 """Which runs may be compared with which.
 
-A setting is the runs that differ only in seeds. A problem is the settings with the same data and model. A contest
-is the problems that were scored on the same held-out rows, or else one problem alone.
+A setting is the runs that differ only in seeds and folds. A problem is the settings with the same data and model.
+A contest is the problems that were scored on the same held-out rows, or else one problem alone.
 """
+
+from typing import Any
 
 import pandas as pd
 
-from pipeline.report.settings import SEEDS, differing, setting_keys, value_text
+from pipeline.data.base import REFIT
+from pipeline.data.sources import SOURCES
+from pipeline.report.settings import REPEATS, differing, numbers_of, setting_keys, value_text
 
-HELD_OUT = ("test_accuracy", "test_r2")
+VALIDATED, TESTED = ("val_accuracy", "val_r2"), ("test_accuracy", "test_r2")
+HELD_OUT = (*VALIDATED, *TESTED)
+_LISTS = {"data.seed": "data.seeds", "data.fold": "data.folds_run"}  # the columns that list a setting's values
 # They change how the rows are fitted, and not which are held out. A table's lost rows show in its data.digest.
 _KEEP_THE_ROWS = ("data.degree", "data.standardize", "data.features")
 
 
-def grouped(runs: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The runs with their `setting`, `problem` and `contest`, and the keys that make a setting."""
-    keys = [key for key in setting_keys(runs) if key not in SEEDS]
-    if runs["final_gap"].isna().all() and "init.seed" in runs and not differing(runs, keys):
+def grouped(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The runs with their `setting`, `problem` and `contest`; apart, the refits of those; and a setting's keys."""
+    fold = _column(runs, "data.fold")
+    runs = runs.assign(folded=numbers_of(fold).notna())
+    if (splits := _splits(runs)).nunique() > 1:
+        runs = runs.assign(**{"data.split": splits, "problem": runs["problem"] + splits.map(value_text)})
+    keys = [key for key in setting_keys(runs) if key not in REPEATS]
+    is_unvalidated = runs["final_gap"].isna().all() and not runs["folded"].any()
+    if is_unvalidated and "init.seed" in runs and not differing(runs, keys):
         keys.append("init.seed")  # restarts: each may have found a minimum of its own
-    runs = runs.assign(setting=runs.groupby(keys, dropna=False, sort=False).ngroup())
-    if (seeds := _unequal_data_seeds(runs)) is not None:
-        runs = runs.assign(**{"data.seeds": seeds, "problem": runs["problem"] + seeds})
-        keys.append("data.seeds")
-    return runs.assign(contest=_contests(runs)), keys
+    setting = _numbered(runs, [key for key in keys if key != "stop.best_step"])  # which a refit takes from its folds
+    is_refit = (fold == REFIT) & setting.isin(setting[runs["folded"]])
+    if "stop.best_step" in keys:
+        setting = setting.where(runs["folded"] | is_refit, len(runs) + _numbered(runs, keys))
+    runs = runs.assign(setting=setting)
+    runs, refits = runs[~is_refit], runs[is_refit]
+    for key, column in _LISTS.items():
+        if (values := _unequal(runs, key)) is not None:
+            runs = runs.assign(**{column: values, "problem": runs["problem"] + values})
+            keys.append(column)
+    return runs.assign(contest=_contests(runs)), refits, keys
 
 
 def with_rivals(runs: pd.DataFrame, count: int) -> pd.DataFrame:
     """The first `count` runs, and those of the rest that share a problem or held-out rows with them."""
-    rows = _held_out_rows(runs)
+    rows = _held_out_rows(runs).mask(_column(runs, "data.fold") == REFIT, "")
     problems = runs["problem"][rows.isin(set(rows[:count]) - {""})]
     return runs[runs["problem"].isin({*runs["problem"][:count], *problems})]
 
 
-def _unequal_data_seeds(runs: pd.DataFrame) -> "pd.Series[str] | None":
-    """The data seeds of each run's setting, unless all settings met the same."""
-    if "data.seed" not in runs or runs["data.seed"].nunique() < 2:
+def _column(runs: pd.DataFrame, key: str) -> "pd.Series[Any]":
+    return runs.reindex(columns=[key])[key]
+
+
+def _numbered(runs: pd.DataFrame, keys: list[str]) -> "pd.Series[int]":
+    return runs.groupby(keys, dropna=False, sort=False).ngroup()
+
+
+def _splits(runs: pd.DataFrame) -> "pd.Series[Any]":
+    """The seeds that must each choose a winner, as one's test rows are among another's validation rows."""
+    same_rows = runs["data"].isin([name for name, source in SOURCES.items() if not source.is_random])
+    tested = _column(runs, "data.folds").notna() & (_column(runs, "data.test_fraction") > 0)
+    return _column(runs, "data.seed").where(same_rows & tested)
+
+
+def _unequal(runs: pd.DataFrame, key: str) -> "pd.Series[str] | None":
+    """The values of this key in each run's setting, unless all settings met the same."""
+    if key not in runs or runs[key].nunique() < 2:
         return None
-    by_setting = runs.groupby("setting")["data.seed"]
-    seeds = runs["setting"].map(by_setting.agg(lambda seeds: ",".join(map(value_text, sorted(set(seeds.dropna()))))))
-    same = seeds.groupby(runs["problem"]).nunique().max() == 1 and seeds[seeds != ""].nunique() == 1
-    return None if same else seeds
+    by_setting = runs.groupby("setting")[key]
+    values = runs["setting"].map(by_setting.agg(lambda own: ",".join(map(value_text, sorted(set(own.dropna()))))))
+    if key == "data.fold":  # data.folds tells a whole set of 3 from one of 5
+        values = values.mask(values.str.count(",") + 1 == runs["data.folds"], "")
+        return values if values.nunique() > 1 else None
+    values = values.mask(_column(runs, "data.split").notna(), "")
+    if (values == "").all():
+        return None
+    same = values.groupby(runs["problem"]).nunique().max() == 1 and values[values != ""].nunique() == 1
+    return None if same else values
 
 
 def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
@@ -59,7 +97,7 @@ def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
 
 def _held_out_rows(runs: pd.DataFrame) -> "pd.Series[str]":
     """Text that is equal where the same rows were held out, and empty where none were."""
-    digests = runs.reindex(columns=["held_out"])["held_out"].astype(object).fillna("")
+    digests = _column(runs, "held_out").astype(object).fillna("")
     if "data.test_fraction" not in runs:
         return digests
     # Record format 1 has no digest, so the settings must show that the rows were the same.

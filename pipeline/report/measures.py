@@ -1,4 +1,4 @@
-"""What is compared of each run, and of each setting over its seeds."""
+"""What is compared of each run, and of each setting over its seeds and folds."""
 
 import numpy as np
 import pandas as pd
@@ -68,7 +68,13 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
     worst = runs.sort_values("penalty", kind="stable").groupby("setting")[["status", "status_reason"]].last()
     # A seed that never got there counts as the dearest.
     evals = runs["evals"].fillna(np.inf).groupby(runs["setting"]).median().replace(np.inf, np.nan)
-    return table.join(groups[list(medians)].median()).assign(
+    folded, typical = groups["folded"].all(), groups[list(medians)].median()
+    # The folds that went well say too little of a setting that also diverged.
+    broken = groups["wrecked"].all() | (folded & groups["wrecked"].any())
+    scores = [name for name in medians if name.endswith("score") or "val_" in name]
+    typical.loc[folded, scores] = groups[scores].mean().mask(broken, axis=0)[folded]
+    return table.join(typical).assign(
+        folded=folded,
         runs=groups.size(),
         converged=counts["converged"],
         status=counts.iloc[:, ::-1].idxmax(axis=1),  # the commonest, and the worse in a tie
@@ -77,10 +83,11 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
         reason=worst["status_reason"],
         penalty=groups["penalty"].mean(),
         wrecked=groups["wrecked"].mean(),  # the share that diverged or failed
-        broken=groups["wrecked"].all(),
+        broken=broken,
         evals=evals,
         evals_low=groups["evals"].min(),
         evals_high=groups["evals"].max(),
         score_low=groups["score"].min(),
         score_high=groups["score"].max(),
+        score_sd=groups["score"].std(ddof=0).where(folded & ~broken),
     )

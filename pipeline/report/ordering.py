@@ -13,6 +13,7 @@ WITHIN_A_PROBLEM = ("loss", "gap")  # they say nothing of another problem
 # Two runs are at the same minimum if their losses differ by less than these shares of the loss and of its scale,
 SAME_LOSS, ROUNDING = 1e-5, 1e-10
 SAME_SCORE = 1e-3  # or their held-out scores by less than this share of what they lack of 1.
+LEVEL_SCORES = 5e-5  # print alike, to four digits. Validation scores are level only within this.
 SCORE_DECIMALS = 8  # past which the scores of two problems differ by rounding alone
 
 
@@ -49,7 +50,8 @@ def by_problem(table: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataF
 
 def lasting_score(table: pd.DataFrame) -> "pd.Series[float]":
     """A model gets no credit for a score that descent met on its way, and that its optimum does not have."""
-    return table[["score", "optimum_score"]].min(axis=1).where(table["status"] != "converged", table["score"])
+    is_unproven = (table["status"] != "converged") & ~table["folded"]  # a refit stops where its folds did
+    return table[["score", "optimum_score"]].min(axis=1).where(is_unproven, table["score"])
 
 
 def _asked_order(by: str) -> list[str]:
@@ -60,16 +62,18 @@ def _asked_order(by: str) -> list[str]:
 def _tiers(rows: pd.DataFrame, within: str) -> "pd.Series[int]":
     """Numbers that rise from the best rows to the worst, and are equal where only the cost is left to decide.
 
-    With a known optimum that is the status. Without one, it is the held-out score, or else the status and the loss.
+    With a known optimum that is the status. Without one, or with folds, it is the held-out score, or else the status
+    and the loss.
     """
     groups, lack = rows.groupby(within), 1 - rows["score"]
-    scored = (groups["score"].transform("count") > 0) & ~rows["known"]
+    scored = (groups["score"].transform("count") > 0) & (~rows["known"] | rows["folded"])
     scale = rows["loss_scale"].fillna(rows["loss"].abs()).groupby(rows[within]).transform("max")
+    level = (SAME_SCORE * lack + ROUNDING).mask(rows["folded"], LEVEL_SCORES)
     facts = {
         "group": rows[within],
         "fault": np.where(scored, rows["wrecked"], rows["penalty"]),
-        "badness": lack.where(scored, rows["loss"]).fillna(np.inf).mask(rows["known"], 0),
-        "slack": (SAME_SCORE * lack + ROUNDING).where(scored, SAME_LOSS * rows["loss"].abs() + ROUNDING * scale),
+        "badness": lack.where(scored, rows["loss"]).fillna(np.inf).mask(rows["known"] & ~scored, 0),
+        "slack": level.where(scored, SAME_LOSS * rows["loss"].abs() + ROUNDING * scale),
     }
     ordered = pd.DataFrame(facts).fillna({"slack": 0}).sort_values(["group", "fault", "badness"])
     tiers, tier, current, limit = [], 0, None, -np.inf

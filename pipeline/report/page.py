@@ -12,7 +12,7 @@ import matplotlib
 from pipeline.report.figures import KINDS
 from pipeline.report.palette import STATUS_COLOURS
 from pipeline.report.ranking import Ranking
-from pipeline.report.settings import SEEDS, setting_keys, value_text
+from pipeline.report.settings import REPEATS, setting_keys, value_text
 from pipeline.report.sheets import Sheet
 from pipeline.report.style import Picture
 from pipeline.report.wording import MAX_NAMED, tally, troubles
@@ -32,13 +32,13 @@ def page(
     """`scope` says how the runs were chosen and ordered, and `findings` are the winner and the notes on it."""
     runs, script = ranking.runs, _file("page.js")
     fixed = {key: value_text(runs[key].iloc[0]) for key in setting_keys(runs) if runs[key].nunique(dropna=False) == 1}
-    seeds = {key: f"{runs[key].nunique()} values" for key in SEEDS if key in runs and runs[key].nunique() > 1}
+    seeds = {key: f"{runs[key].nunique()} values" for key in REPEATS if key in runs and runs[key].nunique() > 1}
     winners = " ".join(ranking.winners["run_id"][:MAX_NAMED].str[:12])
     return jinja2.Template(_file("page.html"), autoescape=True).render(
         experiment=experiment,
         scope=scope,
-        count=len(runs),
-        tally=tally(list(runs["status"])),
+        count=len(ranking.statuses),
+        tally=tally(ranking.statuses),
         findings=findings,
         sheets=sheets,
         figures=[(_inline(figure), KINDS[name.partition(": ")[0]].caption) for name, figure in figures.items()],

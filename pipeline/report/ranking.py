@@ -1,6 +1,6 @@
 """Which setting won. docs/comparing.md gives the rules, and contests.py says who may be compared with whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +23,7 @@ class Ranking:
     runs: pd.DataFrame  # each with its `setting`, its `evals` to the common accuracy, and its `place` from 1
     table: pd.DataFrame  # a row a setting, indexed by it and best first, with a `label` and its `rank` in its problem
     keys: list[str]  # the settings that differ
+    refits: pd.DataFrame  # runs of its settings on all the training rows. They are not ranked.
     by: str | None = None  # the metric that was asked to give the order
     per: str | None = None  # the key whose values are compared, each at its best setting
 
@@ -36,10 +37,28 @@ class Ranking:
 
     @cached_property
     def score(self) -> str | None:
-        """The held-out score, where it decides: between problems, or within one that has no known optimum."""
+        """The held-out score, where it decides: with folds, between problems, or within one with no known optimum."""
         contests = self.table.groupby("contest")["problem"]
         decides = (contests.transform("nunique") > 1) | (~self.table["known"] & (contests.transform("size") > 1))
-        return next((name for name in HELD_OUT if self.table.loc[decides, name].notna().any()), None)
+        rows = self.table[decides | self.table["folded"]]
+        return next((name for name in HELD_OUT if rows[name].notna().any()), None)
+
+    @cached_property
+    def refit_of(self) -> pd.DataFrame:
+        """The latest refit of each setting that has one, indexed as `table` is."""
+        return self.refits.drop_duplicates("setting", keep="last").set_index("setting")
+
+    @property
+    def statuses(self) -> list[str]:
+        return [*self.runs["status"], *self.refits["status"]]
+
+    @property
+    def repeats(self) -> str:
+        """What the runs of one setting differ in, in words."""
+        folded = self.runs[self.runs["folded"]]
+        if folded.empty:
+            return "seeds"
+        return "folds and seeds" if folded.duplicated(["setting", "data.fold"]).any() else "folds"
 
     def cost_unit(self, count: float = 2) -> str:
         """What `evals` counts, as it is written after that number."""
@@ -73,7 +92,7 @@ class Ranking:
 
     @property
     def winners(self) -> pd.DataFrame:
-        """The first row of each contest. One in which every run diverged or failed has none."""
+        """The first row of each contest. One in which every setting is broken has none."""
         return self.table[~self.table["broken"]].drop_duplicates("contest")
 
     @property
@@ -85,7 +104,8 @@ class Ranking:
     def of_problem(self, problem: str) -> "Ranking":
         table = self.table[self.table["problem"] == problem]
         keys, runs = differing(table, self.keys), self.runs[self.runs["problem"] == problem]
-        return Ranking(runs, _labelled(table, keys), keys, self.by, self.per if self.per in keys else None)
+        per = self.per if self.per in keys else None
+        return replace(self, runs=runs, table=_labelled(table, keys), keys=keys, per=per)
 
 
 def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None) -> Ranking:
@@ -95,13 +115,14 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
     setting; by default that is the optimizer, where optimizers and their keys are both swept.
     """
     by = by and _metric(frame, by)
-    runs, keys = grouped(frame.reset_index(drop=True).assign(**{name: np.nan for name in NEEDED if name not in frame}))
+    lacking = {name: np.nan for name in NEEDED if name not in frame}
+    runs, refits, keys = grouped(frame.reset_index(drop=True).assign(**lacking))
     runs, shown = best_first(measured(runs), "setting", by), differing(runs, keys)
     table = by_problem(best_first(aggregated(runs, keys, by), "problem", by), shown, by)
     table = _labelled(table, shown).assign(rank=_ranks(table, "problem"))
     rows = runs["setting"].map(pd.Series(range(len(table)), table.index))
     runs = runs.assign(place=rows.rank(method="first").astype(int)).sort_index()
-    return Ranking(runs, table, shown, by, _compared_key(frame, table, shown, best_per))
+    return Ranking(runs, table, shown, refits, by, _compared_key(frame, table, shown, best_per))
 
 
 def _metric(frame: pd.DataFrame, name: str) -> str:

@@ -14,7 +14,7 @@ from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.support.errors import GdsweepError, did_you_mean
 from pipeline.support.words import short_names
 
-SEEDS = ("data.seed", "init.seed", "optimizer.seed")
+REPEATS = ("data.seed", "init.seed", "optimizer.seed", "data.fold")  # in which the runs of one setting differ
 MAX_LISTED = 40
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from pipeline.data.base import NO_DATA
-from pipeline.report.contests import HELD_OUT
+from pipeline.report.contests import HELD_OUT, TESTED
 from pipeline.report.measures import cost_text
 from pipeline.report.ordering import SCORE_DECIMALS
 from pipeline.report.overall import cost_ratios, overall_order
@@ -15,7 +15,7 @@ from pipeline.report.settings import setting_texts
 from pipeline.report.wording import tally
 from pipeline.support.words import counted, short_names
 
-_FORMATS = {"gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".8g"}
+_FORMATS = {"score_sd": ".2g", "gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".8g"}
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,10 @@ def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
     scores = [name for name in HELD_OUT if table[name].notna().any()]
     training = {"gap": table["gap"].notna(), "loss": table["gap"].isna() & table["loss"].notna()}
     names = [] if brief and scores else [name for name, present in training.items() if present.any()]
-    measures = {name: name for name in [*names, *scores, ranking.measure] if name != "evals"}
+    measures = {name: name for name in [*names, *scores] if name not in TESTED}
+    if table["folded"].any():
+        measures["sd"] = "score_sd"
+    measures |= {name: name for name in [*scores, ranking.measure] if name != "evals"}
     unfinished = table[table["status"] != "converged"]
     if (unfinished["score"] - unfinished["optimum_score"]).round(SCORE_DECIMALS).abs().sum():
         measures["optimum's"] = "optimum_score"
@@ -130,7 +133,9 @@ def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     notes = [f"evals: {ranking.cost_unit()} {goal}"]
     if optimum_scores:
         notes.append("optimum's: the held-out score of the exact solution")
-    if table["runs"].max() > 1:
+    if table["folded"].any():
+        notes.append(f"validation scores are means over {ranking.repeats}, with their sd, and the rest medians")
+    elif table["runs"].max() > 1:
         notes.append("medians over seeds" if brief else "medians over seeds, with the range")
     return f"{'; '.join(notes)}."
 

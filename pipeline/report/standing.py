@@ -4,15 +4,16 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pipeline.data.base import REFIT
 from pipeline.report.colours import run_colours
 from pipeline.report.names import run_names
 from pipeline.report.ranking import Ranking
-from pipeline.report.settings import SEEDS
+from pipeline.report.settings import REPEATS
 from pipeline.report.sheets import Sheet, sheets
 from pipeline.report.wording import tally, winner
 from pipeline.support import markdown
 from pipeline.support.words import counted
-from pipeline.tracking.keys import clipped
+from pipeline.tracking.keys import MAX_NAME, clipped
 
 ROWS_DESCRIBED, RUNNERS_UP = 10, 2
 MAX_DESCRIPTION, MAX_SENTENCE = 4000, 500  # an older MLflow holds 5,000 characters
@@ -30,17 +31,22 @@ def standings(ranking: Ranking) -> dict[str, Standing]:
     """By run id."""
     runs, colours = ranking.runs, run_colours(ranking)
     rows = zip(runs["run_id"], _ranks(ranking), run_names(runs, differing_keys(ranking)), runs["evals"], strict=True)
-    return {
+    found = {
         run_id: Standing(rank, name, colours[run_id], None if pd.isna(evals) else float(evals))
         for run_id, rank, name, evals in rows
     }
+    for run_id, setting in zip(ranking.refits["run_id"], ranking.refits["setting"], strict=True):
+        best = ranking.table.loc[setting]  # it stands above the folds of its setting
+        fold, name = found[best["run_id"]], clipped(f"{REFIT} {best['label']}", MAX_NAME)
+        found[run_id] = Standing(f"{fold.rank.partition('.')[0]}.0", name, fold.colour, None)
+    return found
 
 
 def differing_keys(ranking: Ranking) -> list[str]:
-    """The ranking's keys, and the seeds that tell a setting's runs apart."""
+    """The ranking's keys, and the seeds and folds that tell a setting's runs apart."""
     runs, keys = ranking.runs, list(ranking.keys)
-    for seed in sorted(set(SEEDS).intersection(runs).difference(keys), key=lambda seed: seed != "init.seed"):
-        told_by = ["setting", *(key for key in keys if key in SEEDS)]
+    for seed in sorted(set(REPEATS).intersection(runs).difference(keys), key=lambda seed: (seed != "init.seed", seed)):
+        told_by = ["setting", *(key for key in keys if key in REPEATS)]
         if runs.groupby(told_by, dropna=False)[seed].nunique().max() > 1:
             keys.append(seed)
     return keys
@@ -54,7 +60,7 @@ def description(ranking: Ranking) -> str:
         lead = "Then, each at its best" if ranking.per else "Then"
         others = "; ".join(leaders["label"].iloc[1 : 1 + RUNNERS_UP])
         first += " " + markdown.prose(clipped(f"{lead}: {others}.", MAX_SENTENCE))
-    parts = [first, f"{counted(len(ranking.runs), 'run')}: {tally(list(ranking.runs['status']))}."]
+    parts = [first, f"{counted(len(ranking.statuses), 'run')}: {tally(ranking.statuses)}."]
     for sheet in sheets(ranking, ROWS_DESCRIBED):
         if sum(map(len, parts)) + len(text := _sheet(sheet)) < MAX_DESCRIPTION:
             parts.append(text)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from pipeline.descent.history import HELD_OUT_CURVES
+from pipeline.data.base import REFIT
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, Points, StoredRun
@@ -16,7 +17,7 @@ RUNS_CHARTED = 100  # one of MLflow's pages
 MAX_KEYS, MAX_THETA = 8, 4  # an older MLflow holds a view in 5,000 characters
 MAX_CATEGORIES = 30  # on an axis of parallel coordinates
 _WRECKED = ("diverged", "failed")
-_SCORES = ("test_accuracy", "test_r2")
+_SCORES = ("val_accuracy", "val_r2", "test_accuracy", "test_r2")
 # In pixels. MLflow writes all of a number's digits, and a narrow cell would cut off its exponent.
 _WIDTH_OF_A_NUMBER, _WIDTH_OF_A_LETTER, _WIDTH_OF_AN_ICON, _WIDEST_NAME = 180, 8, 44, 300
 
@@ -108,6 +109,7 @@ def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, 
         "tags.`status`": 95,
         f"metrics.`{EVALS}`": 70,
         f"metrics.`{measure if measure in _SCORES else training}`": _WIDTH_OF_A_NUMBER,
+        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in _SCORES if key in metrics and measure in _SCORES},
         "tags.`status_reason`": 900,
         **{f"params.`{key}`": None for key in keys},
         "metrics.`iterations`": None,
@@ -123,7 +125,8 @@ def _charts(runs: Sequence[StoredRun], keys: Sequence[str], metrics: set[str], d
     place = 0 if deciding in _SCORES or len(runs) == 1 else 1  # a race of optimizers is about the training rows
     lines[place:place] = _held_out(scale, metrics, steps="log")
     bars = [{"type": "BAR", "metricKey": deciding}] if deciding in metrics and len(runs) > 1 else []
-    return [*lines[:1], *bars, *_parallel(runs, keys, deciding), *lines[1:]]
+    ranked = [run for run in runs if run.params.get("data.fold") != REFIT] or runs
+    return [*lines[:1], *bars, *_parallel(ranked, keys, deciding), *lines[1:]]
 
 
 def _lines(scales: Mapping[str, str], metrics: Collection[str], steps: str) -> list[dict[str, Any]]:

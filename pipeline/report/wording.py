@@ -1,23 +1,24 @@
 """What a ranking says, in sentences that are the same in the terminal, on the page and in MLflow."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from pipeline.report.contests import HELD_OUT
+from pipeline.report.contests import HELD_OUT, TESTED
 from pipeline.report.measures import cost_text
-from pipeline.report.ordering import SAME_LOSS, WITHIN_A_PROBLEM, higher_is_better, lasting_score
+from pipeline.report.ordering import LEVEL_SCORES, SAME_LOSS, WITHIN_A_PROBLEM, higher_is_better, lasting_score
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
-from pipeline.support.words import listed
+from pipeline.report.refits import refit_notes
+from pipeline.support.words import counted, listed
 from pipeline.tracking.summary import STATUSES
 
 Row = Any  # of a ranking's table
 
 MAX_NAMED = 4  # winners of different problems; more are left to the table
-LEVEL_SCORES = 5e-5  # print alike, to four digits
 NOTABLE_SCORE = 0.01  # a smaller difference between a run's score and its optimum's is not worth a sentence
 
 
@@ -28,14 +29,27 @@ def tally(statuses: Sequence[str]) -> str:
 
 def winner(ranking: Ranking) -> str:
     """Which setting is best, and what qualifies that."""
+    return " ".join([_choice(ranking), *refit_notes(ranking), *_test_caveat(ranking)])
+
+
+def _test_caveat(ranking: Ranking) -> list[str]:
+    deciding, rivals = ranking.by or ranking.score or "", ranking.table[ranking.table[list(TESTED)].notna().any(axis=1)]
+    if not (deciding.startswith("test_") and rivals["contest"].duplicated().any()):
+        return []
+    return ["The test rows both chose and scored, which flatters the winner: data.folds=5 chooses without them."]
+
+
+def _choice(ranking: Ranking) -> str:
     if ranking.winners.empty:
-        return f"No run got anywhere: {tally(list(ranking.runs['status']))}."
+        lead = "No run got anywhere" if ranking.runs["wrecked"].all() else "No setting got through all its folds"
+        return f"{lead}: {tally(ranking.statuses)}."
     if ranking.table["contest"].nunique() > 1 or (ranking.problems > 1 and ranking.by in WITHIN_A_PROBLEM):
         return _unranked(ranking)
     if ranking.by:
         return _best_by(ranking.table, ranking.by)
     if ranking.score:
-        return " ".join([_best_scored(ranking), *_score_caveats(ranking)])
+        best = _best_validated(ranking) if ranking.table["folded"].iloc[0] else _best_scored(ranking)
+        return " ".join([best, *_score_caveats(ranking)])
     return _fastest(ranking)
 
 
@@ -104,6 +118,21 @@ def _level_with(rows: pd.DataFrame) -> str:
     return f", level with {listed(list(rows['label']), 1)}" if len(rows) else ""
 
 
+def _best_validated(ranking: Ranking) -> str:
+    rivals = ranking.table[ranking.table["score"].notna()]
+    best, others = rivals.iloc[0], rivals.iloc[1:]
+    folds = ranking.runs.loc[ranking.runs["setting"] == best.name, "data.fold"].nunique()
+    over = counted(folds, "fold") + (f" and {best['runs'] // folds} seeds" if best["runs"] >= 2 * folds else "")
+    verb = "has the best validation score," if len(ranking.table) > 1 else "scores"
+    sentence = f"{best['label']} {verb} {ranking.score} {best['score']:.4g} (sd {best['score_sd']:.2g} over {over})"
+    behind = best["score"] - others["score"]
+    if len(level := others[(others["tier"] == best["tier"]) | (behind < LEVEL_SCORES)]):
+        sentence += _level_with(level)
+    elif len(near := others[behind < best["score_sd"] / math.sqrt(max(folds - 1, 1))]):
+        sentence += f", within one standard error of {listed(list(near['label']), 1)}"
+    return f"{sentence}. {_status_note(best)}".rstrip()
+
+
 def _best_scored(ranking: Ranking) -> str:
     rivals = ranking.scored_rivals
     best, others = rivals.iloc[0], rivals.iloc[1:]
@@ -158,7 +187,7 @@ def _unranked(ranking: Ranking) -> str:
     notes = [f"These are {ranking.problems:,} different problems, so their losses are not ranked against each other."]
     scored = table[table["score"].notna()]
     if scored["contest"].nunique() > 1:
-        if scored[list(HELD_OUT)].notna().any().all():
+        if scored[list(HELD_OUT)].notna().any().sum() > 1:
             notes.append("Nor are their held-out scores, which are of different kinds.")
         else:
             notes.append("Nor are held-out scores that come from different rows.")
@@ -171,6 +200,6 @@ def _unranked(ranking: Ranking) -> str:
         solved = f"it solved {first['solved']} of {first['problems']}, and was the cheapest on {first['cheapest']}"
         notes.insert(0, f"Overall {first['setting']} comes first: {solved}.")  # MLflow shows one line
     same_data = not any(key.startswith("data") for key in set(ranking.keys) - {"data.degree", "data.features"})
-    if same_data and "data.test_fraction" in table and not table["data.test_fraction"].any():
-        notes.append("Set data.test_fraction to compare them on held-out rows.")
+    if same_data and "data.test_fraction" in table and scored.empty and not table["data.test_fraction"].any():
+        notes.append("Set data.folds or data.test_fraction to compare them on held-out rows.")
     return " ".join(notes)

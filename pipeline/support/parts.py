@@ -28,7 +28,10 @@ class Key:
 
     @property
     def bare_kind(self) -> Kind:
-        return self.kind.kind if isinstance(self.kind, Or) else self.kind
+        kind = self.kind
+        while isinstance(kind, Or):
+            kind = kind.kind
+        return kind
 
     def is_open(self, value: Any) -> bool:
         """Whether the value is one such as auto or 1.9/L, which only its problem turns into a number."""

@@ -41,7 +41,7 @@ def curves(ranking: Ranking, sources: Sources, problem: str, axes: Axes) -> Entr
     marks.set_title(axes, title, problem, marks.which_settings(ranking, shown), left_out)
     quantity = "lowest loss so far" if name == "loss" else "gap, as a share of its scale" if relative else "gap"
     if (seeds := min(shown["runs"].max(), MAX_SEEDS)) > 1:
-        quantity += f"\nmedian and range of {seeds} seeds"
+        quantity += f"\nmedian and range of {seeds} {ranking.repeats}"
     axes.set(xlabel=ranking.cost_unit(), ylabel=quantity)
     return entries
 

@@ -1,0 +1,23 @@
+"""The jobs of cross-validation: one for each fold, and the refit of the setting that they chose."""
+
+from dataclasses import replace
+
+from pipeline.data.base import REFIT
+from pipeline.jobs.job import Job
+
+
+def each_fold(job: Job) -> list[Job]:
+    """Or the job itself, where it has no folds or names one."""
+    if job.data.folds is None or job.data.fold is not None:
+        return [job]
+    return [_on(job, fold) for fold in range(job.data.folds)]
+
+
+def refit_of(job: Job, best_step: int | None) -> Job:
+    """A fold's job on all the training rows. `best_step` stands in for the validation rows that `stop=early` lacks."""
+    return _on(job, REFIT)
+
+
+def _on(job: Job, fold: int | str) -> Job:
+    words = [word for word in job.name.split(" ") if word != f"fold={job.data.fold}"]
+    return replace(job, data=replace(job.data, fold=fold), name=" ".join([*words, f"fold={fold}"]), id="")

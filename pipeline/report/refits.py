@@ -1,0 +1,57 @@
+"""The winners of cross-validation, and what became of them on all the training rows."""
+
+import math
+from typing import Any
+
+import pandas as pd
+
+from pipeline.data.base import REFIT
+from pipeline.report.contests import TESTED
+from pipeline.report.ranking import Ranking
+from pipeline.support.words import counted
+
+MAX_TOLD = 4
+
+
+def validated_winners(ranking: Ranking) -> pd.DataFrame:
+    """Those that have been through all their folds."""
+    winners = ranking.winners[ranking.winners["folded"]]
+    runs = ranking.runs[ranking.runs["setting"].isin(winners.index)]
+    if runs.empty:
+        return winners
+    folds = runs.groupby("setting")
+    return winners[(folds["data.fold"].nunique() == folds["data.folds"].first())[winners.index]]
+
+
+def typical_best_step(folds: pd.DataFrame) -> int | None:
+    """Where they stopped early. A descent takes one step at the least."""
+    if "best_step" not in folds or folds["best_step"].isna().all():
+        return None
+    return max(math.ceil(folds["best_step"].median()), 1)
+
+
+def refit_notes(ranking: Ranking) -> list[str]:
+    """A sentence for each winner: its refit, or else how to make that."""
+    winners, notes = validated_winners(ranking), []
+    for setting, winner in winners.head(MAX_TOLD).iterrows():
+        name = "it" if len(ranking.winners) == 1 == ranking.table["contest"].nunique() else winner["label"]
+        if setting in ranking.refit_of.index:
+            notes.append(_outcome(name, ranking.refit_of.loc[[setting]].iloc[0].dropna()))
+        else:
+            step = typical_best_step(ranking.runs[ranking.runs["setting"] == setting])
+            changes = f"data.fold={REFIT}" + (f" stop.best_step={step}" if step else "")
+            notes.append(f"`gdsweep rerun {winner['run_id'][:8]} {changes}` fits {name} on all training rows.")
+    if len(winners) > MAX_TOLD:
+        notes.append(f'`gdsweep compare --where "fold = {REFIT}"` lists the refits of all {len(winners):,} winners.')
+    return notes
+
+
+def _outcome(name: str, refit: "pd.Series[Any]") -> str:
+    steps = f" for {counted(int(refit['stop.best_step']), 'step')}" if "stop.best_step" in refit else ""
+    lead, run = f"Fitted again on all training rows{steps}, {name}", f"run {refit['run_id'][:8]}"
+    if refit["status"] in ("diverged", "failed"):
+        return f"{lead} {refit['status']} ({run}): {refit['status_reason']}."
+    status = "" if refit["status"] in ("converged", "early_stop") else f", status {refit['status']}"
+    for score in (score for score in TESTED if score in refit):
+        return f"{lead} scores {score} {refit[score]:.4g} ({run}{status})."
+    return f"{lead} is {run}{status}."
