@@ -1,6 +1,7 @@
 # Your own file.
 name: table
 path: null
+test_path: null # a second file, to test on
 standardize: true
 target: null # the last column
 features: null # all other usable columns

@@ -15,7 +15,7 @@ from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
 from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
 from pipeline.api.study import Study, launched, load
-from pipeline.data.in_memory import Table, as_file, overrides_for
+from pipeline.data.in_memory import Table, as_files, overrides_for
 from pipeline.jobs.overrides import literal
 from pipeline.support.asking import agrees
 from pipeline.support.progress import watching
@@ -28,13 +28,20 @@ __all__ = ["Study", "copy", "delete", "experiments", "export", "figures", "load"
 
 
 @checks_arguments
-def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir: str | Path | None = None) -> Study:
+def run(
+    *overrides: str,
+    data: Table | None = None,
+    test_data: Table | None = None,
+    uri: Uri = None,
+    config_dir: str | Path | None = None,
+) -> Study:
     """Run a sweep, and store its runs. Jobs that the store has already are not computed again.
 
     Args:
         *overrides: The settings, one a string, as for `gdsweep run`. "optimizer.lr=0.1,0.5" sweeps two rates.
         data: A pair (x, y), or a DataFrame, whose last column is the target unless "data.target=NAME" says otherwise.
             x may be a SciPy sparse matrix, which stays sparse. The columns that are fitted are copied to the store.
+        test_data: Rows to test on, in the same form as `data`. It is the twin of data.test_path.
         uri: The store: a folder, a SQLite file or a URI. By default MLFLOW_TRACKING_URI, else runs/mlflow.db.
         config_dir: Your own folder of configs and plug-ins.
 
@@ -49,7 +56,7 @@ def run(*overrides: str, data: Table | None = None, uri: Uri = None, config_dir:
         ['converged', 'diverged']
     """
     lines = [f"tracking.uri={literal(str(uri))}"] if uri else []
-    with as_file(data) as stand_ins, watching(aside=True) as observer:
+    with as_files(data, test_data) as stand_ins, watching(aside=True) as observer:
         lines += [line for name in stand_ins for line in overrides_for(name)]
         outcome = launch_sweep([*lines, *overrides], observer, config_dir, stand_ins=stand_ins)
     return launched(outcome)

@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse, sparse_rows
+from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse, sparse_rows, stacked
 from pipeline.support.errors import GdsweepError
 
 MAX_CELLS = 250_000_000
@@ -23,6 +24,7 @@ MAX_ROWS = 50_000_000  # of a file
 class TableFile:
     path: str
     copy: str | None = None  # the name of its copy in a store, which only record format 1 made
+    test: str | None = None  # the path of the file of test rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,20 @@ class Dataset:
     has_class_numbers: bool = False  # y is known to number classes that have no names
     file: TableFile | None = None  # that it was read from
     quotes: tuple[str, ...] = ()  # the parts of the summary that repeat text from outside the fitted columns
+    test_count: int = 0  # how many of the last rows came from a test file
+
+    def tested_on(self, x: Matrix, y: NDArray[np.float64], summary: str, quotes: Sequence[str] = ()) -> "Dataset":
+        """With a test file's rows after its own. No rows are then drawn, so their places in the source go."""
+        return replace(
+            self,
+            x=stacked(self.x, x),
+            y=np.concatenate([self.y, y]),
+            summary=f"{self.summary}\n{summary}",
+            quotes=(*self.quotes, *quotes),
+            source_rows=None,
+            source_count=0,
+            test_count=len(y),
+        )
 
     @property
     def public_summary(self) -> str:
@@ -63,6 +79,8 @@ class Dataset:
         digest.update(np.ascontiguousarray(self.y).data)
         if self.source_rows is not None:  # they decide which rows are held out
             digest.update(np.append(self.source_rows, self.source_count).astype(np.int64).data)
+        if self.test_count:
+            digest.update(f"{self.test_count} test rows".encode())
         return digest.hexdigest()[:32]
 
 

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -14,28 +14,44 @@ from pipeline.data.dataset import check_size, checked_sparse, numbered
 from pipeline.data.libsvm import FROM_PYTHON
 from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse
 from pipeline.data.table.typed import write_frame
+from pipeline.data.table.wording import naming
 from pipeline.support.errors import GdsweepError
 
 Table = pd.DataFrame | tuple[ArrayLike | Matrix, ArrayLike]
 
+TEST_STEM = "test_data"
+
 
 @contextmanager
-def as_file(data: Table | None) -> Iterator[dict[str, Path]]:
-    """The file by the name that stands for it, or nothing where there is no data."""
-    if data is None:
-        yield {}
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        pair = data if isinstance(data, tuple) and len(data) == 2 else None
-        if pair and is_sparse(pair[0]):
-            _write_sparse(*pair, file := Path(folder, FROM_PYTHON))
-        else:
-            _write(_joined(*pair) if pair else data, file := Path(folder, "data.parquet"))
-        yield {file.name: file}
+def as_files(data: Table | None, test_data: Table | None) -> Iterator[dict[str, Path]]:
+    """The files by the names that stand for them. The test rows are sparse where the training rows are."""
+    leading = test_data if data is None else data
+    sparse = isinstance(leading, tuple) and len(leading) == 2 and is_sparse(leading[0])
+    with ExitStack() as folders:
+        files = {}
+        for stem, rows in (("data", data), (TEST_STEM, test_data)):
+            if rows is not None:
+                with naming("test_data") if stem == TEST_STEM else nullcontext():
+                    file = _file_of(rows, sparse, Path(folders.enter_context(tempfile.TemporaryDirectory())))
+                files[stem + file.suffix] = file
+        yield files
+
+
+def _file_of(data: Table, sparse: bool, folder: Path) -> Path:
+    pair = data if isinstance(data, tuple) and len(data) == 2 else None
+    if not sparse:
+        _write(_joined(*pair) if pair else data, file := folder / "data.parquet")
+    elif pair:
+        _write_sparse(*pair, file := folder / FROM_PYTHON)
+    else:
+        raise GdsweepError("beside sparse data, it must be a pair (x, y).")
+    return file
 
 
 def overrides_for(stand_in: str) -> list[str]:
     """Those that read the file of this name."""
+    if stand_in.startswith(TEST_STEM):
+        return [f"data.test_path={stand_in}"]
     return [f"data={'libsvm' if stand_in == FROM_PYTHON else 'table'}", f"data.path={stand_in}"]
 
 

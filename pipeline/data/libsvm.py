@@ -4,6 +4,7 @@ import io
 import math
 import re
 import zipfile
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -27,6 +28,7 @@ class Examples(NamedTuple):
     y: Array  # numbers, or from Python any labels
     first: int = 1
     note: str = ""
+    is_whole: bool = False  # it has all its columns, where a file ends at its highest index
 
 
 def read_examples(path: Path, name: str) -> Examples:
@@ -35,7 +37,7 @@ def read_examples(path: Path, name: str) -> Examples:
         if path.name == FROM_PYTHON and zipfile.is_zipfile(path):  # a user's text may have that name too
             with np.load(path, allow_pickle=False) as saved:
                 x = sparse_rows(saved["numbers"], saved["columns"], saved["starts"], int(saved["width"]))
-                return Examples(x, saved["y"])
+                return Examples(x, saved["y"], is_whole=True)
         try:
             return _parsed(read_text(path, encoding=None))
         except NotTextError:
@@ -43,7 +45,7 @@ def read_examples(path: Path, name: str) -> Examples:
 
 
 def dataset_of(examples: Examples, name: str) -> Dataset:
-    x, y, first, note = examples
+    x, y, first, note, _ = examples
     labels, numbers = np.unique(y, return_inverse=True)
     classes = () if y.dtype.kind == "f" else tuple(map(str, labels))
     features = tuple(f"x{index}" for index in range(first, first + x.shape[1]))
@@ -53,6 +55,33 @@ def dataset_of(examples: Examples, name: str) -> Dataset:
     )
     stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", name)).stem
     return Dataset(stem, laid_out(x), numbers.astype(float) if classes else y, features, "y", classes, summary)
+
+
+def with_test_rows(dataset: Dataset, examples: Examples, name: str) -> Dataset:
+    x, y, first, *_ = examples
+    with naming(name):
+        if examples.is_whole and x.shape[1] != len(dataset.features):
+            raise GdsweepError(
+                f"it has {counted(x.shape[1], 'column')}, but the training rows {len(dataset.features):,}."
+            )
+        x, unseen = aligned(x, None if examples.is_whole else first, dataset.features)
+        numbers = {label: float(number) for number, label in enumerate(dataset.classes)}
+        if numbers or y.dtype.kind != "f":
+            if strange := [str(label) for label in np.unique(y) if label not in numbers]:
+                raise GdsweepError(f"no training row has its class {clip(strange[0])}, so no model can predict that.")
+            y = np.array([numbers[label] for label in y])
+    note = f" Left out: {counted(unseen, 'value')} past {dataset.features[-1]}, the last feature." if unseen else ""
+    return dataset.tested_on(x, y, f"{name}: {counted(len(y), 'test row')}.{note}")
+
+
+def aligned(x: Matrix, first: int | None, features: Sequence[str]) -> tuple[Matrix, int]:
+    """Rows whose columns begin at the index `first`, with just these features; and how many values lay past them."""
+    if first is None:
+        return x, 0
+    if (shift := first - int(features[0].removeprefix("x"))) < 0:
+        raise GdsweepError("These rows have the index 0, but the features of the training rows count from 1.")
+    x = sparse_rows(x.data, x.indices + shift, x.indptr, max(x.shape[1] + shift, len(features)))
+    return x[:, : len(features)], int(np.sum(x.indices >= len(features)))
 
 
 def _parsed(content: bytes) -> Examples:

@@ -35,6 +35,16 @@ def sparse_rows(numbers: Array, columns: Array, starts: Array, width: int) -> Ma
     return x
 
 
+def stacked(top: Matrix, bottom: Matrix) -> Matrix:
+    """Sparse where the top is."""
+    if not is_sparse(top):
+        return np.vstack([top, dense(bottom)])
+    from scipy.sparse import vstack
+
+    both = vstack([top, bottom], format="csr")
+    return sparse_rows(both.data, both.indices, both.indptr, top.shape[1])
+
+
 def squares(x: Matrix, axis: int) -> Array:
     """Their sums along an axis."""
     return np.asarray((x * x).sum(axis=axis))

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from pipeline.data.table import Dialect, Sheet
 
 
+
 def _reading_key(kind: Kind, meaning: str) -> Any:
     return key(Or(kind, None), f"{meaning}; null works it out from the file", in_job_id=False)
 
@@ -30,6 +31,24 @@ class FileSource(Source):
     """A file, or data from Python."""
 
     path: str = key(Text("the path of a file"), "The file that holds your data", in_job_id=False)
+    test_path: str | None = key(
+        Or(Text("the path of a file"), None), "A second file with the same columns, to test on", in_job_id=False
+    )
+
+    @property
+    def has_test_rows(self) -> bool:
+        return self.test_fraction > 0 or self.test_path is not None
+
+    def check(self) -> None:
+        super().check()
+        if self.test_path and self.test_fraction:
+            raise GdsweepError("data.test_path and data.test_fraction both give test rows. Set only one.")
+
+    def _with_files(self, dataset: Dataset, files: Files) -> Dataset:
+        file, test = files.read[self.path], self.test_path and files.read[self.test_path].path
+        if test and Path(test).resolve() == Path(file.path).resolve():
+            raise GdsweepError("data.test_path is the training file. To test on a part of it, set data.test_fraction.")
+        return replace(dataset, file=replace(file, test=test))
 
     @property
     def users_file(self) -> str:
@@ -50,12 +69,15 @@ class Libsvm(FileSource):
     reads_pairs = True
 
     def load(self, files: Files) -> Dataset:
-        from pipeline.data.libsvm import dataset_of, read_examples
+        from pipeline.data.libsvm import dataset_of, read_examples, with_test_rows
 
         dataset = files.content(
             self.path, self.name, lambda path: dataset_of(read_examples(path, self.path), self.path)
         )
-        return replace(dataset, file=files.read[self.path])
+        if test := self.test_path:
+            examples = files.content(test, self.name, lambda path: read_examples(path, test))
+            dataset = with_test_rows(dataset, examples, test)
+        return self._with_files(dataset, files)
 
 
 @dataclass(frozen=True)
@@ -71,10 +93,14 @@ class Table(FileSource):
     skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below the table")
 
     def load(self, files: Files) -> Dataset:
-        from pipeline.data.table import select
+        from pipeline.data.table import read_sheet, select
+        from pipeline.data.table.testing import with_test_rows
 
         dataset = select(self.read(files), self.target, self.features)
-        return replace(dataset, file=files.read[self.path])
+        if test := self.test_path:
+            sheet = files.content(test, self.dialect, lambda path: read_sheet(path, self.dialect, test))
+            dataset = with_test_rows(dataset, sheet)
+        return self._with_files(dataset, files)
 
     def only_columns_of(self, other: FileSource) -> tuple[str, ...]:
         is_alike = other.name == self.name and replace(other, features=self.features) == self  # type: ignore[call-arg]

@@ -27,7 +27,8 @@ class Split(NamedTuple):
 def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Split:
     """`classes` are those that the model tells apart. Refuses a split that leaves too few rows of any kind."""
     test = held_out_of(dataset, source.test_fraction, source.seed)
-    if classes and test.any() and len(np.unique(dataset.y[~test])) < len(classes):
+    test[len(test) - dataset.test_count :] = True
+    if classes and source.test_fraction and len(np.unique(dataset.y[~test])) < len(classes):
         raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
     validation = np.zeros_like(test)
     if source.folds is None or not isinstance(source.fold, int):

@@ -33,7 +33,16 @@ class StopRule(Part):
 
     can_be_met = watches_gradient = True
     is_relative = False  # its threshold has no unit, so stop.tol can be auto
-    keeps_best = False  # its result is the theta with the lowest validation loss
+
+    @property
+    def keeps_best(self) -> bool:
+        """Whether its result is the theta with the lowest validation loss."""
+        return False
+
+    @property
+    def knows_best(self) -> bool:
+        """Whether it ends at a step that other runs' validation rows chose."""
+        return False
 
     def threshold(self, problem: Problem, first_gradient: Array) -> float:
         return self.tol
@@ -101,12 +110,21 @@ class Early(Iterations):
     """The validation loss has not improved for `patience` steps."""
 
     patience: int = key(whole(1, MAX_STEPS), "How many steps the validation loss may go without improving")
+    best_step: int | None = key(Or(whole(1, MAX_STEPS), None), "Where a refit ends, as it has no validation rows")
 
-    can_be_met = keeps_best = True
+    can_be_met = True
     is_relative = watches_gradient = False
 
+    @property
+    def keeps_best(self) -> bool:
+        return self.best_step is None
+
+    @property
+    def knows_best(self) -> bool:
+        return self.best_step is not None
+
     def threshold(self, problem: Problem, first_gradient: Array) -> float:
-        return self.patience
+        return self.best_step or self.patience
 
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
         return steps >= threshold

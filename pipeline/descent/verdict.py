@@ -29,12 +29,14 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
     if _is_unbounded(run, trace):
         fell = f"the loss fell to {short(trace.curves.loss[-1])} in {steps}"
         return "diverged", f"{fell}, and goes on falling without bound; this loss has no minimum to find that way"
-    was_cut_short = trace.ending == Ending.BUDGET or run.rule.keeps_best
+    was_cut_short = trace.ending == Ending.BUDGET or run.rule.keeps_best or run.rule.knows_best
     if trace.ending >= Ending.BLEW_UP or (was_cut_short and _is_growing(run, trace)):
         return "diverged", _reason(causes.of_divergence(run, trace), remedies.to_converge(run, trace, went_wrong=True))
     if disproves_optimum(run, trace):
         below = f"the loss went below the optimum that was solved for, {problem.optimum.loss:.6g}"
         return "stalled", f"{below}, so {problem.if_disproved}"
+    if run.rule.knows_best and trace.ending == Ending.RULE:
+        return "early_stop", f"it took the {steps} of stop.best_step"
     obstacle = problem.obstacle(trace.theta[-1], trace.curves.loss[-1])
     # Stopping early needs no finite optimum.
     if trace.best and not (obstacle and (obstacle.is_saddle or trace.ending == Ending.BUDGET)):

@@ -70,10 +70,10 @@ def _refuse_unfit(record: Record, address: Address) -> None:
             f"Run {record.label} cannot be exported: its model is the plug-in {plugin.target}, and nothing says "
             "which libraries and files that code needs. `gdsweep predict` applies it, if it has a method predict."
         )
-    if (fold := record.settings.get("data.fold")) is not None:
+    if isinstance(fold := record.settings.get("data.fold"), int):
         raise GdsweepError(
             f"Run {record.label} was fitted without fold {fold}, only to score its settings. Export the run that fits "
-            f"them to all the training rows, which this gives: gdsweep rerun {record.label} data.folds=null"
+            f"them to all the training rows, which this gives: gdsweep rerun {record.label} data.fold=refit"
             + address.as_option()
         )
 

@@ -9,7 +9,8 @@ import pandas as pd
 
 from pipeline.data.base import NO_DATA, Source
 from pipeline.data.dataset import laid_out
-from pipeline.data.matrices import Matrix, sparse_rows
+from pipeline.data.libsvm import aligned
+from pipeline.data.matrices import Matrix
 from pipeline.data.sources import SOURCES
 from pipeline.data.table import Sheet, numeric_recipe
 from pipeline.engine.fitted import Fitted
@@ -49,14 +50,11 @@ def sparse_predictions(
     fitted, features = fitted_of(record, inputs), source_columns(record)
     if first is None and x.shape[1] != len(features):
         raise GdsweepError(f"x has shape {x.shape}, but the run needs shape (rows, {len(features)}).")
-    if first is not None:
-        if (shift := first - int(features[0].removeprefix("x"))) < 0:
-            raise GdsweepError(f"These rows have the index 0, but the features of run {record.label} count from 1.")
-        x = sparse_rows(x.data, x.indices + shift, x.indptr, max(x.shape[1] + shift, len(features)))
-        if unseen := int(np.sum(x.indices >= len(features))):
-            observer.note(f"Left out: {counted(unseen, 'value')} past {features[-1]}, the run's last feature.")
+    x, unseen = aligned(x, first, features)
+    if unseen:
+        observer.note(f"Left out: {counted(unseen, 'value')} past {features[-1]}, the run's last feature.")
     tell_if_unconverged(record, observer)
-    return fitted.of_matrix(laid_out(x[:, : len(features)]))
+    return fitted.of_matrix(laid_out(x))
 
 
 def fitted_of(record: Record, inputs: Inputs) -> Fitted:

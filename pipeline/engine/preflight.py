@@ -138,7 +138,7 @@ class Preflight:
         _check_magnitudes(dataset, source.degree)
         size = size._replace(holds_out=not split_of(source, dataset, classes).training.all())
         if loss.is_foreign:
-            few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None)
+            few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None, test_count=0)
             with _only_refusals(loss.plugin):
                 sample = Sample.of(loss, source.unsplit, few)
                 sample.loss.check(sample.design)

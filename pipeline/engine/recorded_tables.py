@@ -28,7 +28,7 @@ class RecordedTables:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._records: dict[FileSource, Record] = {}
-        self._files: dict[tuple[str, Path], Files] = {}
+        self._files: dict[tuple[str, Path, Path], Files] = {}
 
     def add(self, table: FileSource, record: Record) -> bool:
         """Gives false where it holds another version."""
@@ -62,7 +62,9 @@ class RecordedTables:
             if kept and (fewer := _only(kept, features)):
                 return fewer
             raise
-        return replace(wanted.load(files), file=record.file)
+        dataset = wanted.load(files)
+        assert record.file and dataset.file
+        return replace(dataset, file=replace(record.file, test=dataset.file.test))
 
     def _from_file(
         self, table: FileSource, record: Record, why: str = "the store has no copy of it"
@@ -71,8 +73,10 @@ class RecordedTables:
         assert record.data and record.file
         places = kept_file(self._store, record, record.file.copy), record.file.path, table.path
         paths = [path for place in places if place and (path := Path(place).expanduser().absolute()).is_file()]
+        test = Path(record.file.test or "")
+        tests = {table.test_path: test} if table.test_path and test.is_file() else {}
         for path in dict.fromkeys(paths):
-            files = self._files.setdefault((table.path, path), Files({table.path: path}))
+            files = self._files.setdefault((table.path, path, test), Files({table.path: path, **tests}))
             with suppress(GdsweepError):
                 if (dataset := table.load(files)).digest == record.data.digest:
                     return replace(dataset, file=record.file), files
@@ -88,8 +92,9 @@ class RecordedTables:
                 record.run, f"copy of its table, {paths[0].name}", "its numbers are others"
             )
         fate = f"has changed since run {record.label}" if paths else f"is gone (run {record.label} read it)"
+        name = f"{table.path} or {table.test_path}" if table.test_path and paths else table.path
         raise MissingInputError(
-            f"{table.path} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
+            f"{name} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
         )
 
 

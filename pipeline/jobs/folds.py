@@ -15,7 +15,8 @@ def each_fold(job: Job) -> list[Job]:
 
 def refit_of(job: Job, best_step: int | None) -> Job:
     """A fold's job on all the training rows. `best_step` stands in for the validation rows that `stop=early` lacks."""
-    return _on(job, REFIT)
+    stop = replace(job.stop, best_step=best_step) if job.stop.keeps_best else job.stop  # type: ignore[call-arg]
+    return _on(replace(job, stop=stop), REFIT)
 
 
 def _on(job: Job, fold: int | str) -> Job:

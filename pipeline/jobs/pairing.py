@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from pipeline.data.base import REFIT
 from pipeline.jobs.job import Job
 from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.support.errors import GdsweepError
@@ -48,12 +49,16 @@ def notes_on(passed_over: Iterable[Unfit]) -> list[str]:
 
 
 def _check_stop(job: Job) -> None:
-    if not job.stop.keeps_best or job.data.folds:
+    if job.stop.knows_best and job.data.fold != REFIT:
+        raise GdsweepError(f"stop.best_step is for data.fold={REFIT}, which has no validation rows. Leave it out.")
+    if not job.stop.keeps_best or job.data.validates:
         return
     lack, remedy = "there are none", "Set data.folds, such as 5."
     if not job.model.takes_data:
         lack, remedy = f"model={job.model.name} has no rows", "Choose another stop rule."
-    elif job.data.test_fraction:
+    elif job.data.fold == REFIT:
+        remedy = "Say where the refit ends, with stop.best_step."
+    elif job.data.has_test_rows:
         remedy = f"Test rows would no longer test a step that they had chosen. {remedy}"
     raise PairingError(Unfit(job.stop.name, f"watches the loss on validation rows, and {lack}", "stop"), remedy)
 

@@ -19,12 +19,17 @@ def classes_for(loss: Loss, dataset: Dataset) -> tuple[str, ...]:
         if dataset.classes and not loss.takes_labels_as_values:
             raise _unsuited(loss, dataset, len(dataset.classes), "fits numbers")
         return ()
-    values = np.unique(dataset.y)
+    training, test = np.split(dataset.y, [len(dataset.y) - dataset.test_count])
+    values = np.unique(training)
     if loss.takes_values and not (dataset.classes or dataset.has_class_numbers or len(values) == 2):
         return ()
     if len(values) not in loss.class_counts or (len(values) > 2 and np.any(values % 1)):
         wanted = "two" if loss.class_counts == TWO_CLASSES else f"2 to {loss.class_counts[-1]}"
         raise _unsuited(loss, dataset, len(values), f"needs {wanted} classes")
+    if len(unseen := np.setdiff1d(test, values)):
+        raise GdsweepError(
+            f"data.test_path: no training row has its class {unseen[0]:g}, so no model can predict that."
+        )
     return dataset.classes or tuple(np.format_float_positional(value, trim="-") for value in values)
 
 

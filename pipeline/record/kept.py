@@ -36,6 +36,8 @@ def keep_dataset(store: Store, experiment: Experiment, dataset: Dataset) -> bool
     }
     if dataset.source_rows is not None:
         arrays["source_rows"] = np.append(dataset.source_rows, dataset.source_count)
+    if dataset.test_count:
+        arrays["test_count"] = np.array(dataset.test_count)
     _keep(store, experiment, f"{dataset.digest}.npz", lambda file: np.savez(file, allow_pickle=False, **arrays))
     return True
 
@@ -95,6 +97,7 @@ def kept_dataset(store: Store, record: Record) -> Dataset | None:
             rows = (kept["source_rows"][:-1], int(kept["source_rows"][-1])) if "source_rows" in kept else (None, 0)
             names = tuple(features), target, tuple(classes)
             dataset = Dataset(facts.name, x, kept["y"], *names, facts.summary, facts.recipe, *rows)
+            dataset = replace(dataset, test_count=int(kept.get("test_count", 0)))
         if dataset.digest != facts.digest:
             raise ValueError("its numbers are others")
     except Exception as error:  # each parser has errors of its own for a damaged file

@@ -31,7 +31,7 @@ class Kind:
 KINDS = {
     "scores": Kind(
         "The score on held-out rows. A dotted line joins a run that stopped short to its optimum's score.",
-        "data.folds, or test rows and several models scored on the same rows",
+        "data.test_fraction or data.folds, and several models scored on the same rows",
     ),
     "held_out": Kind(
         "The loss on held-out rows. Where it rises while the training loss falls, the model overfits. "

@@ -5,8 +5,8 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.data.base import REFIT
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
 from pipeline.tracking.store import Experiment, Points, StoredRun

@@ -5,14 +5,14 @@ import pandas as pd
 import pytest
 
 from pipeline.data.files import Files
-from pipeline.data.in_memory import as_file
+from pipeline.data.in_memory import as_files
 from pipeline.data.sources import Table
 from pipeline.data.table import encode
 from pipeline.support.errors import GdsweepError
 
 
 def load(data, **keys):
-    with as_file(data) as files:
+    with as_files(data, None) as files:
         return Table(path=next(iter(files)), **keys).load(Files(files))
 
 
@@ -79,7 +79,7 @@ def test_y_keeps_its_type_and_its_gaps():
 def test_a_frame_from_pandas_follows_the_run_on_its_file(tmp_path):
     (path := tmp_path / "t.csv").write_text("fence,a,y\n" + "NA,1,2\nwire,2,3\n" * 2)
     data = Table(path=str(path)).load(Files())
-    with as_file(pd.read_csv(path)) as files:
+    with as_files(pd.read_csv(path), None) as files:
         assert encode(Table(path=next(iter(files))).read(Files(files)), data.recipe).tolist() == data.x.tolist()
 
 

@@ -302,7 +302,7 @@ def test_refusals_leave_nothing(cli, store, client):
         ([fitted("model=rosenbrock", data=None)], "no data"),
         ([fitted("model=poisson", "data=counts", data=None, config_dir=PLUGINS)], "plug-in poisson.Poisson"),
         ([deleted], "deleted"),
-        ([fold], f"gdsweep rerun {fold[:8]} data.folds=null"),
+        ([fold], f"gdsweep rerun {fold[:8]} data.fold=refit"),
         ([sound, "--register", "a/b"], "no name for the registry"),
         ([sound, "--out", "taken"], "holds notes.txt"),
         ([sound, "--out", "taken/notes.txt"], "is a file"),
@@ -314,7 +314,7 @@ def test_refusals_leave_nothing(cli, store, client):
     pipeline.export(sound, out="new")
     assert "not this model's" in cli("export", other, "--out", "new", code=2).text
     assert_predicts_alike(load_model("new"), sound, NEW)
-    assert pipeline.export(pipeline.vary(fold, "data.folds=null").runs["run_id"][0])
+    assert pipeline.export(pipeline.vary(fold, "data.fold=refit").runs["run_id"][0])
 
 
 def test_the_libraries_are_all_that_the_code_imports():

@@ -73,16 +73,26 @@ def matrix(sources: list[NDArray[np.float64]], recipe: Recipe, rows: NDArray[np.
     return x
 
 
+def named_columns(sheet: Sheet, recipe: Recipe) -> dict[str, Column]:
+    return dict(zip(_names(sheet, recipe), sheet.columns.values(), strict=True))
+
+
+def numbers_in(column: Column, sheet: Sheet, recipe: Recipe) -> NDArray[np.float64]:
+    """Where the training file had decimal commas, 1.234 is no number to guess at."""
+    marks = sheet.grid.marks
+    if recipe["decimal"] == "," and (column.is_text or marks.separator) and not (marks.shown or marks.given):
+        column.refuse_ambiguous()
+    return column.numbers()
+
+
 def _sources(sheet: Sheet, recipe: Recipe) -> Iterator[tuple[str, Column, NDArray[np.float64]]]:
-    columns, marks = dict(zip(_names(sheet, recipe), sheet.columns.values(), strict=True)), sheet.grid.marks
+    columns = named_columns(sheet, recipe)
     found = find(recipe["columns"], list(columns), "the run's features")
     if len(set(found)) < len(found):
         raise GdsweepError(f"it needs a column for each of {listed(recipe['columns'])}.")
     for name, column in zip(recipe["columns"], map(columns.__getitem__, found), strict=True):
-        levels, is_typed_out = recipe["categories"].get(name), column.is_text or marks.separator
-        if levels is None and recipe["decimal"] == "," and is_typed_out and not (marks.shown or marks.given):
-            column.refuse_ambiguous()
-        yield name, column, column.numbers() if levels is None else column.codes(levels)
+        levels = recipe["categories"].get(name)
+        yield name, column, numbers_in(column, sheet, recipe) if levels is None else column.codes(levels)
 
 
 def _names(sheet: Sheet, recipe: Recipe) -> list[str]:

@@ -42,7 +42,11 @@ def scores(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     best = rows[rows.index.isin(ranking.winners.index)]
     entries.append(marks.mark_best(axes, best["x"], best["score"].clip(lower=floor)))
     marks.fit_scale(axes, "x", rows[across])
-    seeds = f"{'mean' if rows['folded'].any() else 'median'} and range over {ranking.repeats}" if rows["runs"].max() > 1 else ""
+    seeds = (
+        f"{'mean' if rows['folded'].any() else 'median'} and range over {ranking.repeats}"
+        if rows["runs"].max() > 1
+        else ""
+    )
     marks.set_title(axes, "Validation score" if rows["folded"].all() else "Held-out score", problem, seeds)
     axes.set(xlabel=plain(across), ylabel=ranking.score)
     axes.margins(x=0.08, y=0.08)
