@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from pipeline.data.table import Dialect, Sheet
 
 
-
 def _reading_key(kind: Kind, meaning: str) -> Any:
     return key(Or(kind, None), f"{meaning}; null works it out from the file", in_job_id=False)
 

@@ -210,8 +210,8 @@ class Fit(Problem):
     def _optimums_scores(self) -> dict[str, float]:
         if self.optimum.theta is None or not self.sample.held_out:
             return {}
-        scores = self.scores(self.optimum.theta[None])
-        return {f"optimum_{name}": one[0] for name, one in scores.items() if name.startswith((*self.sample.held_out,))}
+        scores = self.sample.held_out_scores(self.optimum.theta[None])
+        return {f"optimum_{name}": one[0] for name, one in scores.items()}
 
     @cached_property
     def _least_yardstick(self) -> float:

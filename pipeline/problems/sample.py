@@ -58,13 +58,15 @@ class Sample:
     def scores(self, theta: Array) -> dict[str, Array]:
         """Of each theta, on the training rows and on any held-out ones, and the baseline of each that is known."""
         blocks = self.design.blocks if self.classes else blocks_for(self.loss, self.design)
-        found = main_score(self.loss, theta, blocks, self.design.y)
-        for prefix, rows in self.held_out.items():
-            found |= {prefix + name: values for name, values in rows.scores(theta).items()}
+        found = main_score(self.loss, theta, blocks, self.design.y) | self.held_out_scores(theta)
         return found | {
             baseline_name(name): np.where(np.isnan(values), np.nan, self._baselines[name])
             for name, values in found.items()
         }
+
+    def held_out_scores(self, theta: Array) -> dict[str, Array]:
+        parts = self.held_out.items()
+        return {prefix + name: values for prefix, rows in parts for name, values in rows.scores(theta).items()}
 
     @cached_property
     def _baselines(self) -> dict[str, float]:
