@@ -1,21 +1,20 @@
 """A model as a folder in MLflow's format."""
 
-import tempfile
+import platform
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+import yaml
 
-from pipeline.support.disk import write_files
-from pipeline.support.quiet import environment_defaults, environment_without
 from pipeline.tracking.connection import mlflow_settings
 from pipeline.tracking.store import StoredRun
 
-MANIFEST = "MLmodel"
+MANIFEST, _CODE, _DATA = "MLmodel", "code", "data/model.json"
+_REQUIREMENTS, _CONDA, _VIRTUALENV = "requirements.txt", "conda.yaml", "python_env.yaml"
 
 
 @dataclass(frozen=True)
@@ -31,30 +30,29 @@ class NewModel:
 
 
 def saved(model: NewModel, run: StoredRun) -> dict[str, bytes]:
-    """By path, with the manifest last. The same run gives the same bytes."""
-    with (
-        mlflow_settings(),
-        environment_without("MLFLOW_UV_AUTO_DETECT"),
-        environment_defaults(MLFLOW_UV_AUTO_DETECT="false"),  # or the user's pyproject.toml and uv.lock are packed
-        tempfile.TemporaryDirectory() as scratch,
-    ):
+    """By path, with the manifest last. The same run gives the same bytes.
+
+    Not by MLflow's save_model, which may open and migrate its default store, and packs the user's pyproject.toml.
+    """
+    with mlflow_settings():
         from mlflow.models import Model
-        from mlflow.pyfunc import save_model
+        from mlflow.pyfunc import add_to_model
 
         fitted_at = datetime.fromtimestamp(run.started // 1000, UTC).replace(tzinfo=None)
-        write_files(Path(scratch), {"model.json": model.data, **model.code})
-        save_model(
-            str(folder := Path(scratch, "saved")),
-            loader_module=model.loader,
-            data_path=str(Path(scratch, "model.json")),
-            code_paths=[str(Path(scratch, model.loader.partition(".")[0]))],
-            mlflow_model=Model(run_id=run.id, utc_time_created=fitted_at, model_uuid=run.id),
-            signature=_signature(model),
-            # No index has a local build, such as 2.2.0+mkl.
-            pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in model.libraries],
-        )
-        files = sorted(filter(Path.is_file, folder.rglob("*")), key=lambda file: (file.name == MANIFEST, file))
-        return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+        manifest = Model(run_id=run.id, model_uuid=run.id, utc_time_created=fitted_at, signature=_signature(model))
+        add_to_model(manifest, model.loader, _DATA, _CODE, conda_env=_CONDA, python_env=_VIRTUALENV)
+    pins = [f"{name}=={version(name).partition('+')[0]}" for name in model.libraries]  # no index has a 2.2.0+mkl
+    python = platform.python_version()
+    conda = {"name": "model", "channels": ["conda-forge"], "dependencies": [f"python={python}", "pip", {"pip": pins}]}
+    virtualenv = {"python": python, "build_dependencies": ["pip"], "dependencies": [f"-r {_REQUIREMENTS}"]}
+    return {
+        **{f"{_CODE}/{path}": text for path, text in sorted(model.code.items())},
+        _DATA: model.data,
+        _REQUIREMENTS: "".join(f"{pin}\n" for pin in pins).encode(),
+        _CONDA: yaml.safe_dump(conda).encode(),
+        _VIRTUALENV: yaml.safe_dump(virtualenv).encode(),
+        MANIFEST: manifest.to_yaml().encode(),
+    }
 
 
 def _signature(model: NewModel) -> Any:
