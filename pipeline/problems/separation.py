@@ -24,11 +24,13 @@ Block = tuple[Matrix, Array]  # some rows, and their class numbers
 
 def margins(blocks: Sequence[Block], weights: Array) -> Array:
     """(rows, classes), and infinite at each row's own class."""
-    scores = np.concatenate([x @ np.vstack([weights, np.zeros(weights.shape[1])]).T for x, _ in blocks])
-    own = np.arange(len(scores)), np.concatenate([y for _, y in blocks])
-    result = scores[own][:, None] - scores
-    result[own] = np.inf
-    return result
+    classes = np.arange(len(weights) + 1)[:, None]
+
+    def of_block(x: Matrix, y: Array) -> Array:
+        scores, is_own = np.vstack([weights @ x.T, np.zeros(len(y))]), y == classes
+        return np.where(is_own, np.inf, (scores * is_own).sum(axis=0) - scores)
+
+    return np.hstack([of_block(*block) for block in blocks]).T
 
 
 def can_be_searched(design: Design, sides: Array) -> bool:
