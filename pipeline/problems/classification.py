@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.design import Design
 from pipeline.problems.loss import LayeredLoss, Loss
 from pipeline.problems.minimizing import Solution
@@ -14,7 +15,7 @@ from pipeline.problems.problem import Optimum, Problem
 from pipeline.problems.readout import Readout
 from pipeline.problems.separation import SURE_MARGIN, can_be_searched, margins, separating_direction
 from pipeline.problems.terms import Terms
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots
 from pipeline.support.words import listed
 
 if TYPE_CHECKING:
@@ -144,3 +145,25 @@ class Softmax(Probabilistic, LayeredLoss):
 
     def against_last(self, layer: Array) -> Array:
         return layer[:-1] - layer[-1]
+
+    def evened(self, problem: Problem, design: Design, coordinates: Coordinates) -> Evened:
+        """Each class's curvature comes from rows like its own: as many as it has, and centred on their mean."""
+        if not self.intercept or coordinates.diagonal.size:  # it needs whitened columns
+            return super().evened(problem, design, coordinates)
+        shares = np.bincount(design.y.astype(int))[:, None] / design.n
+        # In the coordinates: a move of 1 in an intercept, and each class's mean less that of all rows.
+        intercept = self.curvature * coordinates.slopes(design.column_means)
+        offsets = coordinates.slopes(problem.baseline.gradient).reshape(self.classes, -1) / -shares
+        bends, ridge = shares * (1 - shares), problem.l2 / np.median(design.column_sizes) ** 2
+        scales = (self.curvature + ridge) / (bends + ridge)
+        unridged = 1 / bends - scales / self.curvature  # what an intercept gets besides, as l2 leaves it free
+
+        def evened(slopes: Array) -> Array:
+            rows = slopes.reshape(self.classes, -1)
+            rows = rows - rows.mean(axis=0)  # no step may shift all classes alike, as only l2 would bring it back
+            along = (rows @ intercept)[:, None]
+            rows = scales * (rows - along * offsets) + unridged * along * intercept
+            rows -= dots(rows, offsets)[:, None] * intercept
+            return np.ravel(rows - rows.mean(axis=0))
+
+        return evened

@@ -1,11 +1,14 @@
 """Coordinates in which a loss is about as curved one way as any other."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from pipeline.support.arrays import Array
+
+Evened = Callable[[Array], Array]  # slopes in some coordinates, times a guess at the inverse Hessian there
 
 
 @dataclass(frozen=True)

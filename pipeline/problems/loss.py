@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
+from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.design import Design
 from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import Model
@@ -154,6 +155,10 @@ class Loss(Model):
     def typical_slope(self, loss: float) -> float:
         """Of a row's loss in its score, where the mean loss is this."""
         return float(np.sqrt(2 * self.curvature * loss))
+
+    def evened(self, problem: Problem, design: Design, coordinates: Coordinates) -> Evened:
+        """What it knows of its Hessian beyond the columns' own. It speeds the search, and has no part in the proof."""
+        return np.asarray
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
         """Where the problem has no single finite optimum."""

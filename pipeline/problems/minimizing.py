@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.problems.coordinates import Coordinates
-from pipeline.problems.lbfgs import Place, Search
+from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.problem import Evaluate, Point
+from pipeline.problems.search import Pairs, Place, Search
 from pipeline.support.arrays import Array, length
 
 # Gradients, as shares of that at the start.
@@ -31,7 +31,13 @@ class Solution(NamedTuple):
 
 
 def minimize(
-    at: Evaluate, start: Point, coordinates: Coordinates, least: float, unit: float | None, lowest: float = -np.inf
+    at: Evaluate,
+    start: Point,
+    coordinates: Coordinates,
+    least: float,
+    unit: float | None,
+    lowest: float = -np.inf,
+    evened: Evened = np.asarray,
 ) -> Solution:
     """`least` is a gradient that is not small, and `unit` the curvature in the coordinates, where that is known.
 
@@ -41,7 +47,7 @@ def minimize(
     first, steep = Place(start, np.zeros_like(slopes), slopes), max(length(slopes), least)
     if not length(slopes) > NOISE * steep:
         return Solution(start, bool(np.isfinite(start.loss + steep)))
-    search = Search(at, coordinates, len(slopes), 1 / (unit or length(slopes)))
+    search = Search(at, coordinates, Pairs(len(slopes), 1 / (unit or length(slopes)), evened))
     place = _descend(search, first, ROUGH * steep, lowest, polishing=False)
     far = max(length(place.position), least / unit if unit else 0.0)
     flattest, drift, doubt = _curvature(first, place), None, np.zeros_like(start.theta)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.problems.coordinates import Coordinates
+from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.minimizing import Solution, minimize
@@ -48,7 +48,9 @@ class Optima:
         if self.loss.quadratic and not spectrum.is_resolved:  # the search could show nothing either
             return Optimum()
         for coordinates in self._coordinates(spectrum):
-            solution = self._minimize(problem.baseline, coordinates)
+            solution = self._minimize(
+                problem.baseline, coordinates, self.loss.evened(problem, self.design, coordinates)
+            )
             if solution.point.loss < -BOTTOMLESS * (
                 problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
             ):
@@ -70,13 +72,13 @@ class Optima:
         yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(len(weights)))
         yield Coordinates(whitening[:, :0], weights)
 
-    def _minimize(self, start: Point, coordinates: Coordinates) -> Solution:
+    def _minimize(self, start: Point, coordinates: Coordinates, evened: Evened = np.asarray) -> Solution:
         if np.isnan(self.loss.curvature):
             least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
             return minimize(self.at, start, coordinates, np.nan_to_num(least), unit=None)
         least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
         lowest = -np.inf if self.problem.l2 else self.loss.separated_loss / self.design.n
-        return minimize(self.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest)
+        return minimize(self.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest, evened)
 
     def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point

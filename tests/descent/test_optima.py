@@ -328,6 +328,20 @@ def test_the_search_for_an_optimum_that_is_not_there_is_short(seed, monkeypatch)
     assert outcome.status in ("diverged", "stalled") and len(calls) < 3000, (len(calls), outcome.reason)
 
 
+@pytest.mark.parametrize("l2", [0, 0.01])
+def test_many_classes_have_scikit_learns_optimum_after_few_passes(l2):
+    from sklearn.linear_model import LogisticRegression
+
+    words = "data=classification", "data.n_samples=2000", "data.n_features=8", "data.n_classes=20"
+    problem, data, passes = problem_of(*words, "model=softmax", f"model.l2={l2}"), dataset(*words), []
+    optimum = problem.solved(lambda theta: passes.append(theta) or problem.at(theta))
+    fitted = LogisticRegression(C=1 / (2000 * l2) if l2 else np.inf, solver="newton-cholesky", tol=1e-13)
+    fitted.fit(data.x, data.y)
+    expected = np.c_[fitted.intercept_, fitted.coef_]
+    assert optimum.theta == pytest.approx((expected - expected.mean(axis=0)).ravel(), abs=1e-8)
+    assert len(passes) < 35
+
+
 def test_an_offset_in_y_leaves_hubers_automatic_delta_robust():
     x, y = line(np.random.default_rng(8))
     y[0] += 500

@@ -1,11 +1,14 @@
-"""The search behind each optimum that has no formula: L-BFGS on one theta, in coordinates that make it round."""
+"""The search behind each optimum that has no formula: L-BFGS on one theta, in coordinates that make it round.
+
+The optimizer `lbfgs` is the textbook's method, whose steps users study. This one may take any short cut.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.problems.coordinates import Coordinates
+from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.problem import Evaluate, Point
 from pipeline.support.arrays import Array
 
@@ -21,14 +24,17 @@ class Place(NamedTuple):
     slopes: Array  # the gradient in the coordinates
 
 
-class Memory:
-    """The last steps and changes of the slopes, in the compact form of Byrd, Nocedal and Schnabel."""
+class Pairs:
+    """The last steps and changes of the slopes, in the compact form of Byrd, Nocedal and Schnabel.
 
-    def __init__(self, size: int, scale: float) -> None:
+    `scale` times `evened` is the first guess at the inverse Hessian in the coordinates.
+    """
+
+    def __init__(self, size: int, scale: float, evened: Evened) -> None:
         pairs = min(max(REMEMBERED_NUMBERS // size, FEWEST_PAIRS), MOST_PAIRS)
         self._steps, self._changes = np.zeros((2, pairs, size))
         self._bends, self._inverse = np.zeros(pairs), np.zeros((pairs, pairs))
-        self._scale, self._count = scale, 0
+        self._scale, self._evened, self._count = scale, evened, 0
 
     def add(self, step: Array, change: Array) -> None:
         if not 0 < (bend := step @ change) < np.inf:
@@ -39,7 +45,7 @@ class Memory:
         inverse[:, slot] = inverse[:, : self._count] @ (self._steps[: self._count] @ change) / -bend
         inverse[slot, slot] = 1 / bend
         self._steps[slot], self._changes[slot], self._bends[slot] = step, change, bend
-        self._scale, self._count = bend / (change @ change), self._count + 1
+        self._scale, self._count = bend / (change @ self._evened(change)), self._count + 1
 
     def _conjugated(self, step: Array, change: Array, bend: float) -> tuple[Array, Array, float]:
         """Less its part along the last pair, where the loss is near quadratic, as Vlcek and Luksan do.
@@ -58,15 +64,13 @@ class Memory:
         filled = slice(self._count)
         steps, changes, inverse = self._steps[filled], self._changes[filled], self._inverse[filled, filled]
         shares = inverse @ (steps @ slopes)
-        rest = (shares @ changes - slopes) * self._scale
+        rest = self._evened(shares @ changes - slopes) * self._scale
         return rest - ((self._bends[filled] * shares + changes @ rest) @ inverse) @ steps
 
 
 class Search:
-    """`scale` is one over the curvature in the coordinates, or a guess at it."""
-
-    def __init__(self, at: Evaluate, coordinates: Coordinates, size: int, scale: float) -> None:
-        self._at, self._coordinates, self._memory = at, coordinates, Memory(size, scale)
+    def __init__(self, at: Evaluate, coordinates: Coordinates, memory: Pairs) -> None:
+        self._at, self._coordinates, self._memory = at, coordinates, memory
         self.evaluations = 0
 
     def steps(self, place: Place, by_slopes: bool) -> Iterator[Place]:
