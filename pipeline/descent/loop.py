@@ -11,7 +11,7 @@ from pipeline.descent.run import Run
 from pipeline.descent.stacking import of_runs, rows_of, stacked
 from pipeline.descent.stopping import Ending, Watch
 from pipeline.optimizers.base import NoState
-from pipeline.optimizers.oracle import Cost, Oracle, gaps_of
+from pipeline.optimizers.oracle import Cost, Oracle, Outset, runs_by_problem
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, norms
 
@@ -128,7 +128,7 @@ class Descent:
             self._objective.with_slopes(Point(*_by_run(whole))),
             self._step + 1 + np.arange(len(points.loss)),
         )
-        gaps = gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
+        gaps = _gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         held_out = self._held_out_losses(window.theta[:, 1:])
         curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs), **held_out)
         self.logbook.add(self._active, steps[0], curves, window)
@@ -167,6 +167,15 @@ class Descent:
         self._optimizer, self._outsets = of_runs(self._optimizer, rows), [self._outsets[row] for row in rows]
         self._state = State._make(rows_of(part, rows) for part in self._state)
         self._shufflers = [self._shufflers[row] for row in rows] if self._shufflers else []
+
+
+def _gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
+    """Each run's gaps on its own problem, for some of its steps. They are NaN while its optimum is searched for."""
+    gaps = np.full_like(loss, np.nan)
+    for problem, rows in runs_by_problem(outsets).items():
+        if not problem.is_being_solved:
+            gaps[rows] = problem.gaps(theta[rows], loss[rows])
+    return gaps
 
 
 def _stacked(steps: Sequence[Any]) -> Any:

@@ -18,9 +18,9 @@ from pipeline.jobs.job import Job
 from pipeline.problems.function import Function
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import MAX_PARAMETERS, Problem
-from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample
 from pipeline.problems.targets import ask_if_labels, classes_for
+from pipeline.support.cores import one_blas_thread
 from pipeline.support.errors import GdsweepError
 from pipeline.support.plugin import FAULTS, Plugin, describe
 from pipeline.tracking.store import StoredRun

@@ -18,11 +18,11 @@ from pipeline.engine.solve import Solver
 from pipeline.jobs.job import Job
 from pipeline.optimizers.oracle import Oracle
 from pipeline.problems.problem import Point, Problem
-from pipeline.problems.rows import one_blas_thread
 from pipeline.record.checking import Rerun
 from pipeline.record.record import Record
 from pipeline.record.tolerance import TOLERANCE, Measure, Measures
 from pipeline.support.arrays import Array, norms
+from pipeline.support.cores import one_blas_thread
 from pipeline.support.parts import Part
 
 TWINS = 3

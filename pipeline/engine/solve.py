@@ -22,9 +22,9 @@ from pipeline.jobs.job import Job
 from pipeline.problems.ahead import optima_ahead
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import Problem
-from pipeline.problems.rows import one_blas_thread
 from pipeline.problems.sample import Sample
 from pipeline.record.record import DataFacts, Record, Timing, held_out_digest
+from pipeline.support.cores import one_blas_thread
 from pipeline.support.plugin import FAULTS, describe
 from pipeline.support.words import counted
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.optimizers.base import SelfPaced
-from pipeline.optimizers.line_search import ROUNDING
+from pipeline.optimizers.line_search import loss_noise
 from pipeline.optimizers.oracle import Oracle
 from pipeline.optimizers.wolfe import wolfe_search
 from pipeline.problems.problem import Point
@@ -57,7 +57,7 @@ class Lbfgs(SelfPaced):
         return Secants._make([*empty, np.ravel(self.lr).copy(), np.zeros(runs, int), np.abs(point.loss)])
 
     def step(self, oracle: Oracle, point: Point, state: Secants, lr: Array) -> tuple[Point, Secants]:
-        noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
+        noise = loss_noise(state.first_loss, point.loss)
         direction = _direction(state, self._evened(oracle, point.gradient))
         found = wolfe_search(oracle, point, direction, np.ravel(self.wolfe), noise)
         change = found.gradient - point.gradient

@@ -13,8 +13,13 @@ from pipeline.support.kinds import INNER_FRACTION, Number
 from pipeline.support.parts import key
 
 MAX_TRIALS = 200  # at the usual shrink, they span sixty powers of ten
-ROUNDING = 1e-14  # of a loss, as a share of its size
+LOSS_NOISE = 1e-14  # of a loss, as a share of its size
 LONGEST = 1e300  # a length that can still be doubled
+
+
+def loss_noise(first_loss: Array, loss: Array) -> Array:
+    """Losses within this of each other count as equal."""
+    return LOSS_NOISE * np.maximum(first_loss, np.abs(loss))
 
 
 class Search(NamedTuple):
@@ -47,7 +52,7 @@ class LineSearch(SelfPaced):
         """
         lengths = state.length.copy()
         armijo, shrink, ceiling = np.ravel(self.armijo), np.ravel(self.shrink), state.recent.max(axis=1)
-        noise = ROUNDING * np.maximum(state.first_loss, np.abs(point.loss))
+        noise = loss_noise(state.first_loss, point.loss)
         found, runs = Point(*(values.copy() for values in point)), np.arange(len(lengths))
         for _ in range(MAX_TRIALS):
             rates = lengths[:, None]

@@ -115,12 +115,3 @@ def runs_by_problem(outsets: Sequence[Outset]) -> dict[Problem, list[int]]:
     for run, outset in enumerate(outsets):
         runs.setdefault(outset.problem, []).append(run)
     return runs
-
-
-def gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
-    """Each run's gaps on its own problem, for some of its steps. They are NaN while its optimum is searched for."""
-    gaps = np.full_like(loss, np.nan)
-    for problem, rows in runs_by_problem(outsets).items():
-        if not problem.is_being_solved:
-            gaps[rows] = problem.gaps(theta[rows], loss[rows])
-    return gaps

@@ -45,7 +45,7 @@ class OracleTaker(Optimizer):
     def init(self, point: Point) -> Visits:
         seeds = np.broadcast_to(0 if self.seed is None else np.ravel(self.seed), len(point.loss))
         accounts = [
-            Account(np.random.default_rng(int(seed)), self.batch_size, _of_run(point, run))
+            Account(np.random.default_rng(int(seed)), self.batch_size, point.take(run))
             for run, seed in enumerate(seeds)
         ]
         return Visits(np.fromiter((Visit(self.new_instance(), account) for account in accounts), object))
@@ -56,7 +56,7 @@ class OracleTaker(Optimizer):
             raise GdsweepError(f"{self.code.origin}: step() reported a theta outside the bounds.")
         found, costs = oracle.for_the_log(theta), []
         for run, (visit, outset) in enumerate(zip(state.visit, oracle.outsets, strict=True)):
-            visit.account.report(_of_run(found, run))
+            visit.account.report(found.take(run))
             costs.append(visit.account.passes(max(outset.problem.rows, 1)))
         oracle.cost = Cost(*np.transpose(costs))
         return found, state
@@ -90,10 +90,6 @@ class OraclePlugin(OracleTaker):
     @cached_property
     def is_proximal(self) -> bool:  # type: ignore[override]
         return getattr(self.new_instance(), "proximal", False) is True
-
-
-def _of_run(point: Point, run: int) -> Point:
-    return Point(*(np.array(values[run]) for values in point))
 
 
 class _Bowl(Problem, Objective):

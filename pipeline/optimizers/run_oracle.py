@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from pipeline.optimizers.oracle import Outset
-from pipeline.optimizers.polyak import fine_gaps
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array, length
 
@@ -71,7 +70,7 @@ class RunOracle:
 
     def gap(self, theta: Any) -> float:
         """The loss less the optimum's, with the digits that subtracting would lose. 0 where it cannot be told."""
-        return float(fine_gaps(self._problem, Point(*(np.array([one]) for one in self._at(theta, None))))[0])
+        return float(self._problem.fine_gaps(Point(*(np.array([one]) for one in self._at(theta, None))))[0])
 
     def batches(self) -> Iterator[Array | None]:
         """The rows of each mini-batch of an epoch. Without a batch size, there is one batch, None."""
@@ -110,8 +109,7 @@ class RunOracle:
 
     def _evaluated(self, theta: Array, rows: Array | None) -> Point:
         objective = self._problem.objective
-        point = objective.at(theta[None]) if rows is None else objective.on_rows(theta[None], rows)
-        return Point(*(np.array(values[0]) for values in point))
+        return (objective.at(theta[None]) if rows is None else objective.on_rows(theta[None], rows)).take(0)
 
     def _pay(self, rows: Array | None, is_trial: bool = False) -> None:
         count = max(self.n_rows, 1) if rows is None else len(rows)

@@ -86,5 +86,5 @@ class _Searches:
             for answer in answers:
                 answer.set_exception(error)
             return
-        for answer, *point in zip(answers, *points, strict=True):
-            answer.set_result(Point(*(values.copy() for values in point)))  # under MKL, bits depend on alignment
+        for run, answer in enumerate(answers):
+            answer.set_result(points.take(run))

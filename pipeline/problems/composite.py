@@ -13,7 +13,7 @@ from pipeline.problems.minimizing import Solution, minimize
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.objective import MeanLoss
 from pipeline.problems.orthants import Face, minimize_nonsmooth
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Optimum, Point
+from pipeline.problems.problem import Optimum, Point
 from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, length
 
@@ -133,8 +133,8 @@ class CompositeFit(Fit):
             spectra = self._spectra(face.free)
             coordinates = Coordinates(block_diag(*(one.whitening for one in spectra)), np.empty(0))
             flattest = min(one.smallest for one in spectra)
-        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(baseline.loss)))
-        solution = minimize(face.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), unit=1.0)
+        least = self.loss.telling_gradient(baseline.loss, start.theta)
+        solution = minimize(face.at, start, coordinates, least, unit=1.0)
         return solution._replace(flattest=solution.flattest * flattest)
 
     def _spectra(self, parameters: Array) -> list[Spectrum]:

@@ -230,8 +230,6 @@ class Design:
 
     @cached_property
     def column_sizes(self) -> Array:
-        if self.standardized and not self.is_sparse:  # so that a descent need not wait for the root
-            return np.ones(self.p)
         return np.sqrt(np.where(self.column_squares > 0, self.column_squares, 1.0))
 
     @cached_property

@@ -102,9 +102,8 @@ class Iterated(Curvatures):
             return krylov.solve(self._scaled_times, sizes * design.backward(krylov.random_vector(design.n)))[1]
         most = min(design.n, design.p, krylov.MOST_STEPS)  # more would cost more than the factorization
         if design.p <= design.n:
-            return krylov.solve(self._scaled_times, krylov.random_vector(design.p) * (design.column_squares > 0), most)[
-                1
-            ]
+            probe = krylov.random_vector(design.p) * (design.column_squares > 0)
+            return krylov.solve(self._scaled_times, probe, most)[1]
         between_rows = lambda slopes: design.forward(design.backward(slopes) * sizes**2)  # noqa: E731
         return krylov.solve(between_rows, krylov.random_vector(design.n), most)[1]
 

@@ -12,11 +12,11 @@ from pipeline.problems.design import Design
 from pipeline.problems.minimizing import Solution
 from pipeline.problems.model import Model
 from pipeline.problems.penalty import Penalty
-from pipeline.problems.problem import Obstacle, Optimum, Problem
+from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, Obstacle, Optimum, Problem
 from pipeline.problems.readout import Readout
 from pipeline.problems.rows import Rows
 from pipeline.problems.terms import Terms
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, length
 from pipeline.support.kinds import FLAG, NOT_NEGATIVE, Number, Or
 from pipeline.support.parts import key
 
@@ -155,6 +155,11 @@ class Loss(Model):
     def typical_slope(self, loss: float) -> float:
         """Of a row's loss in its score, where the mean loss is this."""
         return float(np.sqrt(2 * self.curvature * loss))
+
+    def telling_gradient(self, loss: Array, theta: Array) -> float:
+        """One that is not small, in whitened coordinates, for a search that begins at about this loss and theta."""
+        least = np.sqrt(NOTHING_EXPLAINED / self.curvature) * self.typical_slope(abs(float(loss)))
+        return float(max(least, NO_SPREAD * length(theta)))
 
     def evened(self, problem: Problem, design: Design, coordinates: Coordinates) -> Evened:
         """What it knows of its Hessian beyond the columns' own. It speeds the search, and has no part in the proof."""

@@ -10,7 +10,7 @@ from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.minimizing import Solution, minimize
-from pipeline.problems.problem import NO_SPREAD, NOTHING_EXPLAINED, ROUNDING, Evaluate, Optimum, Point, Problem
+from pipeline.problems.problem import NOTHING_EXPLAINED, ROUNDING, Evaluate, Optimum, Point, Problem
 from pipeline.problems.spectrum import Curvatures, Spectrum
 from pipeline.support.arrays import Array, length, norms
 
@@ -51,9 +51,8 @@ class Optima:
             solution = self._minimize(
                 problem.baseline, coordinates, self.loss.evened(problem, self.design, coordinates)
             )
-            if solution.point.loss < -BOTTOMLESS * (
-                problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
-            ):
+            scales = problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
+            if solution.point.loss < -BOTTOMLESS * scales:
                 return Optimum(is_unbounded=True)
             if irregular := self.loss.irregular_optimum(problem, self.design, solution):
                 return irregular
@@ -76,9 +75,9 @@ class Optima:
         if np.isnan(self.loss.curvature):
             least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
             return minimize(self.at, start, coordinates, np.nan_to_num(least), unit=None)
-        least = np.sqrt(NOTHING_EXPLAINED / self.loss.curvature) * self.loss.typical_slope(abs(float(start.loss)))
+        least = self.loss.telling_gradient(start.loss, start.theta)
         lowest = -np.inf if self.problem.l2 else self.loss.separated_loss / self.design.n
-        return minimize(self.at, start, coordinates, max(least, NO_SPREAD * length(start.theta)), 1.0, lowest, evened)
+        return minimize(self.at, start, coordinates, least, 1.0, lowest, evened)
 
     def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point

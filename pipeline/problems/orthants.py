@@ -5,16 +5,15 @@ that box, and then looks at which weights want to leave it. The certificate is t
 that are free at the end, and that no other weight is pulled harder than l1 or its bound holds it.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Self
+from collections.abc import Callable
 
 import numpy as np
 
 from pipeline.problems.minimizing import NOISE, Solution
 from pipeline.problems.nonsmooth import Nonsmooth
-from pipeline.problems.problem import ROUNDING, Objective, Point, Problem
-from pipeline.problems.rows import one_blas_thread
+from pipeline.problems.problem import ROUNDING, Point, Problem
 from pipeline.support.arrays import Array, length
+from pipeline.support.cores import one_blas_thread
 
 MAX_ROUNDS = 200
 UNREACHABLE = 1e10  # a loss that sends a line search back
@@ -24,20 +23,15 @@ FEWEST_RELEASED = 50  # a round frees as many weights as are free already, or th
 WORTH_POLISHING, VANISHED = 1e-3, 1e-12  # slopes, as shares of the problem's scale
 
 
-class Face(Problem, Objective):
+class Face:
     """The objective as a function of the free weights, which is smooth. It goes on past their zeros and bounds."""
 
     def __init__(self, problem: Problem, nonsmooth: Nonsmooth, theta: Array, free: Array, sides: Array) -> None:
-        self.free, self.names = free, [problem.names[at] for at in free]
+        self.free, self.size = free, len(free)
         self._problem, self._theta = problem, theta
         self._l1, self._pull = nonsmooth.l1[free], (nonsmooth.l1 * sides)[free]
 
-    @classmethod
-    def together(cls, problems: Sequence[Self]) -> Objective:
-        return problems[0]
-
     def at(self, theta: Array) -> Point:
-        """Of one theta."""
         return self.part_of(self._problem.at(self.whole(theta)))
 
     def whole(self, theta: Array) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 from pipeline.problems.nonsmooth import Nonsmooth
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.spectrum import Curvatures
-from pipeline.support.arrays import Array, length
+from pipeline.support.arrays import Array, dots, length, norms
 
 TIGHT = 1e-12  # the share of its scale at which a gradient is as good as zero
 ROUNDING = 64 * np.finfo(float).eps  # what a sum of many terms can be trusted to, as a share of their size
@@ -20,6 +20,7 @@ NOTHING_EXPLAINED = 1e-6  # of the loss without features: the least that gaps ar
 NO_SPREAD = 1e-9  # of a target's size: the least that its errors are measured against
 AVERAGED = 1 / 16  # what is left of the rounding of each row's score in their mean loss
 EXACT_GAP_FLOOR = 1e-32  # rounding squared, as a share of the loss at theta = 0
+CLEAR = 100  # how many times its rounding a difference of losses must be
 MAX_PARAMETERS = 200_000
 POWER_ITERATIONS, DIFFERENCE = 30, 1e-6
 MAX_HESSIAN = 200  # parameters
@@ -32,6 +33,10 @@ class Point(NamedTuple):
     theta: Array
     loss: Array
     gradient: Array
+
+    def take(self, runs: Array | Sequence[int] | int) -> "Point":
+        """A copy of some runs' points, or of one run's."""
+        return Point(*(np.take(values, runs, axis=0) for values in self))
 
 
 Evaluate = Callable[[Array], Point]  # at one theta
@@ -173,7 +178,7 @@ class Problem(ABC):
         return len(self.names)
 
     def at(self, theta: Array) -> Point:
-        return Point(*(values[0] for values in self.objective.at(theta[None])))
+        return self.objective.at(theta[None]).take(0)
 
     @cached_property
     def objective(self) -> Objective:
@@ -327,6 +332,20 @@ class Problem(ABC):
         if self.optimum.loss is None:
             return np.full(loss.shape, np.nan)
         return np.maximum(loss - self.optimum.loss, self.gap_floor)
+
+    def fine_gaps(self, point: Point) -> Array:
+        """Some runs' losses less the optimum's, also where rounding hides that; 0 where they cannot be told."""
+        if self.optimum.loss is None:
+            return np.zeros_like(point.loss)
+        gaps, rounding = point.loss - self.optimum.loss, np.maximum(ROUNDING * np.abs(point.loss), self.gap_floor)
+        if not self.minima or self.objective.nonsmooth:
+            return np.where(gaps > rounding, gaps, 0)
+        if (clear := gaps > CLEAR * rounding).all():
+            return gaps
+        # So near the optimum, the loss is a quadratic, and its gradient keeps the digits that it has lost.
+        errors = np.array([point.theta - one.theta for one in self.minima])
+        nearest = errors[norms(errors).argmin(axis=0), np.arange(len(gaps))]
+        return np.where(clear, gaps, np.maximum(dots(point.gradient, nearest) / 2, 0))
 
     def errors(self, theta: Array, start: Array) -> tuple[float, float]:
         """How far off the predictions and theta are, each as a share of the optimum's. Here, the worst parameter."""

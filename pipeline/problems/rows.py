@@ -3,15 +3,10 @@
 Arrays are C-contiguous with the runs first, and are reduced over the last axis.
 """
 
-import sys
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from pipeline.support.arrays import Array
 from pipeline.support.cores import in_parallel
@@ -91,20 +86,9 @@ def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence
     return tuple(np.concatenate(parts) for parts in zip(*by_share, strict=True))
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS's own threads would change the bits with the number of cores."""
-    return _thread_pools("scipy.optimize" in sys.modules).limit(limits=1, user_api="blas")
-
-
 def _add(terms: Iterable[Sums]) -> Sums:
     terms = iter(terms)
     sums = next(terms)
     for term in terms:
         sums = tuple(a + b for a, b in zip(sums, term, strict=True))
     return sums
-
-
-@cache
-def _thread_pools(with_scipy: bool) -> ThreadpoolController:
-    """Finding them is slow, so it is only done again once SciPy has brought its own BLAS."""
-    return ThreadpoolController()

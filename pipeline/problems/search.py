@@ -37,7 +37,7 @@ class Pairs:
         self._scale, self._evened, self._count = scale, evened, 0
 
     def add(self, step: Array, change: Array) -> None:
-        if not 0 < (bend := step @ change) < np.inf:
+        if not 0 < (bend := float(step @ change)) < np.inf:
             return
         step, change, bend = self._conjugated(step, change, bend)
         slot, inverse = self._count % len(self._bends), self._inverse

@@ -8,7 +8,7 @@ import pipeline
 from pipeline.data import table
 from pipeline.data.features import polynomial, polynomial_names
 from pipeline.data.splits import held_out, held_out_of
-from pipeline.problems.rows import one_blas_thread
+from pipeline.support.cores import one_blas_thread
 from pipeline.support.errors import GdsweepError
 from tests.helpers import admitted, dataset, result, results, theta, write_table
 

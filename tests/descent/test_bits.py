@@ -12,6 +12,7 @@ from pipeline.descent import loop
 from pipeline.descent.history import path_steps
 from pipeline.engine import batches
 from pipeline.problems import passes, rows
+from pipeline.support.cores import one_blas_thread
 from tests.descent.test_answers import PROBLEMS
 from tests.helpers import admitted, bits, result, results, solved
 
@@ -79,7 +80,7 @@ def test_products_give_a_row_the_same_bits_anywhere(seed, n, p, runs):
         scores = block.forward(weights)
         return np.vecdot(scores, scores), block.backward(scores)
 
-    with rows.one_blas_thread():
+    with one_blas_thread():
         for alone, together in zip(*(rows.total(measure, w, blocks) for w in (weights[[row]], weights)), strict=True):
             assert alone[0].tobytes() == together[row].tobytes()
     np.testing.assert_allclose(together, weights @ x.T @ x, atol=1e-9 * n * p)
