@@ -74,7 +74,7 @@ def screenshots(_):
                 tab.set_viewport_size({"width": 1700, "height": 950})
                 tab.goto(link)
                 tab.locator(".js-plotly-plot .scatterlayer .trace").first.wait_for(timeout=120_000)
-                tab.wait_for_load_state("networkidle")
+                tab.wait_for_timeout(10_000)  # for the other curves. The page polls, so its network is never idle.
                 tab.screenshot(path="mlflow.png")
             finally:
                 ui.terminate()
