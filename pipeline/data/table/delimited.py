@@ -85,7 +85,7 @@ class _Lines:
                 yield Row(number, cells, typed)
 
     def blank(self) -> Iterable[int]:
-        blank_line = rb'\n(?:[ \t%b]|"")*+(?=\n)' % re.escape(self.separator).encode()
+        blank_line = rb'\n(?>[ \t%b]|"")*+(?=\n)' % re.escape(self.separator).encode()
         return np.searchsorted(self.breaks, [match.end() for match in re.finditer(blank_line, self.content)])
 
     def parse(self, body: range, layout: Layout, samples: list[list[str]], marks: Marks) -> Any:

@@ -45,7 +45,7 @@ def _read_grid(path: Path, dialect: Dialect) -> tuple[list[Any], Grid]:
         with path.open("rb") as stream:
             return read_parquet(stream, dialect)
     content = read_text(path, dialect.encoding)
-    is_arff = re.match(rb"(?i)(\s|%.*)*+@relation\s", content)
+    is_arff = re.match(rb"(?i)(?>\s|%.*)*+@relation\s", content)
     return _read_arff(content, dialect) if is_arff else read_delimited(content, dialect)
 
 

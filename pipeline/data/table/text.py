@@ -112,12 +112,13 @@ def regular(content: bytes, separator: str) -> bytes:
         return content
     mark = re.escape(separator).encode()
     if b' "' in content:
-        content = re.sub(rb'(?<![^%b\n]) *+("(?:[^"]|"")*+")' % mark, rb"\1", content)
+        content = re.sub(rb'(?<![^%b\n]) *+("(?>[^"]|"")*+")' % mark, rb"\1", content)
     # Each match runs over harmless text, up to a quoted cell that spans lines or a stray quote.
-    harmless = rb'(?:[^"]++|(?<=[^%b\n])"|"(?:[^"\n]|"")*+")*+' % mark
+    # Before Python 3.11.5, a group under *+ is matched rightly only if it is atomic.
+    harmless = rb'(?>[^"]++|(?<=[^%b\n])"|"(?>[^"\n]|"")*+")*+' % mark
     if re.fullmatch(harmless, content):  # as where only names are quoted, which is not worth a copy of the file
         return content
-    spanning, stray = rb'"(?:[^"]|"")*+"(?= *(?:%b|\n|\Z))' % mark, rb'"[^%b\n]*' % mark
+    spanning, stray = rb'"(?>[^"]|"")*+"(?= *(?:%b|\n|\Z))' % mark, rb'"[^%b\n]*' % mark
     pattern = rb"(%b)(?:(%b)|(%b))?" % (harmless, spanning, stray)
     return re.sub(pattern, lambda match: match[1] + _one_line(match, separator.encode()), content)
 
