@@ -23,6 +23,8 @@ runpy.run_path(str(STARTUP / "sitecustomize.py"))
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
 OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Routing requests through Playwright would do this too, but turns the browser's caches off.
+LOOPBACK_ONLY = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--no-proxy-server"]
 
 
 def pytest_collection_finish():
@@ -86,9 +88,8 @@ def cli(capsys):
     return run
 
 
-@pytest.fixture
-def page():
-    """A page of a real browser."""
+@pytest.fixture(scope="module")
+def browser():
     from playwright.sync_api import expect, sync_playwright
 
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -96,7 +97,14 @@ def page():
         assert not os.environ.get("CI"), "CI must have Chromium"
         pytest.skip("chromium is not installed")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=chromium, args=OFFLINE + LOOPBACK_ONLY)
         expect.set_options(timeout=90_000)
-        yield browser.new_page(viewport={"width": 2600, "height": 1200})
+        yield browser
         browser.close()
+
+
+@pytest.fixture
+def page(browser):
+    """A page of a real browser, which shares no storage with another."""
+    with browser.new_page(viewport={"width": 2600, "height": 1200}) as opened:
+        yield opened

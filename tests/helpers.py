@@ -5,6 +5,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
+import tarfile
 import time
 from contextlib import closing
 from pathlib import Path
@@ -93,6 +94,12 @@ def write_libsvm(path, x, y):
 
     dump_svmlight_file(x, y, str(path), zero_based=False)
     return "data=libsvm", f"data.path={path}"
+
+
+def unpack_format_1(folder="."):
+    with tarfile.open(ROOT / "tests" / "released" / "format_1.tar.xz") as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python has it from 3.11.4
+        archive.extractall(folder)
 
 
 def shell(*arguments, **options):

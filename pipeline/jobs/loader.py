@@ -85,10 +85,10 @@ class Loader(ConfigLoaderImpl):
             self._drop_presets_values(config_name, lines, config)
             for group in GROUPS:
                 _fill_in(config, group, choices[group])
-        values = OmegaConf.to_container(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]))
+        values = OmegaConf.to_container(config)
         assert isinstance(values, dict)
         self._bases[tuple(line for line in lines if not parse(line).is_hydra_override())] = {
-            str(key): value for key, value in values.items()
+            str(key): value for key, value in values.items() if key != "hydra"
         }
         return config
 

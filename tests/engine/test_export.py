@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tarfile
 from pathlib import Path
 from urllib.request import Request, urlopen
 
@@ -23,7 +22,7 @@ from pipeline.engine import exporting
 from pipeline.problems.loss import Loss
 from pipeline.problems.registry import MODELS
 from pipeline.support.disk import write_files
-from tests.helpers import ROOT, documents, free_port, sql, wait_until, write_libsvm
+from tests.helpers import ROOT, documents, free_port, sql, unpack_format_1, wait_until, write_libsvm
 from tests.servers import answers, kill
 
 RNG = np.random.default_rng(0)
@@ -222,8 +221,7 @@ def test_models_of_two_versions_keep_their_own_code(store, monkeypatch):
 
 
 def test_runs_of_format_1():
-    with tarfile.open(ROOT / "tests" / "released" / "format_1.tar.xz") as archive:
-        archive.extractall(filter="data")
+    unpack_format_1()
     runs = pipeline.load("shops").runs
     run_id = runs["run_id"][runs["status"] == "converged"].iloc[0]
     assert_predicts_alike(loaded(run_id), run_id, pd.read_csv("shops.csv"))

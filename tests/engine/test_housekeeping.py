@@ -5,7 +5,6 @@ import io
 import re
 import shlex
 import shutil
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +23,7 @@ from pipeline.tracking.opening import open_store
 from pipeline.tracking.presence import Presence
 from pipeline.tracking.sqlite_upkeep import SqliteUpkeep
 from pipeline.tracking.store import DESCRIPTION_TAG, LiveRun
-from tests.helpers import ROOT, artifacts_of, fingerprint, spoil_tags, sql, write_table
+from tests.helpers import ROOT, artifacts_of, fingerprint, spoil_tags, sql, unpack_format_1, write_table
 
 RATES = "optimizer.lr=0.1,0.5,9", "stop.max_iter=30"
 THEIRS = "share/mlflow.db"
@@ -281,8 +280,7 @@ def test_unfinished_runs_are_not_copied_and_go_only_once_their_launch_has(cli, s
 
 
 def test_the_first_format_is_listed_copied_and_deleted(cli, share):
-    with tarfile.open(ROOT / "tests" / "released" / "format_1.tar.xz") as archive:
-        archive.extractall(filter="data")
+    unpack_format_1()
     listed, tables = pipeline.experiments().set_index("experiment"), kept()
     before = pipeline.load("shops")
     assert listed["runs"]["shops"] == len(before.stored) == pipeline.copy("shops", "share").copied

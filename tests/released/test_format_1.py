@@ -7,7 +7,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import tarfile
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +16,7 @@ import pytest
 from mlflow import MlflowClient
 
 import pipeline
-from tests.helpers import artifacts_of, comparison, spoil_tags, sql
+from tests.helpers import artifacts_of, comparison, spoil_tags, sql, unpack_format_1
 from tests.released.launches import FORCED, LAUNCHES, READ_DIFFERENTLY
 
 HERE = Path(__file__).parent
@@ -39,8 +38,7 @@ PINNED = {experiment: identities(runs) for experiment, runs in PINS.groupby("exp
 @pytest.fixture(scope="module")
 def pristine(tmp_path_factory):
     folder = tmp_path_factory.mktemp("format_1")
-    with tarfile.open(HERE / "format_1.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+    unpack_format_1(folder)
     return folder
 
 
