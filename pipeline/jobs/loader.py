@@ -1,13 +1,11 @@
 """Hydra's composition, with our two rules: a group has one schema, and a preset's values go with its options."""
 
-import pickle
 import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.object_type import ObjectType
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
@@ -17,17 +15,13 @@ from omegaconf.errors import OmegaConfBaseException
 from pipeline.jobs.folder import PACKAGED, packaged, packaged_start
 from pipeline.jobs.keys import GROUPS
 from pipeline.jobs.overrides import is_plain, parse
-from pipeline.jobs.repository import Repository
+from pipeline.jobs.remembering import RememberingLoader, remembered
 from pipeline.support.errors import GdsweepError, did_you_mean
 
-MOST_REMEMBERED = 2000  # compositions, of about 16 kB each
-_remembered: dict[tuple[str | None, ...], bytes] = {}  # pickled, by the config's name and the overrides
 
-
-class Loader(ConfigLoaderImpl):
+class Loader(RememberingLoader):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.repository = Repository(self.config_search_path)
         self._bases: dict[tuple[str, ...], dict[str, Any]] = {}
 
     def load_configuration(
@@ -96,11 +90,7 @@ class Loader(ConfigLoaderImpl):
         """A process composes each choice of our own files once. A user's files may change from launch to launch."""
         if not self._reads_only_ours(config_name, lines):
             return self._anew(config_name, lines)
-        if (key := (config_name, *lines)) not in _remembered:
-            if len(_remembered) >= MOST_REMEMBERED:
-                _remembered.clear()
-            _remembered[key] = pickle.dumps(self._anew(config_name, lines))
-        config: DictConfig = pickle.loads(_remembered[key])
+        config = remembered(("composed", config_name, *lines), lambda: self._anew(config_name, lines))
         config.hydra.runtime.cwd = str(Path.cwd())
         return config
 

@@ -3,11 +3,14 @@ from pathlib import Path
 
 import pytest
 from hydra import compose, initialize_config_dir
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.conf import HydraConf
+from hydra.types import RunMode
 from hypothesis import given
 from hypothesis import strategies as st
 from omegaconf import OmegaConf
 
-from pipeline.jobs.app import launch
+from pipeline.jobs.app import hydra_app, launch
 from pipeline.jobs.folder import PACKAGED
 from pipeline.jobs.keys import flat
 from pipeline.jobs.loader import Loader
@@ -45,6 +48,25 @@ def test_jobs_equal_hydras_own_composition(axes):
             config = compose("config", [f"{key}={value}" for key, value in zip(axes, point, strict=True)])
             config = OmegaConf.to_container(config, resolve=True)
             assert job.settings == job_of(flat(config), None).settings
+
+
+def test_what_is_remembered_never_changes_a_composition():
+    def assert_as_hydras(*lines, config_dir=None):
+        with hydra_app(config_dir) as app:
+            ours = app.config_loader._anew("config", list(lines))
+            plain = ConfigLoaderImpl(app.config_loader.config_search_path)
+            theirs = plain.load_configuration("config", list(lines), RunMode.RUN)
+        assert OmegaConf.to_yaml(ours) == OmegaConf.to_yaml(theirs)
+        assert OmegaConf.get_type(ours.hydra) is OmegaConf.get_type(theirs.hydra) is HydraConf
+
+    assert_as_hydras("experiment=learning_rates", "hydra.job.name=mine")
+    assert_as_hydras()
+    assert_as_hydras("hydra/launcher=joblib", "hydra/job_logging=none")
+    for number in (1, 2):
+        write("optimizer/gd.yaml", f"name: gd\nlr: {number}")
+        write("hydra/sweeper/gdsweep.yaml", f"params: {{data.seed: {number}}}")
+        assert_as_hydras(config_dir="mine")
+    assert_as_hydras()
 
 
 def test_a_combination_of_groups_is_composed_once(monkeypatch):
