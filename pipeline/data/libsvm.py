@@ -6,7 +6,7 @@ import re
 import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from pipeline.data.dataset import MAX_SPARSE_FEATURES, Dataset, check_sparse_size, laid_out
 from pipeline.data.matrices import Matrix, sparse_rows
 from pipeline.data.table.text import NotTextError, read_text
-from pipeline.data.table.wording import clip, naming, readable
+from pipeline.data.table.wording import clip, naming, readable, stem_of
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
@@ -53,8 +53,7 @@ def dataset_of(examples: Examples, name: str) -> Dataset:
         f"{name}: {counted(len(y), 'row')}; target y ({counted(len(labels), 'distinct value')}); "
         f"{counted(len(features), 'feature')}, {features[0]} to {features[-1]}; {counted(x.nnz, 'non-zero')}.{note}"
     )
-    stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", name)).stem
-    return Dataset(stem, laid_out(x), numbers.astype(float) if classes else y, features, "y", classes, summary)
+    return Dataset(stem_of(name), laid_out(x), numbers.astype(float) if classes else y, features, "y", classes, summary)
 
 
 def with_test_rows(dataset: Dataset, examples: Examples, name: str) -> Dataset:

@@ -10,7 +10,7 @@ from pipeline.support.baselines import score_lines, warnings_on
 from pipeline.support.words import counted
 from pipeline.tracking.keys import clipped
 
-MAX_THETA_ROWS, MAX_NAME, MAX_REASON, MAX_COMMAND = 20, 40, 600, 1500
+MAX_THETA_ROWS, MAX_SHOWN_NAME, MAX_REASON, MAX_COMMAND = 20, 40, 600, 1500
 ID_DIGITS = 12
 _RUN = re.compile(rf"gdsweep run\b(?: tracking\.uri={markdown.SHELL_WORD})?")
 _RERUN = re.compile(rf"gdsweep rerun ([0-9a-f]{{{ID_DIGITS}}})(?: --uri {markdown.SHELL_WORD})?")
@@ -81,15 +81,17 @@ def relocated(description: str, commands: Commands, new_ids: Mapping[str, str]) 
 
 
 def _shape(data: DataFacts) -> str:
-    shape = f"{clipped(data.name, MAX_NAME)}, {counted(data.rows, 'row')} of {counted(len(data.features), 'feature')}"
+    shape = (
+        f"{clipped(data.name, MAX_SHOWN_NAME)}, {counted(data.rows, 'row')} of {counted(len(data.features), 'feature')}"
+    )
     classes = f", with {len(data.classes)} classes" if data.classes else ""
-    return f"{shape}. The target is {clipped(data.target, MAX_NAME)}{classes}."
+    return f"{shape}. The target is {clipped(data.target, MAX_SHOWN_NAME)}{classes}."
 
 
 def _theta(theta: dict[str, float], optimum: Sequence[float] | None) -> str:
     columns = {"theta": theta.values(), "optimum": optimum} if optimum else {"theta": theta.values()}
     rows = [["", *columns]]
     for _, name, *values in zip(range(MAX_THETA_ROWS), theta, *columns.values(), strict=False):
-        rows.append([clipped(name, MAX_NAME), *(f"{value: .10g}" for value in values)])
+        rows.append([clipped(name, MAX_SHOWN_NAME), *(f"{value: .10g}" for value in values)])
     rest = len(theta) - MAX_THETA_ROWS
     return markdown.table(rows) + (f"\n\n{rest:,} more are in result.json, among the artifacts." if rest > 0 else "")

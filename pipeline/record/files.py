@@ -14,8 +14,9 @@ from pipeline.descent.result import Result
 from pipeline.jobs.keys import nested
 from pipeline.record.record import FORMAT, Record
 from pipeline.tracking.keys import theta_keys
+from pipeline.tracking.upkeep import NAMING_FILE
 
-CONFIG, RESULT, HISTORY = "config.yaml", "result.json", "history.npz"
+CONFIG, RESULT, HISTORY = "config.yaml", NAMING_FILE, "history.npz"
 STATE = "state.bin"  # of a long run that used up its steps
 OF_SINGLE_ROWS = STATE, "fit.png"  # these may give away data that a run holds back
 MAX_THETA_METRICS = 100

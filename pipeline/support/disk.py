@@ -3,7 +3,8 @@
 import ctypes
 import os
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 MOST_ONE_BY_ONE = 32  # each waits for the disk, for a few milliseconds
@@ -30,3 +31,12 @@ def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
+
+
+@contextmanager
+def locked(file: Path, seconds: float = -1) -> Iterator[None]:
+    """Our own writers queue here, by default for as long as it takes."""
+    from filelock import FileLock
+
+    with FileLock(f"{file}.lock", seconds):
+        yield

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from pipeline.support.disk import locked
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import DEFAULT, Address
-from pipeline.tracking.sqlite_file import explained, locked
+from pipeline.tracking.sqlite_file import explained
 
 SECONDS_TO_WAIT = 10  # for another launch, which may have been suspended while it saved
 _SETUP = """PRAGMA auto_vacuum = FULL; PRAGMA trusted_schema = OFF; PRAGMA secure_delete = OFF;

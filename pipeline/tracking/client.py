@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import ExitStack, suppress
@@ -22,11 +21,11 @@ from pipeline.support.errors import GdsweepError
 from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import DEFAULT, Address
-from pipeline.tracking.client_live import ClientLiveRuns, active_run, metrics_of
+from pipeline.tracking.client_live import ClientLiveRuns, active_run, as_metrics
 from pipeline.tracking.client_models import ClientModels
 from pipeline.tracking.client_upkeep import ClientUpkeep, owner_tags
-from pipeline.tracking.connection import WRITERS, cause_of, is_forbidden, pages, reported, reporting, retried
-from pipeline.tracking.files import SERVED, Files, as_uri
+from pipeline.tracking.connection import WRITERS, cause_of, each, is_forbidden, pages, reported, reporting, retried
+from pipeline.tracking.repositories import SERVED, Repositories, as_uri
 from pipeline.tracking.store import (
     LAUNCH_TAG,
     MARKS,
@@ -39,6 +38,7 @@ from pipeline.tracking.store import (
     Points,
     Series,
     StoredRun,
+    now,
 )
 from pipeline.tracking.summary import FORMAT_TAG
 
@@ -56,7 +56,7 @@ class ClientStore:
 
     rows_per_write = 10_000 * WRITERS
 
-    def __init__(self, client: MlflowClient, address: Address, files: Files, closers: ExitStack) -> None:
+    def __init__(self, client: MlflowClient, address: Address, files: Repositories, closers: ExitStack) -> None:
         self.address, self._client, self._files = address, client, files
         self._threads = DaemonThreads(1 if address.file else WRITERS)
         self._writes: dict[str, Future[StoredRun]] = {}  # by job id
@@ -170,11 +170,11 @@ class ClientStore:
 
     @reporting("write to")
     def edit(self, edits: Sequence[Edit]) -> None:
-        now = time.time_ns() // 10**6  # of two points at one step, MLflow shows the later
+        timestamp = now()  # of two points at one step, MLflow shows the later
 
         def send(edit: Edit) -> None:
             tags = [RunTag(*pair) for pair in edit.tags.items()]
-            self._client.log_batch(edit.run.id, metrics_of(edit.points, now), tags=tags, synchronous=True)
+            self._client.log_batch(edit.run.id, as_metrics(edit.points, timestamp), tags=tags, synchronous=True)
 
         list(self._threads.map(send, edits))
 
@@ -185,9 +185,7 @@ class ClientStore:
 
     def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
         with reported(self.address, "read the files of"):
-            for start in range(0, len(runs), 64):
-                uris = [run.artifact_uri for run in runs[start : start + 64]]
-                yield from self._threads.map(partial(self._files.read, name=name), uris)
+            yield from each(self._threads, partial(self._files.read, name=name), [run.artifact_uri for run in runs])
 
     @reporting("write the files of")
     def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
@@ -269,7 +267,7 @@ class ClientStore:
     def _fill(self, run: StoredRun, new: NewRun, tags: Sequence[RunTag]) -> None:
         finals = {key: {new.last_step: value} for key, value in new.metrics.items() if key not in new.series}
         params = [Param(*pair) for pair in new.params.items()]
-        others = metrics_of({**finals, **new.points}, run.started)
+        others = as_metrics({**finals, **new.points}, run.started)
         self._log(run, new.series, others, new.live.points if new.live else {}, params=params, tags=tags)
         if new.dataset:
             name, digest, source = new.dataset

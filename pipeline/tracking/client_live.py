@@ -48,7 +48,7 @@ class ClientLiveRuns:
             run, points = addition
             if state := self._state(run):
                 signed = [RunTag(*tag) for tag in tags.items()]
-                self._client.log_batch(run.id, metrics_of(points, run.started), tags=signed, synchronous=True)
+                self._client.log_batch(run.id, as_metrics(points, run.started), tags=signed, synchronous=True)
             if state == "KILLED":
                 self._client.update_run(run.id, "RUNNING")
 
@@ -96,7 +96,7 @@ def active_run(client: MlflowClient, run_id: str) -> Run | None:
     return run if run.info.lifecycle_stage == "active" else None
 
 
-def metrics_of(points: Points, timestamp: int) -> list[Metric]:
+def as_metrics(points: Points, timestamp: int) -> list[Metric]:
     return [Metric(key, value, timestamp, step) for key, values in points.items() for step, value in values.items()]
 
 

@@ -15,8 +15,8 @@ from mlflow.exceptions import MlflowException
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import http_status, pages, reporting
-from pipeline.tracking.files import Files
 from pipeline.tracking.model_files import MANIFEST
+from pipeline.tracking.repositories import Repositories
 from pipeline.tracking.store import MODEL_TYPE, StoredRun
 
 NAME = "model"  # so that it is also runs:/RUN_ID/model
@@ -24,7 +24,7 @@ DIGEST_TAG, VERSIONS_TAG = "gdsweep.digest", "mlflow.modelVersions"
 
 
 class ClientModels:
-    def __init__(self, client: MlflowClient, address: Address, files: Files) -> None:
+    def __init__(self, client: MlflowClient, address: Address, files: Repositories) -> None:
         self.address, self._client, self._files = address, client, files
 
     @reporting("write the model to")

@@ -8,7 +8,6 @@ from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import sqlalchemy
 from mlflow import MlflowClient
@@ -16,17 +15,14 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.tracking.address import Address
 from pipeline.tracking.client_models import logged_models
-from pipeline.tracking.connection import pages, reporting
+from pipeline.tracking.connection import each, pages, reporting
 from pipeline.tracking.database import checked_uri
-from pipeline.tracking.files import SERVED, Files, as_uri
+from pipeline.tracking.repositories import SERVED, Repositories, as_uri
 from pipeline.tracking.store import Experiment, StoredRun, Swept
 from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, MODEL_ID, NAMING_FILE, unneeded
 
-T = TypeVar("T")
-
 OWNER_TAG = "gdsweep.store"  # on an experiment: the store that made its folder, and not a copy of that store
 SECONDS_OF_A_CLAIM = 7 * 24 * 3600  # nothing tells whether a launch on another machine was killed
-REQUESTS_IN_HAND = 64
 
 
 def owner_tags(address: Address) -> dict[str, str]:
@@ -38,7 +34,7 @@ class ClientUpkeep:
         self,
         client: MlflowClient,
         address: Address,
-        files: Files,
+        files: Repositories,
         threads: Executor,
         every_run: Callable[[Experiment, bool], list[tuple[StoredRun, str]]],
         closers: ExitStack,
@@ -102,7 +98,7 @@ class ClientUpkeep:
 
     @reporting("delete from")
     def hide(self, runs: Sequence[StoredRun]) -> None:
-        list(self._each(self._client.delete_run, [run.id for run in runs if not run.deleted]))
+        list(each(self._threads, self._client.delete_run, [run.id for run in runs if not run.deleted]))
 
     @reporting("remove the files of")
     def sweep_kept(self, experiment: Experiment, going: Sequence[StoredRun]) -> Swept:
@@ -125,7 +121,7 @@ class ClientUpkeep:
                 if MODEL_ID.fullmatch(model_id) and self._owns(experiment, "models"):
                     self._files.remove(f"{experiment.artifact_uri}/models", model_id)
                 self._client.delete_logged_model(model_id)
-        list(self._each(partial(self._files.remove, experiment.artifact_uri), list(ids)))
+        list(each(self._threads, partial(self._files.remove, experiment.artifact_uri), list(ids)))
 
     @reporting("delete from")
     def erase(self, experiment: Experiment, runs: Sequence[StoredRun]) -> None:
@@ -164,8 +160,4 @@ class ClientUpkeep:
             folders = [name[:-1] for name in self._files.sizes(experiment.artifact_uri) if name.endswith("/")]
             uris = {name: f"{experiment.artifact_uri}/{name}/artifacts" for name in folders} | uris
         staying = [uris[id] for id in uris.keys() - {run.id for run in going}]
-        yield from self._each(partial(self._files.read, name=NAMING_FILE), staying)
-
-    def _each(self, request: Callable[[str], T], items: Sequence[str]) -> Iterator[T]:
-        for start in range(0, len(items), REQUESTS_IN_HAND):
-            yield from self._threads.map(request, items[start : start + REQUESTS_IN_HAND])
+        yield from each(self._threads, partial(self._files.read, name=NAMING_FILE), staying)

@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import partial, wraps
 from http import HTTPStatus
@@ -19,6 +20,7 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 WRITERS = 3
+REQUESTS_IN_HAND = 64
 PATIENCE = 4  # seconds for a first answer
 PAUSES = (0.5, 1, 2)  # seconds before each further try
 
@@ -115,6 +117,12 @@ def retried(call: Callable[[], T]) -> T:
                 raise
         time.sleep(pause)
     return call()
+
+
+def each(threads: Executor, request: Callable[[str], T], items: Sequence[str]) -> Iterator[T]:
+    """The answers in order, with few of them held at once."""
+    for start in range(0, len(items), REQUESTS_IN_HAND):
+        yield from threads.map(request, items[start : start + REQUESTS_IN_HAND])
 
 
 def pages(search: Callable[..., Any]) -> Iterator[Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.connection import greet_server
-from pipeline.tracking.files import open_files
+from pipeline.tracking.repositories import open_repositories
 from pipeline.tracking.sqlite import SqliteStore
 from pipeline.tracking.sqlite_file import create_database
 from pipeline.tracking.sqlite_shape import has_known_shape
@@ -29,7 +29,7 @@ def open_store(address: Address, create: bool = False) -> Iterator[Store]:
 def _through_client(address: Address, create: bool) -> Iterator[Store]:
     if address.uri.startswith("file:") and not create and not Path(address.uri.removeprefix("file:")).exists():
         raise NoStoreError(address)
-    with open_files(address) as files, ExitStack() as closers:
+    with open_repositories(address) as files, ExitStack() as closers:
         from pipeline.tracking.client import ClientStore
         from pipeline.tracking.database import client_for
 

@@ -11,10 +11,10 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pipeline.support.disk import locked
 from pipeline.tracking.address import Address
 from pipeline.tracking.checkpoint_file import checkpoint_folder, store_key
 from pipeline.tracking.keys import valid_key
-from pipeline.tracking.sqlite_file import locked
 from pipeline.tracking.store import LAUNCH_TAG, LiveRun, Store
 
 SECONDS_OF_SILENCE = 900  # it allows for slow steps, and for clocks that differ

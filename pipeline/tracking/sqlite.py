@@ -3,7 +3,6 @@
 import filecmp
 import json
 import shutil
-import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
@@ -16,14 +15,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pipeline.support.disk import flush
+from pipeline.support.disk import flush, locked
 from pipeline.tracking.address import Address
 from pipeline.tracking.connection import reported
-from pipeline.tracking.files import Files, open_files
-from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained, locked
+from pipeline.tracking.repositories import Repositories, open_repositories
+from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, connect, explained
 from pipeline.tracking.sqlite_folder import ArtifactFolder
 from pipeline.tracking.sqlite_live import SqliteLiveRuns
-from pipeline.tracking.sqlite_rows import insert_metrics, insert_points, insert_record
+from pipeline.tracking.sqlite_rows import (
+    AMONG,
+    TAGS,
+    insert_metrics,
+    insert_points,
+    insert_record,
+    mark_deleted,
+    set_tags,
+)
 from pipeline.tracking.sqlite_upkeep import SqliteUpkeep
 from pipeline.tracking.store import (
     MARKS,
@@ -37,13 +44,14 @@ from pipeline.tracking.store import (
     Params,
     Series,
     StoredRun,
+    now,
 )
 
 RUNS_SAMPLED = 100  # to find which params rule out the most runs
 
 _OURS = f"""SELECT run_uuid, experiment_id, start_time, artifact_uri, lifecycle_stage = 'deleted',
     (SELECT json_group_object(key, value) FROM params WHERE run_uuid = runs.run_uuid),
-    (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
+    {TAGS}
     FROM runs WHERE status IN ('FINISHED', 'FAILED')
     AND (SELECT count(*) FROM params WHERE key IN {MARKS} AND run_uuid = runs.run_uuid) = {len(MARKS)}"""
 _MODEL_URIS = [
@@ -51,9 +59,8 @@ _MODEL_URIS = [
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 ]
-_AMONG = "IN (SELECT value FROM json_each(?))"
 _ACTIVE = "experiment_id = ? AND lifecycle_stage = 'active'"
-_HAS_PARAM = f"(SELECT value FROM params WHERE key = ? AND run_uuid = runs.run_uuid) {_AMONG}"
+_HAS_PARAM = f"(SELECT value FROM params WHERE key = ? AND run_uuid = runs.run_uuid) {AMONG}"
 
 
 class SqliteStore:
@@ -103,7 +110,7 @@ class SqliteStore:
                 id = db.execute(
                     """INSERT INTO experiments (name, lifecycle_stage, creation_time, last_update_time)
                     VALUES (?1, 'active', ?2, ?2)""",
-                    [name, time.time_ns() // 10**6],
+                    [name, now()],
                 ).lastrowid
                 location = f"{self._folder.uri}/{id}"
                 db.execute("UPDATE experiments SET artifact_location = ? WHERE experiment_id = ?", [location, id])
@@ -144,7 +151,7 @@ class SqliteStore:
         with self._writing(hurry) as db:
             rivals: dict[str, list[StoredRun]] = {}
             for run in self._runs(
-                f"{_ACTIVE} AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {_AMONG})",
+                f"{_ACTIVE} AND run_uuid IN (SELECT run_uuid FROM tags WHERE key = 'job_id' AND value {AMONG})",
                 experiment.id,
                 json.dumps([new.tags["job_id"] for new in new_runs]),
             ):
@@ -156,10 +163,7 @@ class SqliteStore:
                 if kept := [run for run in others if run.id not in new.replaces and run.status != "failed"]:
                     stored.append(kept[0])
                     continue
-                db.executemany(
-                    "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
-                    [(new.started, run_id) for run_id in {*new.replaces, *(run.id for run in others)}],
-                )
+                mark_deleted(db, {*new.replaces, *(run.id for run in others)}, new.started)
                 if new.live and not self.live.is_open(new.live):
                     new = replace(new, live=None)
                 run_id = new.live.id if new.live else uuid.uuid4().hex
@@ -179,16 +183,15 @@ class SqliteStore:
         with self._writing() as db:
             for run, series, tag in additions:
                 insert_metrics(db, run, {}, series, int(run.metrics["iterations"]))
-                db.execute("REPLACE INTO tags (value, key, run_uuid) VALUES (?, ?, ?)", [tag, SERIES_TAG, run.id])
+                set_tags(db, run.id, {SERIES_TAG: tag})
 
     def edit(self, edits: Sequence[Edit]) -> None:
-        tags = [(key, value, edit.run.id) for edit in edits for key, value in edit.tags.items()]
-        names = [(value, run_id) for key, value, run_id in tags if key == NAME_TAG]
+        names = [(edit.tags[NAME_TAG], edit.run.id) for edit in edits if NAME_TAG in edit.tags]
         with self._writing() as db:
-            db.executemany("REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", tags)
             db.executemany("UPDATE runs SET name = ? WHERE run_uuid = ?", names)
             for edit in edits:
-                insert_points(db, edit.run.id, edit.points, time.time_ns() // 10**6)
+                set_tags(db, edit.run.id, edit.tags)
+                insert_points(db, edit.run.id, edit.points, now())
 
     def series(self, run: StoredRun, key: str) -> NDArray[Any]:
         rows = self._read("SELECT value FROM metrics WHERE run_uuid = ? AND key = ? ORDER BY step", run.id, key)
@@ -228,9 +231,9 @@ class SqliteStore:
             return list(self._other_files.sizes(uri))
 
     @cached_property
-    def _other_files(self) -> Files:
+    def _other_files(self) -> Repositories:
         """For those that are not beside the database. It imports MLflow."""
-        return self._closers.enter_context(open_files(self._address))
+        return self._closers.enter_context(open_repositories(self._address))
 
     @contextmanager
     def _writing(self, hurry: bool = False) -> Iterator[Database]:
@@ -277,7 +280,7 @@ class SqliteStore:
     def _runs(self, condition: str, *arguments: Any) -> list[StoredRun]:
         rows = self._read(f"{_OURS} AND {condition}", *arguments)
         metrics: dict[str, dict[str, float]] = {row[0]: {} for row in rows}
-        latest = f"SELECT run_uuid, key, value FROM latest_metrics WHERE run_uuid {_AMONG}"
+        latest = f"SELECT run_uuid, key, value FROM latest_metrics WHERE run_uuid {AMONG}"
         for run_id, key, value in self._read(latest, json.dumps(list(metrics))):
             metrics[run_id][key] = value
         return [

@@ -12,6 +12,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from pipeline.support.disk import locked
 from pipeline.support.errors import GdsweepError
 
 # Looking for garbage, among the imports and at the exit, would take 40% of its time.
@@ -48,15 +49,6 @@ def connect(file: Path) -> Database:
     """Never creates the file. Readers open it for writing too, to roll back what a killed writer left."""
     uri = f"{file.as_uri()}?mode=rw"
     return sqlite3.connect(uri, SECONDS_BETWEEN_LOOKS, isolation_level=None, factory=Database, uri=True)
-
-
-@contextmanager
-def locked(file: Path, seconds: float = -1) -> Iterator[None]:
-    """Our own writers queue here, by default for as long as it takes."""
-    from filelock import FileLock
-
-    with FileLock(f"{file}.lock", seconds):
-        yield
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from pipeline.support.disk import flush
 from pipeline.support.errors import GdsweepError
-from pipeline.tracking.files import SERVED
+from pipeline.tracking.repositories import SERVED
 from pipeline.tracking.store import StoredRun
 
 

@@ -1,7 +1,6 @@
 """Runs that are still going, in a SQLite store."""
 
 import json
-import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -10,8 +9,9 @@ from typing import Any
 
 from pipeline.tracking.sqlite_file import Database
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.sqlite_rows import insert_points, insert_run
-from pipeline.tracking.store import LAUNCH_TAG, Experiment, LiveRun, Points, StoredRun
+from pipeline.tracking.sqlite_rows import TAGS, insert_points, insert_run, set_tags
+from pipeline.tracking.store import LAUNCH_TAG, Experiment, LiveRun, Points, StoredRun, now
+from pipeline.tracking.upkeep import RUN_TABLES
 
 _UNFINISHED = "status IN ('RUNNING', 'KILLED') AND lifecycle_stage = 'active'"
 
@@ -28,7 +28,7 @@ class SqliteLiveRuns:
     def find(self, experiments: Sequence[Experiment]) -> list[LiveRun]:
         rows = self._read(
             f"""SELECT run_uuid, CAST(experiment_id AS TEXT), start_time, status,
-            (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
+            {TAGS}
             FROM runs WHERE run_uuid IN (SELECT run_uuid FROM tags WHERE key = ?) AND {_UNFINISHED}""",
             LAUNCH_TAG,
         )
@@ -51,8 +51,7 @@ class SqliteLiveRuns:
             for run, points in additions:
                 if self.is_open(run):
                     db.execute("UPDATE runs SET status = 'RUNNING', end_time = NULL WHERE run_uuid = ?", [run.id])
-                    rows = [(*tag, run.id) for tag in tags.items()]
-                    db.executemany("REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", rows)
+                    set_tags(db, run.id, tags)
                     insert_points(db, run.id, points, run.started)
 
     def kill(self, runs: Sequence[LiveRun], hurry: bool = False) -> None:
@@ -60,7 +59,7 @@ class SqliteLiveRuns:
             with self._writing(hurry) as db:
                 db.executemany(
                     "UPDATE runs SET status = 'KILLED', end_time = ? WHERE run_uuid = ? AND status = 'RUNNING'",
-                    [(time.time_ns() // 10**6, run.id) for run in runs],
+                    [(now(), run.id) for run in runs],
                 )
 
     def discard(self, runs: Sequence[LiveRun]) -> None:
@@ -69,7 +68,7 @@ class SqliteLiveRuns:
             with self._writing() as db:
                 for run in filter(self.is_open, runs):
                     self._folder.remove(self._as_stored(run))
-                    for table in ("metrics", "latest_metrics", "params", "tags", "runs"):
+                    for table in RUN_TABLES:
                         db.execute(f"DELETE FROM {table} WHERE run_uuid = ?", [run.id])
 
     def _as_stored(self, run: LiveRun) -> StoredRun:

@@ -1,13 +1,15 @@
 """A run as rows of MLflow's tables, inside a transaction of a SQLite store."""
 
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cache
 
 from pipeline.tracking.sqlite_file import Database
 from pipeline.tracking.store import LAUNCH_TAG, NewRun, Points, Series, StoredRun
 
 POINTS_PER_STATEMENT = (256, 32, 4, 1)
+TAGS = "(SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)"  # of a row of runs, as JSON
+AMONG = "IN (SELECT value FROM json_each(?))"  # takes a list as JSON
 
 
 def insert_run(db: Database, run: StoredRun, state: str, ended: int | None) -> None:
@@ -57,6 +59,16 @@ def insert_record(db: Database, run: StoredRun, new: NewRun) -> None:
         db.execute(
             "INSERT INTO input_tags (input_uuid, name, value) VALUES (?, 'mlflow.data.context', 'training')", [link]
         )
+
+
+def set_tags(db: Database, run_id: str, tags: Mapping[str, str]) -> None:
+    rows = [(*tag, run_id) for tag in tags.items()]
+    db.executemany("REPLACE INTO tags (key, value, run_uuid) VALUES (?, ?, ?)", rows)
+
+
+def mark_deleted(db: Database, run_ids: Iterable[str], when: int) -> None:
+    rows = [(when, run_id) for run_id in run_ids]
+    db.executemany("UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?", rows)
 
 
 def insert_points(db: Database, run_id: str, points: Points, timestamp: int) -> None:

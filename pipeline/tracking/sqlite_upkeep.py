@@ -4,16 +4,17 @@ import json
 import os
 import shutil
 import sqlite3
-import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
-from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, explained, locked
+from pipeline.support.disk import locked
+from pipeline.tracking.sqlite_file import SECONDS_TO_WAIT, Database, explained
 from pipeline.tracking.sqlite_folder import ArtifactFolder
-from pipeline.tracking.store import MODEL_TYPE, Experiment, StoredRun, Swept
+from pipeline.tracking.sqlite_rows import AMONG, TAGS, mark_deleted
+from pipeline.tracking.store import MODEL_TYPE, Experiment, StoredRun, Swept, now
 from pipeline.tracking.upkeep import ERASE_DATASETS, ERASE_RUN, MODEL_ID, NAMING_FILE, unneeded
 
 WORTH_COMPACTING = 0.05  # the share of the file that is free. Less is left for later runs to fill.
@@ -41,8 +42,8 @@ class SqliteUpkeep:
 
     def unfinished(self, experiment: Experiment) -> list[tuple[StoredRun, str]]:
         rows = self._read(
-            """SELECT run_uuid, start_time, artifact_uri, lifecycle_stage = 'deleted', status,
-            (SELECT json_group_object(key, value) FROM tags WHERE run_uuid = runs.run_uuid)
+            f"""SELECT run_uuid, start_time, artifact_uri, lifecycle_stage = 'deleted', status,
+            {TAGS}
             FROM runs WHERE experiment_id = ? AND status NOT IN ('FINISHED', 'FAILED')""",
             experiment.id,
         )
@@ -95,10 +96,7 @@ class SqliteUpkeep:
 
     def hide(self, runs: Sequence[StoredRun]) -> None:
         with self._writing() as db:
-            db.executemany(
-                "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?",
-                [(time.time_ns() // 10**6, run.id) for run in runs],
-            )
+            mark_deleted(db, [run.id for run in runs], now())
 
     def sweep_kept(self, experiment: Experiment, going: Sequence[StoredRun]) -> Swept:
         """Every run's folder counts, since databases in one folder share their kept files."""
@@ -135,8 +133,7 @@ class SqliteUpkeep:
 
     def _model_folders(self, experiment: Experiment, runs: Sequence[StoredRun]) -> list[Path]:
         """Of those that were deleted in MLflow too."""
-        query = """SELECT model_id FROM logged_models
-            WHERE model_type = ? AND source_run_id IN (SELECT value FROM json_each(?))"""
+        query = f"SELECT model_id FROM logged_models WHERE model_type = ? AND source_run_id {AMONG}"
         ids = [id for (id,) in self._read(query, MODEL_TYPE, json.dumps([run.id for run in runs]))]
         return [self._folder.root / experiment.id / "models" / id / "artifacts" for id in ids if MODEL_ID.fullmatch(id)]
 

@@ -1,5 +1,6 @@
 """What the rest of gdsweep asks of a store."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,6 +22,11 @@ SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C
 Series = Mapping[str, NDArray[Any]]  # by metric key, with a value for each step from 0
 Points = Mapping[str, Mapping[int, float]]  # by metric key, with a value for some steps
 Params = Mapping[str, Collection[str]]  # by param key, the values that a run may have
+
+
+def now() -> int:
+    """In milliseconds, as MLflow counts time."""
+    return time.time_ns() // 10**6
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ MODEL_ID = re.compile(r"m-[0-9a-f]{32}")  # it names a folder
 NAMING_FILE = "result.json"  # the file of a run that holds the digests of all that is kept for it
 _DIGEST = re.compile(rb"[0-9a-f]{32}")
 
+RUN_TABLES = "metrics", "latest_metrics", "params", "tags", "runs"  # in the order in which a run can leave them
 _MODEL_PARTS = "params", "tags", "metrics"
 _LINKS = "FROM inputs WHERE destination_type = 'RUN' AND destination_id = :id"
 _MODELS = f"FROM logged_models WHERE source_run_id = :id AND model_type = '{MODEL_TYPE}'"
@@ -20,7 +21,7 @@ ERASE_RUN = [
     "DELETE FROM inputs WHERE source_type = 'RUN_OUTPUT' AND source_id = :id",
     f"DELETE FROM input_tags WHERE input_uuid IN (SELECT input_uuid {_LINKS})",
     f"DELETE {_LINKS}",
-    *(f"DELETE FROM {table} WHERE run_uuid = :id" for table in ("metrics", "latest_metrics", "params", "tags", "runs")),
+    *(f"DELETE FROM {table} WHERE run_uuid = :id" for table in RUN_TABLES),
 ]
 ERASE_DATASETS = "DELETE FROM datasets WHERE experiment_id = :id AND dataset_uuid NOT IN (SELECT source_id FROM inputs)"
 

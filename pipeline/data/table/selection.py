@@ -1,9 +1,7 @@
 """Choosing the target, the features and the complete rows of a sheet, and saying what was chosen."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +12,7 @@ from pipeline.data.table.numerals import is_number, is_word
 from pipeline.data.table.recipe import feature_names, matrix, numeric_recipe
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import ask_about_totals, remarks_on_summaries
-from pipeline.data.table.wording import clip, find, folded, listed, naming
+from pipeline.data.table.wording import clip, find, folded, listed, naming, stem_of
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
@@ -67,7 +65,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         *remarks,
         *(line for column in labelled if not column.declared for line in _remarks_on_labels(column)),
     ]
-    stem = PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", sheet.name)).stem
+    stem = stem_of(sheet.name)
     kept, count = (rows, sheet.rows) if lost else (None, 0)
     quotes = [note[note.index(" (") :] for note in sheet.grid.left_out if " (" in note]
     quotes += [f"\n{remark}" for remark in remarks]

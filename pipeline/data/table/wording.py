@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from pipeline.support import words
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 EDGE_ROWS = 100  # titles and notes are looked for among this many rows at either end
@@ -34,14 +35,18 @@ def readable(path: Path) -> Iterator[None]:
         raise GdsweepError(f"it cannot be read: {clip(str(error) or repr(error), 200)}") from error
 
 
+def stem_of(file: str) -> str:
+    """Its name without its format, nor how it is compressed."""
+    return PurePath(re.sub(r"(?i)\.(gz|bz2|xz|zst|zip)$", "", file)).stem
+
+
 def clip(text: str, width: int = 40) -> str:
     text = " ".join(text.split())
     return text if len(text) <= width else text[: width - 3] + "..."
 
 
 def listed(names: Sequence[str], most: int = 60) -> str:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(map(clip, names[:most])) + rest
+    return words.listed([clip(name) for name in names], most)
 
 
 def layout_advice(row: int, last_row: int) -> str:

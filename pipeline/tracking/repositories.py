@@ -26,12 +26,12 @@ def as_uri(place: str) -> str:
 
 
 @contextmanager
-def open_files(address: Address) -> Iterator["Files"]:
+def open_repositories(address: Address) -> Iterator["Repositories"]:
     with mlflow_settings(), tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        yield Files(address, Path(scratch))
+        yield Repositories(address, Path(scratch))
 
 
-class Files:
+class Repositories:
     """Each method takes the URI of a folder."""
 
     def __init__(self, address: Address, scratch: Path) -> None:
