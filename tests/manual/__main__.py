@@ -18,7 +18,7 @@ from tests.manual.pages import DOCS, PAGES, Reader, agrees, drawn_pictures, link
 from tests.servers import MlflowServer
 
 PICTURES = DOCS / "pictures"
-FIGURE_WIDTH, SCREEN_WIDTH, COLOURS = 640, 1100, 128
+FIGURE_WIDTH, SCREEN_WIDTH, COLOURS = 640, 1100, 256
 
 
 def keys(_):

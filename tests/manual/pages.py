@@ -74,7 +74,7 @@ class Reader:
 
     def __init__(self, page, server=None):
         self.page, self.server = page, server
-        self.run_id = None  # the first of the last output that had any
+        self.run_id = None  # what RUN_ID stands for
         self.names = {}  # of Python
 
     def outputs(self):
@@ -98,7 +98,7 @@ class Reader:
             for line in block.code.replace("\\\n", " ").splitlines():
                 earlier = len(_text_of(out))
                 assert self._type(line) == 0, f"{line}\n{_text_of(out)}"
-                self.run_id = next(iter(_RUN_ID.findall(_text_of(out)[earlier:])), self.run_id)
+                self.run_id = _named_run(_text_of(out)[earlier:]) or self.run_id
 
     def _type(self, line):
         if SERVER in line:
@@ -113,6 +113,12 @@ class Reader:
                 os.environ.update([setting.split("=", 1)])
                 return 0
         raise AssertionError(f"Only gdsweep and export can be run. Put this in a bash block: {line}")
+
+
+def _named_run(printed):
+    """The run in a command that the output suggests, or else its first."""
+    found = re.findall(rf"gdsweep \w+ ({_RUN_ID.pattern})", printed) or _RUN_ID.findall(printed)
+    return found[0] if found else None
 
 
 def _text_of(out):
