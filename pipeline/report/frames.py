@@ -89,11 +89,13 @@ def _typed(key: str, texts: "pd.Series[str]") -> "pd.Series[Any]":
     )
     if not is_number:
         return texts
-    values = {text: _number(text) for text in texts.dropna().unique()}
-    return texts.astype(object).map(values)
+    listed = texts.tolist()
+    values = {text: _number(text) for text in set(listed)}
+    return pd.Series([values[text] for text in listed], texts.index)
 
 
 def _number(text: str) -> Any:
+    """NaN, for a run that lacks the key, stays NaN."""
     for kind in (int, float):
         try:
             return kind(text)
