@@ -4,6 +4,8 @@ import json
 import sys
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 from pipeline.api.study import load
 from pipeline.data.splits import folds_of
@@ -31,6 +33,11 @@ print(json.dumps(list(search.cv_results_["mean_test_score"])))
 """
 
 
+def _loss_reached(x, y, l2, solver, tolerance):
+    model = LogisticRegression(C=1 / (l2 * len(y)), solver=solver, tol=tolerance).fit(x, y)
+    return log_loss(y, model.predict_proba(x)) + l2 / 2 * np.square(model.coef_).sum()
+
+
 def folds():
     data = dataset(*DATA)
     parts = folds_of(data.y, FOLDS, seed=0)
@@ -45,6 +52,11 @@ def folds():
         return cost._replace(output=study.ranking().sort_values("model.l2")["val_accuracy"].to_json(orient="values"))
 
     mine = median(launch)
+    for solver, tolerance in THEIR_TOLERANCES.items():
+        for l2 in PENALTIES[::6]:
+            rows = data.x[parts > 0], data.y[parts > 0], l2
+            least = _loss_reached(*rows, "newton-cholesky", 1e-12)
+            assert _loss_reached(*rows, solver, tolerance) - least < ACCURACY * (np.log(2) - least)
     with fresh_stores():
         np.savez("data.npz", x=data.x, y=data.y, folds=parts, l2=PENALTIES)
         for solver, tolerance in THEIR_TOLERANCES.items():

@@ -157,6 +157,13 @@ def test_a_test_file_is_kept_with_the_record(cli, empty_store):
     assert varied["test_r2"].dropna().tolist() == [run["test_r2"]]
 
 
+def test_one_test_row_will_do(rows):
+    (x, y), names = rows, ["test_loss", "baseline_test_loss"]
+    study = pipeline.run("model.l2=1", data=(x[1:], y[1:]), test_data=(x[:1], y[:1]))
+    errors = np.array([ridge(1, x[1:], y[1:]).predict(x[:1])[0], y[1:].mean()]) - y[0]
+    np.testing.assert_allclose(study.runs[names].iloc[0], errors**2 / 2)
+
+
 def test_sparse_folds_and_test_rows_score_as_dense_ones_do(monkeypatch):
     monkeypatch.setattr("pipeline.data.dataset.FEW_CELLS", 0)
     x, scores = documents(90, 12, 250)
