@@ -3,24 +3,23 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from time import time_ns
 
 from pipeline.engine.commands import store_word
 from pipeline.engine.exporting import model_files
-from pipeline.engine.lookup import writable_experiment
+from pipeline.engine.lookup import mark_written, recorded_runs, writable_experiment
 from pipeline.engine.view import renew_if_outdated
 from pipeline.engine.writer import Writer
 from pipeline.record.copies import copy_of
 from pipeline.record.description import Commands
 from pipeline.record.kept import keep_file, kept_names, sound_kept_file
-from pipeline.record.listing import checked, one_a_job
+from pipeline.record.listing import checked
 from pipeline.record.reading import DamagedRecordError, read_records, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError, Interrupted
 from pipeline.support.observer import Observer
 from pipeline.support.words import listed
 from pipeline.tracking.address import Address
-from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
+from pipeline.tracking.store import Experiment, Store, StoredRun
 
 RUNS_AT_ONCE = 50
 
@@ -46,8 +45,8 @@ class Copier:
     def copy(self, experiment: Experiment, runs: Sequence[StoredRun], artifacts: str | None) -> Copied:
         """The runs are oldest first. A job that the target has keeps its run there, unless only that one failed."""
         self._home = writable_experiment(self._target, experiment.name, artifacts)
-        self._target.tag_experiment(self._home, {WRITTEN_TAG: str(time_ns())})
-        present = one_a_job(checked(self._target, self._target.runs(self._home), self._observer))
+        mark_written(self._target, self._home)
+        present = recorded_runs(self._target, self._home, self._observer)
         self._present, self._writer = {run.job_id: run for run in present}, Writer(self._target, self._home)
         todo, damaged = [run for run in runs if _improves(run, self._present.get(run.job_id))], []
         try:

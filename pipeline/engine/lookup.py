@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -62,9 +63,19 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
     return experiment
 
 
+def mark_written(store: Store, experiment: Experiment) -> None:
+    """Makes it the one that commands take by default."""
+    store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})
+
+
+def recorded_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
+    """One for each job, as it was recorded."""
+    return one_a_job(checked(store, store.runs(experiment), observer))
+
+
 def counted_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:
-    """One for each job, as it was recorded, and ready to be ranked."""
-    return with_todays_costs(store, one_a_job(checked(store, store.runs(experiment), observer)), observer)
+    """The recorded ones, ready to be ranked."""
+    return with_todays_costs(store, recorded_runs(store, experiment, observer), observer)
 
 
 def shared_params(jobs: Iterable[Job]) -> Params:
@@ -121,7 +132,7 @@ def chosen_runs(
         raise GdsweepError("Name the runs to rerun, or else an --experiment.")
     if experiment is not None:
         found = find_experiment(store, address, experiment)
-        return _at_least_one(store, found, one_a_job(checked(store, store.runs(found), observer)))
+        return _at_least_one(store, found, recorded_runs(store, found, observer))
     return list({run.id: run for run in (find_run(store, address, prefix) for prefix in run_ids)}.values())
 
 

@@ -1,6 +1,5 @@
 """The one path: jobs to batches to records to the store. The command and the Python API both take it."""
 
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -12,7 +11,7 @@ from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
 from pipeline.engine.executors import executor_for
 from pipeline.engine.live import Live
-from pipeline.engine.lookup import experiment_in_environment, runs_of, shared_params, writable_experiment
+from pipeline.engine.lookup import experiment_in_environment, mark_written, runs_of, shared_params, writable_experiment
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.saving import Saving
@@ -37,7 +36,7 @@ from pipeline.tracking.checkpoint_file import CheckpointFile
 from pipeline.tracking.keys import MAX_NAME, clipped
 from pipeline.tracking.opening import open_store
 from pipeline.tracking.presence import Presence
-from pipeline.tracking.store import WRITTEN_TAG, Experiment, Store, StoredRun
+from pipeline.tracking.store import Experiment, Store, StoredRun
 
 MOST_RIVALS = 1000  # earlier runs that a sweep's winner is held against, besides those that the launch would rank
 
@@ -60,7 +59,7 @@ def sweep(
         if plan.switches.dry_run:
             if any(job.data.validates for job in jobs):
                 observer.note("After these jobs, the winner is fitted again on all training rows.")
-            runs, todo = _resumed(jobs, _runs_if_any(address, name, jobs, observer), plan.switches.force)
+            runs, todo = _resumed(jobs, _runs_if_any(address, name, jobs), plan.switches.force)
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
@@ -117,7 +116,7 @@ class _Launch:
         self._settled = 0  # how many of the stored jobs
         self._allowance = Allowance(Address.of(plan.tracking.uri), self._series, observer)
         self._kept: set[str] = set()  # by digest
-        store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})  # a read-only store fails before any work
+        mark_written(store, experiment)  # a read-only store fails before any work
         live.mark_abandoned()
 
     def complete(self, jobs: Sequence[Job]) -> None:
@@ -283,9 +282,8 @@ def _experiment_name(plan: Plan, jobs: Sequence[Job], address: Address) -> str:
     return clipped(plan.preset or "+".join(sorted({job.title for job in jobs})), MAX_NAME)
 
 
-def _runs_if_any(address: Address, name: str, jobs: Sequence[Job], observer: Observer) -> list[StoredRun]:
+def _runs_if_any(address: Address, name: str, jobs: Sequence[Job]) -> list[StoredRun]:
     """Without making the store or the experiment."""
     with suppress(NoStoreError), open_store(address) as store:
-        runs = [run for one in store.experiments() if one.name == name for run in runs_of(store, one, jobs)]
-        return checked(store, runs, observer)
+        return [run for one in store.experiments() if one.name == name for run in runs_of(store, one, jobs)]
     return []

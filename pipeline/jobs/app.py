@@ -34,8 +34,6 @@ def launch(
     config_name: str | None = None,
 ) -> T:
     """Run Hydra's multirun, whose sweeper calls the task once with the whole plan."""
-    if not all(isinstance(override, str) for override in overrides):
-        raise GdsweepError('Each override is a string of its own, as in run("optimizer=gd,adam", "model.l2=0.1").')
     if any(override.startswith(("hydra/sweeper", "hydra.sweeper._")) for override in overrides):
         raise GdsweepError("gdsweep has its own sweeper. Choose search=grid, zip, random or tpe instead.")
     lines = [in_hydras_grammar(override) for override in overrides]
