@@ -75,7 +75,7 @@ class Column:
             self.refuse_ambiguous()
         for cell in (cell for cell in self.texts(np.isnan(self.values)) if cell not in NO_NUMBER):
             why = f" with its column's decimal mark, {self.mark!r}" if is_number(cell) else ""
-            fix = "Correct or empty the cell, or choose other columns with data.features and data.target."
+            fix = "Correct or empty the cell, or launch with other columns, by data.features and data.target."
             raise self.fault(cell, f"is not a number{why}. {fix}", may_be_layout=not why)
         joined = "".join(self.tally)
         signs = sorted((sign for sign in CURRENCY + "%" if sign in joined), key=joined.index)
