@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pipeline.api.in_memory import as_frame, as_sparse
 from pipeline.api.runs import OpenRun
 from pipeline.data.files import Files
-from pipeline.data.in_memory import as_frame, as_sparse
 from pipeline.data.libsvm import read_examples
 from pipeline.data.sources import Table
 from pipeline.data.table import Dialect

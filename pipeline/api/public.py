@@ -11,11 +11,11 @@ from numpy.typing import ArrayLike
 from pipeline.api.arguments import checks_arguments
 from pipeline.api.exporting import Exported, export_run
 from pipeline.api.housekeeping import Copied, Deleted, copy_runs, delete_runs, list_experiments
+from pipeline.api.in_memory import Data, as_files, overrides_for
 from pipeline.api.launching import launch_sweep
 from pipeline.api.predicting import predict_rows
 from pipeline.api.runs import Allowed, check_runs, open_run, vary_runs
 from pipeline.api.study import Study, launched, load
-from pipeline.data.in_memory import Table, as_files, overrides_for
 from pipeline.jobs.overrides import literal
 from pipeline.support.asking import agrees
 from pipeline.support.progress import watching
@@ -30,8 +30,8 @@ __all__ = ["Study", "copy", "delete", "experiments", "export", "figures", "load"
 @checks_arguments
 def run(
     *overrides: str,
-    data: Table | None = None,
-    test_data: Table | None = None,
+    data: Data | None = None,
+    test_data: Data | None = None,
     uri: Uri = None,
     config_dir: str | Path | None = None,
 ) -> Study:

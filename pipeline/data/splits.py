@@ -1,5 +1,6 @@
 """Which rows of a dataset a job fits, and on which it is scored."""
 
+import hashlib
 import math
 from typing import NamedTuple
 
@@ -37,6 +38,24 @@ def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Spli
     _check_folds(source.folds, y, classes)
     validation[~test] = folds_of(y if classes else np.zeros(len(y)), source.folds, source.seed) == source.fold
     return Split(~test & ~validation, validation, np.zeros_like(test))
+
+
+def held_out_digest(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
+    """Of the held-out rows' places in their source, and of their targets. The features are no part of it."""
+    split = split_of(source, dataset, classes)
+    if not len(test := np.flatnonzero(split.validation | split.test)):
+        return ""
+    places = test if dataset.source_rows is None else dataset.source_rows[test]
+    digest = hashlib.sha256(places.astype(np.int64).data)
+    if source.is_random:  # its keys say which rows it makes, and unlike their last bits, on every machine
+        made_by = source.plugin.digest if source.plugin else source.name
+        digest.update(repr((made_by, sorted(source.unprepared.settings.items()))).encode())
+    elif dataset.classes:  # their numbers depend on which classes the other rows have
+        numbers, order = np.unique(dataset.y[test].astype(int), return_inverse=True)
+        digest.update(repr([dataset.classes[number] for number in numbers]).encode() + order.astype(np.int64).tobytes())
+    else:
+        digest.update(dataset.y[test].data)
+    return digest.hexdigest()[:12]
 
 
 def folds_of(strata: NDArray[np.float64], folds: int, seed: int) -> NDArray[np.intp]:

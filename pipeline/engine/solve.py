@@ -10,6 +10,7 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
+from pipeline.data.splits import held_out_digest
 from pipeline.descent.history import Trace
 from pipeline.descent.loop import Descent
 from pipeline.descent.result import Result, conclude
@@ -23,7 +24,7 @@ from pipeline.problems.ahead import optima_ahead
 from pipeline.problems.loss import Loss
 from pipeline.problems.problem import Problem
 from pipeline.problems.sample import Sample
-from pipeline.record.record import DataFacts, Record, Timing, held_out_digest
+from pipeline.record.record import DataFacts, Record, Timing
 from pipeline.support.cores import one_blas_thread
 from pipeline.support.plugin import FAULTS, describe
 from pipeline.support.words import counted

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from pipeline.record.description import Commands, relocated
-from pipeline.record.display import dataset_of, metrics_of, series_in, with_held_out
+from pipeline.record.display import dataset_link, metrics_of, series_in, with_held_out
 from pipeline.record.files import CONFIG, HISTORY, OF_SINGLE_ROWS, RESULT
 from pipeline.record.kept import holds_back
 from pipeline.record.reading import DamagedRecordError
@@ -35,7 +35,7 @@ def copy_of(store: Store, record: Record, commands: Commands, parent: str | None
         series,
         {key: values for key, values in points.items() if key not in series},
         _files(store, record, new_ids, observer),
-        dataset_of(record),
+        dataset_link(record),
     )
 
 

@@ -86,7 +86,7 @@ class Display:
             series,
             log_gap(series["gap"]) if "gap" in series else {},
             files_of(record, self._git, plots),
-            dataset_of(record),
+            dataset_link(record),
             frozenset(replaces),
             live,
         )
@@ -117,7 +117,7 @@ def _leads_to(points: Points, series: Series) -> bool:
     )
 
 
-def dataset_of(record: Record) -> tuple[str, str, str] | None:
+def dataset_link(record: Record) -> tuple[str, str, str] | None:
     source = json.dumps({"tags": {"data": record.settings["data"]}})
     return (clipped(record.data.name, MAX_NAME), record.data.digest, source) if record.data else None
 

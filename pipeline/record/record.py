@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-import numpy as np
-
-from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, TableFile
 from pipeline.data.sources import Table
-from pipeline.data.splits import split_of
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
 from pipeline.jobs.keys import is_of_problem
@@ -44,24 +40,6 @@ class DataFacts:
     def of(cls, dataset: Dataset, classes: Sequence[str] = (), held_out: str = "") -> "DataFacts":
         shape = len(dataset.y), dataset.target, dataset.features, classes
         return cls(dataset.name, dataset.digest, *shape, dataset.public_summary, dataset.recipe, dataset.file, held_out)
-
-
-def held_out_digest(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
-    """Of the held-out rows' places in their source, and of their targets. The features are no part of it."""
-    split = split_of(source, dataset, classes)
-    if not len(test := np.flatnonzero(split.validation | split.test)):
-        return ""
-    places = test if dataset.source_rows is None else dataset.source_rows[test]
-    digest = hashlib.sha256(places.astype(np.int64).data)
-    if source.is_random:  # its keys say which rows it makes, and unlike their last bits, on every machine
-        made_by = source.plugin.digest if source.plugin else source.name
-        digest.update(repr((made_by, sorted(source.unprepared.settings.items()))).encode())
-    elif dataset.classes:  # their numbers depend on which classes the other rows have
-        numbers, order = np.unique(dataset.y[test].astype(int), return_inverse=True)
-        digest.update(repr([dataset.classes[number] for number in numbers]).encode() + order.astype(np.int64).tobytes())
-    else:
-        digest.update(dataset.y[test].data)
-    return digest.hexdigest()[:12]
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pipeline.api.in_memory import as_files
 from pipeline.data.files import Files
-from pipeline.data.in_memory import as_files
 from pipeline.data.sources import Table
 from pipeline.data.table import encode
 from pipeline.support.errors import GdsweepError

@@ -17,13 +17,13 @@ from pipeline.data.table.typed import write_frame
 from pipeline.data.table.wording import naming
 from pipeline.support.errors import GdsweepError
 
-Table = pd.DataFrame | tuple[ArrayLike | Matrix, ArrayLike]
+Data = pd.DataFrame | tuple[ArrayLike | Matrix, ArrayLike]
 
 TEST_STEM = "test_data"
 
 
 @contextmanager
-def as_files(data: Table | None, test_data: Table | None) -> Iterator[dict[str, Path]]:
+def as_files(data: Data | None, test_data: Data | None) -> Iterator[dict[str, Path]]:
     """The files by the names that stand for them. The test rows are sparse where the training rows are."""
     leading = test_data if data is None else data
     sparse = isinstance(leading, tuple) and len(leading) == 2 and is_sparse(leading[0])
@@ -37,7 +37,7 @@ def as_files(data: Table | None, test_data: Table | None) -> Iterator[dict[str, 
         yield files
 
 
-def _file_of(data: Table, sparse: bool, folder: Path) -> Path:
+def _file_of(data: Data, sparse: bool, folder: Path) -> Path:
     pair = data if isinstance(data, tuple) and len(data) == 2 else None
     if not sparse:
         _write(_joined(*pair) if pair else data, file := folder / "data.parquet")
