@@ -16,10 +16,11 @@ from pipeline.record.labels import labels_on
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.report import notebook
-from pipeline.report.contests import HELD_OUT, with_rivals
+from pipeline.report.contests import with_rivals
 from pipeline.report.edges import edges
 from pipeline.report.frames import histories_frame, runs_frame
 from pipeline.report.latex import latex
+from pipeline.report.measures import SCORES_AND_BASELINES
 from pipeline.report.ordering import WITHIN_A_PROBLEM
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import NO_KEY, Ranking, rank
@@ -117,7 +118,7 @@ class Study:
         ranked = self.ranked
         table = ranked.table if self._lists_every_setting else ranked.leaders
         results = ["status", "runs", "converged", "evals", "evals_low", "evals_high", "steps", "gap", "loss"]
-        results += [name for name in (*HELD_OUT, "score_sd", "optimum_score") if table[name].notna().any()]
+        results += [name for name in (*SCORES_AND_BASELINES, "score_sd", "optimum_score") if table[name].notna().any()]
         columns = ["rank", *ranked.keys, *results, ranked.measure, "problem", "run_id", "reason"]
         return table[list(dict.fromkeys(columns))].reset_index(drop=True)
 

@@ -21,6 +21,7 @@ TRAPPED = 1e-8  # and where one is known, but lies elsewhere
 DISPROOF = 1e4  # how many times its rounding a loss must be below the optimum's
 OVERFIT, GOOD_FIT = 0.2, 0.8  # how far the held-out score must be below the training rows', and how high that must be
 CLEARLY_OFF = 1e-3
+BARELY = 1e-4  # a change in the loss, as a share of it
 TOO_SOON = 0.01  # the share by which the optimum's validation loss must beat the one that was kept
 
 
@@ -65,6 +66,8 @@ def _at_its_best(run: Run, trace: Trace, best: Best, steps: str) -> tuple[str, s
         return "stalled", f"the validation loss was never finite in {steps}, so theta is the start"
     if not step:
         cause = f"the validation loss did not fall below its start in {steps}, so theta is the start"
+        if abs(loss[-1] - loss[0]) <= BARELY * abs(loss[0]):
+            return _status(trace), _reason(f"{cause}; the training loss barely moved", remedies.dependable(run))
         doubt = "the steps are too long, or the training rows teach nothing that holds on others"
         return _status(trace), _reason(f"{cause}; {doubt}", remedies.for_shorter_steps(run))
     if step == trace.iterations:

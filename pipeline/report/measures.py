@@ -4,13 +4,16 @@ import numpy as np
 import pandas as pd
 
 from pipeline.report.contests import HELD_OUT
+from pipeline.support.baselines import baseline_name
 from pipeline.tracking.summary import STATUSES
 
 PENALTIES = {"converged": 0, "early_stop": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
 DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
 METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names
 _OPTIMUM_SCORES = tuple(f"optimum_{name}" for name in HELD_OUT)
-_MEDIANS = (*HELD_OUT, "gap_scale", "loss_scale", "stability_limit", "best_lr")
+_SCORES = (*HELD_OUT, "val_auc", "test_auc", "val_loss", "test_loss")
+SCORES_AND_BASELINES = tuple(name for score in _SCORES for name in (score, baseline_name(score)))
+_MEDIANS = (*SCORES_AND_BASELINES, "gap_scale", "loss_scale", "stability_limit", "best_lr")
 NEEDED = (*METRICS.values(), *_MEDIANS, *_OPTIMUM_SCORES, "gradient_evals")
 
 
@@ -18,12 +21,14 @@ def measured(runs: pd.DataFrame) -> pd.DataFrame:
     """With what is compared of each run. How far a diverged run got before it was stopped says nothing about it."""
     penalty = runs["status"].map(PENALTIES)
     sound = penalty < PENALTIES["diverged"]
+    stopped_early = runs["status"] == "early_stop"
     # A run without a gap, among runs with one, has shown that their optimum is none.
     has_gap = runs["final_gap"].notna()
     known = runs["problem"].isin(runs["problem"][has_gap]) & ~runs["problem"].isin(runs["problem"][sound & ~has_gap])
     runs = runs.assign(
         penalty=penalty,
         wrecked=~sound,
+        troubled=(penalty > 0) | (stopped_early & runs["status_reason"].str.contains("; try ", regex=False)),
         known=known,
         gap=runs["final_gap"].where(sound & known),
         loss=runs["final_loss"].where(sound),
@@ -38,12 +43,20 @@ def measured(runs: pd.DataFrame) -> pd.DataFrame:
         reached[level - 1] if 0 < level <= len(reached) else all_evals
         for reached, level, all_evals in zip(runs["reached"], levels, spent, strict=True)
     ]
-    return runs.assign(level=levels, evals=pd.Series(evals, runs.index, dtype=float))
+    costs = pd.Series(evals, runs.index, dtype=float).mask(stopped_early, runs["gradient_evals"])
+    return runs.assign(level=levels, evals=costs)
 
 
 def never_free(costs: "pd.Series[float]") -> "pd.Series[float]":
     """For ratios and logarithms. A run that began at the optimum gets one pass, or the least that another took."""
     return costs.mask(costs == 0, min([1.0, *costs[costs > 0].nsmallest(1)]))
+
+
+def common_baseline(table: pd.DataFrame, measure: str) -> float:
+    """NaN unless these settings have one, and all the same. Other rows have another, and so do other losses."""
+    values = table.reindex(columns=[baseline_name(measure)]).to_numpy(float).ravel()
+    values = values[~np.isnan(values)]
+    return float(values[0]) if len(values) and np.allclose(values, values[0], atol=0) else np.nan
 
 
 def cost_text(cost: float, grouping: str = "") -> str:
@@ -64,8 +77,11 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
     columns = dict.fromkeys([*keys, "problem", "contest", "known", "level", "run_id"])
     table = groups.head(1).set_index("setting").sort_index()[list(columns)]
     counts = groups["status"].value_counts().unstack(fill_value=0).reindex(columns=list(STATUSES), fill_value=0)
-    medians = dict.fromkeys([*METRICS, *_MEDIANS, "score", "optimum_score", by or "gap"])
-    worst = runs.sort_values("penalty", kind="stable").groupby("setting")[["status", "status_reason"]].last()
+    asked = [name for name in (by, by and baseline_name(by)) if name in runs]
+    medians = dict.fromkeys([*METRICS, *_MEDIANS, "score", "optimum_score", *asked])
+    worst = (
+        runs.sort_values(["penalty", "troubled"], kind="stable").groupby("setting")[["status", "status_reason"]].last()
+    )
     # A seed that never got there counts as the dearest.
     evals = runs["evals"].fillna(np.inf).groupby(runs["setting"]).median().replace(np.inf, np.nan)
     folded, typical = groups["folded"].all(), groups[list(medians)].median()
@@ -81,6 +97,7 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
         agreeing=counts.max(axis=1),
         worst=worst["status"],
         reason=worst["status_reason"],
+        troubled=groups["troubled"].any(),
         penalty=groups["penalty"].mean(),
         wrecked=groups["wrecked"].mean(),  # the share that diverged or failed
         broken=broken,

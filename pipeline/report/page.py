@@ -43,7 +43,7 @@ def page(
         sheets=sheets,
         figures=[(_inline(figure), KINDS[name.partition(": ")[0]].caption) for name, figure in figures.items()],
         troubles=troubles(ranking, MAX_TROUBLES),
-        untold=max(int((ranking.table["worst"] != "converged").sum()) - MAX_TROUBLES, 0),
+        untold=max(int(ranking.table["troubled"].sum()) - MAX_TROUBLES, 0),
         command=winners and f"gdsweep rerun {winners}{rerun_options}",
         fixed=fixed | seeds,
         colours=STATUS_COLOURS,

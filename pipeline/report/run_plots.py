@@ -115,7 +115,7 @@ def _loss(path: Path, axes: Axes) -> None:
 
 def _held_out_loss(path: Path, name: str, axes: Axes) -> Entries:
     curve, baseline = path.onward.arrays()[name], path.metrics.get(baseline_name(name), np.nan)
-    lowest = int(np.argmin(curve))
+    lowest = int(path.metrics.get("best_step", np.argmin(curve)))
     shown = np.union1d(sampled_steps(len(curve)), [lowest])
     (line,) = axes.plot(shown, curve[shown], color=ORANGE, marker=axes.lines[0].get_marker(), markersize=5)
     (dot,) = axes.plot(lowest, curve[lowest], "D", color=ORANGE, markeredgecolor="black", markersize=8)

@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from pipeline.data.base import NO_DATA
 from pipeline.report.contests import HELD_OUT, TESTED
-from pipeline.report.measures import cost_text
+from pipeline.report.measures import common_baseline, cost_text
 from pipeline.report.ordering import SCORE_DECIMALS
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import setting_texts
 from pipeline.report.wording import tally
+from pipeline.support.baselines import baseline_name, baseline_words
 from pipeline.support.words import counted, short_names
 
 _FORMATS = {"score_sd": ".2g", "gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".8g"}
@@ -99,10 +101,18 @@ def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
     if table["folded"].any():
         measures["sd"] = "score_sd"
     measures |= {name: name for name in [*scores, ranking.measure] if name != "evals"}
-    unfinished = table[table["status"] != "converged"]
+    differ = [name for name in _with_baselines(ranking) if np.isnan(common_baseline(table, name))]
+    measures |= {f"{name} baseline" if len(differ) > 1 else "baseline": baseline_name(name) for name in differ}
+    unfinished = table[~table["status"].isin(["converged", "early_stop"])]
     if (unfinished["score"] - unfinished["optimum_score"]).round(SCORE_DECIMALS).abs().sum():
         measures["optimum's"] = "optimum_score"
     return measures
+
+
+def _with_baselines(ranking: Ranking) -> list[str]:
+    """The scores shown that have one. It stands in the legend if all rows have the same, and else in a column."""
+    table, names = ranking.table, dict.fromkeys([*HELD_OUT, ranking.measure])
+    return [name for name in names if baseline_name(name) in table and table[baseline_name(name)].notna().any()]
 
 
 def _overall(order: pd.DataFrame, most: int) -> Sheet:
@@ -130,7 +140,12 @@ def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     if levels:
         share = f"1e-{min(levels)}" if len(levels) == 1 else "a common share"
         goal = f"to cut the gap to {share} of {_yardstick(ranking.runs)}"
+    if (stopped_early := ranking.runs["status"] == "early_stop").any():
+        goal = "until it stopped" if stopped_early.all() else f"{goal}, or to stop early"
     notes = [f"evals: {ranking.cost_unit()} {goal}"]
+    for name in _with_baselines(ranking):
+        baseline, words = common_baseline(table, name), baseline_words(name)
+        notes.append(f"baseline: the {name} of {words}" if np.isnan(baseline) else f"{words} has {name} {baseline:.4g}")
     if optimum_scores:
         notes.append("optimum's: the held-out score of the exact solution")
     if table["folded"].any():

@@ -9,6 +9,7 @@ from pipeline.data.base import REFIT
 from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
+from pipeline.support.baselines import baseline_name
 from pipeline.tracking.store import Experiment, Points, StoredRun
 
 COMPARISON, ALL_RUNS, RUNNING = "gdsweep", "gdsweep-all", "gdsweep-running"
@@ -110,6 +111,7 @@ def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, 
         f"metrics.`{EVALS}`": 70,
         f"metrics.`{measure if measure in _SCORES else training}`": _WIDTH_OF_A_NUMBER,
         **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in _SCORES if key in metrics and measure in _SCORES},
+        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in [baseline_name(measure)] if key in metrics},
         "tags.`status_reason`": 900,
         **{f"params.`{key}`": None for key in keys},
         "metrics.`iterations`": None,

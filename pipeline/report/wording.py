@@ -13,6 +13,7 @@ from pipeline.report.ordering import LEVEL_SCORES, SAME_LOSS, WITHIN_A_PROBLEM, 
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
 from pipeline.report.refits import refit_notes
+from pipeline.support.baselines import ROUNDING, baseline_name, baseline_words, no_better
 from pipeline.support.words import counted, listed
 from pipeline.tracking.summary import STATUSES
 
@@ -29,7 +30,19 @@ def tally(statuses: Sequence[str]) -> str:
 
 def winner(ranking: Ranking) -> str:
     """Which setting is best, and what qualifies that."""
-    return " ".join([_choice(ranking), *refit_notes(ranking), *_test_caveat(ranking)])
+    return " ".join([_choice(ranking), *_baseline_notes(ranking), *refit_notes(ranking), *_test_caveat(ranking)])
+
+
+def _baseline_notes(ranking: Ranking) -> list[str]:
+    """What a constant scores, where a score names the one winner. Else, each winner that is no better than that."""
+    winners, score = [row.dropna().to_dict() for _, row in ranking.winners.head(MAX_NAMED).iterrows()], ranking.measure
+    if ranking.table["contest"].nunique() > 1 or not winners or baseline_name(score) not in winners[0]:
+        return [note for row in winners if (note := no_better(row, row["label"]))]
+    best, baseline = winners[0], winners[0][baseline_name(score)]
+    if (best[score] - baseline) * (1 if higher_is_better(score) else -1) > ROUNDING:
+        note = f"{baseline_words(score).capitalize()} scores {baseline:.4g}."
+        return [note, *filter(None, [no_better(best)])]
+    return [f"That is no better than {baseline_words(score)}, which scores {baseline:.4g}."]
 
 
 def _test_caveat(ranking: Ranking) -> list[str]:
@@ -63,8 +76,8 @@ def winner_within(part: Ranking, whole: Ranking) -> str:
 
 
 def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
-    """Label, status and reason of settings that did not always converge, with each status among them."""
-    bad = ranking.table[ranking.table["worst"] != "converged"]
+    """Label, status and reason of settings that did not always end well, with each status among them."""
+    bad = ranking.table[ranking.table["troubled"]]
     turns = bad.groupby("worst").cumcount().sort_values(kind="stable")
     chosen = bad[bad.index.isin(turns.index[:most])]
     return list(zip(chosen["label"], chosen["worst"], chosen["reason"], strict=True))
@@ -156,6 +169,7 @@ def _score_caveats(ranking: Ranking) -> list[str]:
     best, notes = rivals.iloc[0], []
     unfinished = rivals[rivals["status"] != "converged"]
     lucky = unfinished[unfinished["score"] - unfinished["optimum_score"] > NOTABLE_SCORE]
+    lucky = lucky[lucky["status"] != "early_stop"]  # which is meant to
     if len(lucky := lucky[lucky["score"] > best["score"] - NOTABLE_SCORE]):
         row = lucky.nlargest(1, "score").iloc[0]
         notes.append(
@@ -178,7 +192,7 @@ def _score_caveats(ranking: Ranking) -> list[str]:
 
 
 def _status_note(row: Row) -> str:
-    return "" if row["status"] == "converged" else f"Its status is {row['status']}."
+    return "" if row["status"] in ("converged", "early_stop") else f"Its status is {row['status']}."
 
 
 def _unranked(ranking: Ranking) -> str:

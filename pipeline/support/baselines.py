@@ -38,13 +38,13 @@ def warnings_on(metrics: Mapping[str, float], curves: Mapping[str, Any]) -> list
     return [sentence for sentence in (no_better(metrics), _overfitting(curves)) if sentence]
 
 
-def no_better(metrics: Mapping[str, float]) -> str:
+def no_better(metrics: Mapping[str, float], model: str = "it") -> str:
     """Where the main score does not beat its baseline: on held-out rows, if there are any."""
     names = [(rows, rows + kind) for rows in reversed(ROWS) for kind in ("accuracy", "r2")]
     rows, name = next(((rows, name) for rows, name in names if baseline_name(name) in metrics), ("", ""))
     if not name or metrics.get(name, float("inf")) > metrics[baseline_name(name)] + ROUNDING:
         return ""
-    return f"On the {ROWS[rows]} rows it is no better than {baseline_words(name)}."
+    return f"On the {ROWS[rows]} rows {model} is no better than {baseline_words(name)}."
 
 
 def _overfitting(curves: Mapping[str, Any]) -> str:

@@ -163,6 +163,7 @@ def test_stopping_early_keeps_the_theta_of_the_lowest_validation_loss(more, monk
         ("optimizer.lr=1e-3 stop.max_iter=30", "max_iter", "try optimizer.lr=auto stop.max_iter=20000"),
         ("stop.patience=500 stop.max_iter=400", "max_iter", "try stop.max_iter=20000"),
         ("optimizer.lr=2.1/L stop.patience=50", "diverged", "above the stability limit"),
+        ("optimizer.lr=1e-12", "stalled", "barely moved"),
         ("optimizer.lr=50/L", "diverged", "try optimizer.lr=auto"),
         ("optimizer=adam optimizer.lr=1e4 stop.patience=3", "stalled", "steps are too long"),
         ("model=mlp init=zeros", "stalled", "saddle; try init=normal"),
@@ -173,11 +174,28 @@ def test_other_endings_and_their_remedies(words, status, said):
     assert outcome.status == status and said in outcome.reason
     assert ("best_step" in outcome.metrics) == (status != "diverged")
     if status != "diverged":
-        assert outcome.metrics["val_loss"] == outcome.history.val_loss.min()
+        assert outcome.metrics["val_loss"] == pytest.approx(outcome.history.val_loss.min(), rel=2e-6)
     remedy = outcome.reason.partition("; try ")[2].split()
     assert "stop=relative" not in remedy
     if "mlp" not in words:
         assert result(*OVERFITS, "stop=early", *words.split(), *remedy).status == "early_stop"
+
+
+def test_a_validation_loss_that_falls_all_the_way_ends_the_run_once_six_digits_stand():
+    words = "data.n_features=3", "data.noise=0.1", "model.l2=0.1", "optimizer.lr=0.01", *FOLD
+    early, whole = result(*words, "stop=early"), result(*words)
+    assert early.status == "early_stop" and "too soon" not in early.reason and early.steps < whole.steps
+    assert early.metrics["val_loss"] == pytest.approx(whole.metrics["val_loss"], rel=1e-4)
+
+
+def test_a_stop_at_a_swing_is_told_so_and_its_remedy_does_better():
+    words = "data=diabetes", "optimizer=adam", "stop=early", *FOLD
+    early = result(*words)
+    assert "that was too soon" in early.reason
+    assert (
+        result(*words, *early.reason.partition("; try ")[2].split()).metrics["val_loss"]
+        < early.metrics["optimum_val_loss"]
+    )
 
 
 def test_separable_classes_need_no_finite_optimum():

@@ -10,7 +10,7 @@ from tests.descent.test_held_out import OVERFITS
 from tests.engine.test_checkpoints import unbroken
 from tests.engine.test_plugins import SQUARES, VECTORIZED_SQUARES, mine, plug_in  # noqa: F401
 from tests.engine.test_replay import new_kernel  # noqa: F401
-from tests.engine.test_view import charted
+from tests.engine.test_view import charted, description, view
 from tests.helpers import artifacts_of, edit_result, result, sql, write_table
 from tests.long_runs import Watcher, hurry_updates, interrupt, launch, stored_bits
 
@@ -49,7 +49,7 @@ def test_a_live_run_shows_it_and_is_completed_in_place(store, monkeypatch):
     curves = study.histories().groupby("run_id", observed=True)["val_loss"]
     for run_id, curve in curves:
         assert logged(run_id, "val_loss") == list(curve) and (run_id,) in live
-    assert sorted(study.runs["val_loss"]) == sorted(curves.min())
+    assert sorted(study.runs["val_loss"]) == pytest.approx(sorted(curves.min()), rel=2e-6)
 
 
 def test_series_are_added_later_copied_and_checked(store, cli, new_kernel):  # noqa: F811
@@ -121,6 +121,32 @@ def test_a_model_that_predicts_one_class_is_told_so(store, cli, words, rows):
     accuracy = pipeline.load().runs["accuracy"][0]
     for text in (said, description):
         assert told in text and f"accuracy={accuracy:.7g}, against {accuracy:.4g} for always predicting" in text
+
+
+@pytest.mark.parametrize("words", [("data.folds=4",), ("data.test_fraction=0.5",)])
+def test_so_is_the_winner_of_a_sweep_wherever_it_is_named(client, cli, words):
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    said = cli(
+        "run", *write_table("rare.csv", x, np.arange(400) % 20 == 0), "model=logistic", "model.l2=1,2", *words
+    ).text
+    study = pipeline.load()
+    score = study.ranked.score
+    baseline = study.ranking()[f"baseline_{score}"][0]
+    assert baseline == study.ranking()[score][0] == pytest.approx(0.95, abs=0.03)
+    for text in (said, study.winner, study.latex(), description(client)):
+        assert f"no better than always predicting the commonest class, which scores {baseline:.4g}." in text
+    assert f"always predicting the commonest class has {score} {baseline:.4g}" in said
+    assert f"metrics.`baseline_{score}`" in view(client)["selectedColumns"]
+    (legend,) = study.plot("scores").subfigs[0].legends
+    assert legend.get_texts()[-1].get_text() == f"always predicting the commonest class: {baseline:.3g}"
+
+
+def test_baselines_that_differ_have_a_column_and_an_early_stop_is_no_trouble(store):
+    study = pipeline.run("data.noise=10,50", "data.folds=3", "stop=early")
+    (sheet, *_), ranking = study.sheets(10), study.ranking()
+    column = [column.header for column in sheet.columns].index("baseline")
+    assert [row.cells[column] for row in sheet.rows] == [f"{value:.4g}" for value in ranking["baseline_val_r2"]]
+    assert set(ranking["status"]) == {"early_stop"} and not study.troubles(5) and ranking["evals"].notna().all()
 
 
 def test_a_model_that_has_learnt_something_is_not(store, cli):

@@ -9,13 +9,14 @@ from matplotlib.lines import Line2D
 
 from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.report.colours import setting_colours
+from pipeline.report.measures import common_baseline
 from pipeline.report.palette import GREY
 from pipeline.report.plots import marks
 from pipeline.report.plots.curves import MAX_POINTS, MAX_SEEDS, scale_costs, scale_values
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
 from pipeline.report.style import Entries, close_in, sampled_steps
-from pipeline.support.baselines import BASELINES, ROWS, baseline_name
+from pipeline.support.baselines import BASELINES, ROWS
 
 MOST_SHOWN = 4  # settings, of two lines each
 _LOWEST: Any = {"marker": "D", "markersize": 4}
@@ -43,7 +44,7 @@ def held_out(ranking: Ranking, sources: Sources, name: str, axes: Axes) -> Entri
         entries.append((Line2D([], [], color=colour, linewidth=1.6), label))
     entries += [marks.guide("-", f"{ROWS[name.removesuffix('loss')]} rows"), marks.guide("--", "training rows")]
     entries.append((Line2D([], [], color=GREY, linestyle="none", **_LOWEST), "lowest"))
-    if np.isfinite(baseline := _common_baseline(own, name)):
+    if np.isfinite(baseline := common_baseline(shown, name)):
         axes.axhline(baseline, color=GREY, linestyle=":", linewidth=1.3)
         entries.append(marks.guide(":", BASELINES["loss"]))
     finite = [Curve(cost, values[np.isfinite(values).all(axis=1)]) for cost, values in drawn]
@@ -59,12 +60,6 @@ def held_out(ranking: Ranking, sources: Sources, name: str, axes: Axes) -> Entri
 def _drawable(ranking: Ranking) -> pd.DataFrame:
     runs = ranking.runs
     return runs[runs["setting"].isin(ranking.leaders.index) & ~runs["wrecked"]]
-
-
-def _common_baseline(settings: list[pd.DataFrame], name: str) -> float:
-    """NaN unless they all have the same, as models with different losses do not."""
-    each = [float(runs.reindex(columns=[baseline_name(name)]).mean().iloc[0]) for runs in settings]
-    return each[0] if np.allclose(each, each[0], atol=0) else np.nan
 
 
 def _mean_curves(sources: Sources, runs: pd.DataFrame, name: str) -> Curve:

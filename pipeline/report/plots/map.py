@@ -38,7 +38,8 @@ def setting_map(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     if table["broken"].any():
         entries.append((Patch(color=DIVERGED), " or ".join(sorted(set(table["status"][table["broken"]])))))
     hidden = "the best of the other settings" if len(table) < len(ranking.table) else ""
-    marks.set_title(axes, f"{marks.measure_title(ranking.measure)} by setting", problem, hidden)
+    baseline = marks.baseline_remark(table, ranking.measure)
+    marks.set_title(axes, f"{marks.measure_title(ranking.measure)} by setting", problem, hidden, baseline)
     axes.set(xlabel=plain(across), ylabel=plain(up))
     return entries
 

@@ -12,10 +12,12 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from pipeline.report.contests import HELD_OUT
+from pipeline.report.measures import common_baseline
 from pipeline.report.palette import GREY
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import differing, in_order, labels, numbers_of, rounded, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain
+from pipeline.support.baselines import baseline_words
 
 MARKERS = {"early_stop": "o", "max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
 PATTERNS = ("-", "--", "-.")  # dots are for what diverged
@@ -37,6 +39,11 @@ def measure_name(measure: str) -> str:
 def measure_title(measure: str) -> str:
     titles = {"evals": "Cost", "gap": "Final gap", "loss": "Final loss"} | dict.fromkeys(HELD_OUT, "Held-out score")
     return titles.get(measure) or measure_name(measure)
+
+
+def baseline_remark(table: pd.DataFrame, measure: str) -> str:
+    baseline = common_baseline(table, measure)
+    return "" if np.isnan(baseline) else f"{baseline_words(measure)}: {baseline:.3g}"
 
 
 def set_title(axes: Axes, title: str, *remarks: str) -> None:

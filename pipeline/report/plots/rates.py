@@ -45,8 +45,10 @@ def rates(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     axes.set_xscale("log")
     logarithmic(axes, "x")
     _scale_values(axes, table["value"], higher_is_better(measure))
-    title = marks.measure_title(measure)
-    marks.set_title(axes, f"{title} against learning rate", problem, "the best at each rate" if hidden else "")
+    title, baseline = marks.measure_title(measure), marks.baseline_remark(table, measure)
+    marks.set_title(
+        axes, f"{title} against learning rate", problem, "the best at each rate" if hidden else "", baseline
+    )
     unit = ", in units of 1/L" if is_per_curvature(table) else ""
     quantity = ranking.cost_unit() if measure == "evals" else marks.measure_name(measure)
     axes.set(xlabel=f"learning rate{unit}", ylabel=quantity)

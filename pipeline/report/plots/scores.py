@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from pipeline.report.colours import setting_colours
+from pipeline.report.measures import common_baseline
 from pipeline.report.palette import BLUE, GREY
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
@@ -50,7 +51,17 @@ def scores(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     marks.set_title(axes, "Validation score" if rows["folded"].all() else "Held-out score", problem, seeds)
     axes.set(xlabel=plain(across), ylabel=ranking.score)
     axes.margins(x=0.08, y=0.08)
-    return entries
+    return [*entries, *_mark_baseline(axes, rows, ranking.score)]
+
+
+def _mark_baseline(axes: Axes, rows: pd.DataFrame, score: str) -> Entries:
+    """One that is far below is only named, as it would flatten the differences."""
+    if not (remark := marks.baseline_remark(rows, score)):
+        return []
+    baseline, (low, high) = common_baseline(rows, score), axes.get_ylim()
+    if baseline < low - (high - low):
+        return [(Line2D([], [], linestyle="none"), remark)]
+    return [(axes.axhline(baseline, color=GREY, linestyle="--", linewidth=1.2, zorder=1), remark)]
 
 
 def _draw_line(axes: Axes, points: pd.DataFrame, colour: str, joined: bool, floor: float | None) -> Line2D:
