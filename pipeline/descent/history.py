@@ -64,7 +64,7 @@ class Trace:
         """With a last step that goes back to the best theta, so that each curve ends on the result. No cost does."""
         if self.best is None:
             return self
-        step, _, theta, gradient = self.best
+        step, theta, gradient = self.best.step, self.best.theta, self.best.gradient
         curves = self.curves.each(lambda curve: np.append(curve[:-1], curve[step]))
         curves = curves._replace(gradient_evals=self.curves.gradient_evals, loss_evals=self.curves.loss_evals)
         path = np.vstack([self.theta[:-1], theta]), np.vstack([self.gradient[:-1], gradient])

@@ -51,7 +51,9 @@ class Descent:
         point = self._objective.at(np.array([run.start for run in runs], dtype=float))
         if not np.isfinite(point.loss + norms(point.gradient) + norms(point.theta)).all():
             raise FloatingPointError("the loss or its gradient is not finite at the start")
-        best = Best.before(point) if runs[0].rule.keeps_best else NoState()
+        best: Any = NoState()
+        if runs[0].rule.keeps_best:
+            best = Best.at_start(point, self._held_out_losses(point.theta[:, None])["val_loss"][:, 0])
         self._state = State(point, Cost(np.zeros(len(runs)), np.zeros(len(runs))), self._optimizer.init(point), best)
         self._watch, self.logbook = Watch(runs, point), Logbook(runs)
 

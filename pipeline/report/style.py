@@ -19,6 +19,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 from pipeline.support.arrays import Array
 
 MARGIN = 0.04  # around curves, as a share of their fall
+NARROW = 5  # a logarithmic axis whose ends are a smaller multiple apart has too few ticks
 RUN_FONT, SWEEP_FONT = 13, 10  # in points
 PANEL_WIDTH, PANEL_HEIGHT = 5.0, 3.5  # in inches: a paper's text width, and narrow enough to be read on a phone
 LEGEND_LINE, LEGEND_CHARACTERS = 0.2, 66  # a line's height in inches, and how much text fits across a panel
@@ -141,7 +142,10 @@ def close_in(axes: Axes, baseline: float, losses: Sequence[Array], headroom: flo
         low = axes.dataLim.minposy if axes.get_yscale() == "log" else axes.dataLim.y0
         low, high = scale.transform([low, max(baseline, *(pair.max() for pair in later))])
         axes.set_ylim(*scale.inverted().transform([low - MARGIN * (high - low), high + headroom * (high - low)]))
-    if axes.get_yscale() == "log":
+    low, high = axes.get_ylim()
+    if axes.get_yscale() == "log" and high < NARROW * low:
+        axes.set(yscale="linear", ylim=(low, high))
+    elif axes.get_yscale() == "log":
         log_ticks(axes.yaxis)
 
 

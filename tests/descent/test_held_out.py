@@ -163,7 +163,7 @@ def test_stopping_early_keeps_the_theta_of_the_lowest_validation_loss(more, monk
         ("optimizer.lr=1e-3 stop.max_iter=30", "max_iter", "try optimizer.lr=auto stop.max_iter=20000"),
         ("stop.patience=500 stop.max_iter=400", "max_iter", "try stop.max_iter=20000"),
         ("optimizer.lr=2.1/L stop.patience=50", "diverged", "above the stability limit"),
-        ("optimizer.lr=1e-12", "stalled", "barely moved"),
+        ("optimizer.lr=1e-20", "stalled", "barely moved"),
         ("optimizer.lr=50/L", "diverged", "try optimizer.lr=auto"),
         ("optimizer=adam optimizer.lr=1e4 stop.patience=3", "stalled", "steps are too long"),
         ("model=mlp init=zeros", "stalled", "saddle; try init=normal"),
@@ -186,6 +186,13 @@ def test_a_validation_loss_that_falls_all_the_way_ends_the_run_once_six_digits_s
     early, whole = result(*words, "stop=early"), result(*words)
     assert early.status == "early_stop" and "too soon" not in early.reason and early.steps < whole.steps
     assert early.metrics["val_loss"] == pytest.approx(whole.metrics["val_loss"], rel=1e-4)
+
+
+def test_an_outlier_among_the_validation_rows_hides_no_progress():
+    x = np.random.default_rng(0).normal(size=(200, 1))
+    table = write_table("t.csv", x, np.where(np.arange(200) % 10, 3 * x[:, 0], 1e10))
+    outcome = result(*table, "model=huber", "model.delta=1", "optimizer.lr=0.01", "stop=early", *FOLD)
+    assert outcome.metrics["val_loss"] > 1e8 and theta(outcome)[1] == pytest.approx(3, abs=0.3)
 
 
 def test_a_stop_at_a_swing_is_told_so_and_its_remedy_does_better():
