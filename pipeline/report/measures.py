@@ -77,7 +77,7 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
     columns = dict.fromkeys([*keys, "problem", "contest", "known", "level", "run_id"])
     table = groups.head(1).set_index("setting").sort_index()[list(columns)]
     counts = groups["status"].value_counts().unstack(fill_value=0).reindex(columns=list(STATUSES), fill_value=0)
-    asked = [name for name in (by, by and baseline_name(by)) if name in runs]
+    asked = [name for name in (by, baseline_name(by)) if name in runs] if by else []
     medians = dict.fromkeys([*METRICS, *_MEDIANS, "score", "optimum_score", *asked])
     worst = (
         runs.sort_values(["penalty", "troubled"], kind="stable").groupby("setting")[["status", "status_reason"]].last()

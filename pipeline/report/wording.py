@@ -35,7 +35,8 @@ def winner(ranking: Ranking) -> str:
 
 def _baseline_notes(ranking: Ranking) -> list[str]:
     """What a constant scores, where a score names the one winner. Else, each winner that is no better than that."""
-    winners, score = [row.dropna().to_dict() for _, row in ranking.winners.head(MAX_NAMED).iterrows()], ranking.measure
+    winners: list[Row] = [row.dropna().to_dict() for _, row in ranking.winners.head(MAX_NAMED).iterrows()]
+    score = ranking.measure
     if ranking.table["contest"].nunique() > 1 or not winners or baseline_name(score) not in winners[0]:
         return [note for row in winners if (note := no_better(row, row["label"]))]
     best, baseline = winners[0], winners[0][baseline_name(score)]
