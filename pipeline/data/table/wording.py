@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 
-from pipeline.support import words
 from pipeline.support.errors import GdsweepError, did_you_mean
+from pipeline.support.words import listed as listed_whole
 
 EDGE_ROWS = 100  # titles and notes are looked for among this many rows at either end
 
@@ -46,7 +46,7 @@ def clip(text: str, width: int = 40) -> str:
 
 
 def listed(names: Sequence[str], most: int = 60) -> str:
-    return words.listed([clip(name) for name in names], most)
+    return listed_whole([clip(name) for name in names], most)
 
 
 def layout_advice(row: int, last_row: int) -> str:
