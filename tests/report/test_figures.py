@@ -52,7 +52,7 @@ def assert_legible(figure):
         ("optimizer.lr=5,50,1e200", ["curves", "rates", "paths"]),
         ("optimizer.lr=auto,0.1 optimizer.batch_size=null,50 stop.max_iter=20", ["curves", "rates", "map", "paths"]),
         ("model=mlp init.seed=0,1 stop.max_iter=20", ["curves"]),
-        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["scores", "curves"]),
+        ("model.l2=0,0.1,1 data.test_fraction=0.2", ["scores", "held_out", "curves"]),
         (
             "search=random search.trials=50 optimizer.lr=interval(0.1,3) model.l2=interval(0,1)",
             ["curves", "rates", "map"],
