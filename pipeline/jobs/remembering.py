@@ -3,6 +3,7 @@
 import copy
 import pickle
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import partial
 from itertools import takewhile
@@ -25,11 +26,14 @@ _remembered: dict[Hashable, bytes] = {}
 
 def remembered(key: Hashable, make: Callable[[], T]) -> T:
     """Made once a process. Each caller gets a copy of its own."""
-    if not (pickled := _remembered.get(key)):
-        if len(_remembered) >= MOST_REMEMBERED:
-            _remembered.clear()
-        _remembered[key] = pickled = pickle.dumps(make())
-    return pickle.loads(pickled)
+    if pickled := _remembered.get(key):
+        return pickle.loads(pickled)
+    if len(_remembered) >= MOST_REMEMBERED:
+        _remembered.clear()
+    made = make()
+    with suppress(pickle.PicklingError):  # in a launcher's worker, Hydra has defined its classes a second time
+        _remembered[key] = pickle.dumps(made)
+    return made
 
 
 class RememberingLoader(ConfigLoaderImpl):
