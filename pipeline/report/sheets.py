@@ -104,6 +104,8 @@ def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
     differ = [name for name in _with_baselines(ranking) if np.isnan(common_baseline(table, name))]
     measures |= {f"{name} baseline" if len(differ) > 1 else "baseline": baseline_name(name) for name in differ}
     unfinished = table[~table["status"].isin(["converged", "early_stop"])]
+    if brief:  # with folds it decides nothing
+        unfinished = unfinished[~unfinished["folded"]]
     if (unfinished["score"] - unfinished["optimum_score"]).round(SCORE_DECIMALS).abs().sum():
         measures["optimum's"] = "optimum_score"
     return measures

@@ -97,6 +97,12 @@ def test_a_setting_with_a_diverged_fold_cannot_win():
     assert both.winner.startswith("lr=1e-5 has the best") and both.ranking()["val_r2"].isna().tolist() == [False, True]
 
 
+def test_the_run_ids_of_a_wide_table_fit_80_columns(cli):
+    swept = "optimizer=gd,lbfgs", "optimizer.lr=0.1,1", "model.l2=0.01,0.1"
+    printed = cli("run", "data=breast_cancer", "model=logistic", *swept, "data.folds=2", "stop.max_iter=60")
+    assert all(run_id[:8] in printed.out for run_id in pipeline.load().ranking()["run_id"])
+
+
 def test_seeds_and_folds_are_one_row_and_the_first_seed_is_refitted():
     study = pipeline.run("model.l2=0,1", "data.folds=2", "data.seed=3,4", "init=normal", "init.seed=2,1")
     refit = study.runs.set_index("run_id").loc[study.refit]
