@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pipeline.engine.exporting import check_registry_name, model_files, write_folder
 from pipeline.engine.lookup import find_run
-from pipeline.engine.prediction import tell_if_unconverged
+from pipeline.engine.prediction import tell_of_doubts
 from pipeline.record.reading import read_records
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
@@ -35,7 +35,7 @@ def export_run(run_id: str, out: str | Path | None, register: str | None, uri: U
         files = model_files(store, address, record)
         if folder:  # first, since a user may be allowed to read a store and no more
             write_folder(folder, files)
-        tell_if_unconverged(record, observer)
+        tell_of_doubts(record, observer)
         try:
             model_id = store.models.log(record.run, files)
             registered = register and f"models:/{register}/{store.models.register(model_id, register)}"

@@ -39,7 +39,7 @@ def predictions(
         raise GdsweepError(f"Run {record.label} can predict no row of {sheet.name}: {causes}.")
     if causes:
         observer.note(f"No prediction for {causes}.")
-    tell_if_unconverged(record, observer)
+    tell_of_doubts(record, observer)
     return table
 
 
@@ -53,7 +53,7 @@ def sparse_predictions(
     x, unseen = aligned(x, first, features)
     if unseen:
         observer.note(f"Left out: {counted(unseen, 'value')} past {features[-1]}, the run's last feature.")
-    tell_if_unconverged(record, observer)
+    tell_of_doubts(record, observer)
     return fitted.of_matrix(laid_out(x))
 
 
@@ -72,7 +72,9 @@ def fitted_of(record: Record, inputs: Inputs) -> Fitted:
     return Fitted(Predictor(model, record.settings["data.degree"]), theta, classes, recipe)
 
 
-def tell_if_unconverged(record: Record, observer: Observer) -> None:
+def tell_of_doubts(record: Record, observer: Observer) -> None:
+    if isinstance(fold := record.settings.get("data.fold"), int):
+        observer.note(f"Run {record.label} was fitted without fold {fold}. `gdsweep compare` names the winner's refit.")
     if (status := record.result.status) not in ("converged", "early_stop"):
         observer.note(f"Run {record.label} did not converge. Its status is {status}: {record.result.reason}")
 

@@ -33,7 +33,8 @@ def page(
     runs, script = ranking.runs, _file("page.js")
     fixed = {key: value_text(runs[key].iloc[0]) for key in setting_keys(runs) if runs[key].nunique(dropna=False) == 1}
     seeds = {key: f"{runs[key].nunique()} values" for key in REPEATS if key in runs and runs[key].nunique() > 1}
-    winners = " ".join(ranking.winners["run_id"][:MAX_NAMED].str[:12])
+    best = ranking.winners["run_id"].head(MAX_NAMED)
+    winners = " ".join(ranking.refit_of["run_id"].get(setting, run_id)[:12] for setting, run_id in best.items())
     return jinja2.Template(_file("page.html"), autoescape=True).render(
         experiment=experiment,
         scope=scope,

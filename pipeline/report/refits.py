@@ -35,7 +35,7 @@ def refit_notes(ranking: Ranking) -> list[str]:
     """A sentence for each winner: its refit, or else how to make that."""
     winners, notes = validated_winners(ranking), []
     for setting, winner in winners.head(MAX_TOLD).iterrows():
-        name = "it" if len(ranking.winners) == 1 == ranking.table["contest"].nunique() else winner["label"]
+        name = "the winner" if len(ranking.winners) == 1 == ranking.table["contest"].nunique() else winner["label"]
         if setting in ranking.refit_of.index:
             notes.append(_outcome(name, ranking.refit_of.loc[[setting]].iloc[0].dropna().to_dict()))
         else:

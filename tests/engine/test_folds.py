@@ -14,9 +14,13 @@ import pipeline
 from pipeline.data.splits import folds_of, held_out
 from tests.helpers import documents, jobs, write_libsvm, write_table
 
-pytestmark = pytest.mark.usefixtures("store")
 PENALTIES = [0.001, 0.3, 10]
 SWEEP = "model.l2=0.001,0.3,10", "data.folds=3", "optimizer=lbfgs"
+
+
+@pytest.fixture(autouse=True)
+def without_plots(store, monkeypatch):
+    monkeypatch.setattr("pipeline.engine.pictures.run_figures", lambda *_: {})  # those of a lone run take seconds
 
 
 @pytest.fixture
@@ -51,6 +55,7 @@ def test_the_winner_and_its_refit_are_scikit_learns(rows, cli, client):
     for text in (printed.text, client.get_experiment_by_name("t").tags["mlflow.note.content"].replace("\\", "")):
         assert f"scores test_r2 {tested['test_r2']:.4g}, against" in text and study.refit[:8] in text
     assert "both chose and scored" not in printed.text
+    assert "fitted without fold" in cli("predict", table["run_id"][0], "t.csv").err
     assert client.get_run(study.refit).data.tags["rank"] == "1.0"
     assert "10 runs (10 already stored)" in cli("run", *words).text
     assert set(pipeline.rerun(experiment="t")["verdict"]) == {"identical"}
@@ -161,6 +166,18 @@ def test_a_test_file_is_kept_with_the_record(cli, empty_store):
     assert pipeline.rerun(experiment="a", uri="other.db")["verdict"][0] == "identical"
     varied = pipeline.vary(run["run_id"], "data.folds=2").runs
     assert varied["test_r2"].dropna().tolist() == [run["test_r2"]]
+
+
+def test_a_test_file_that_is_not_kept_is_found_from_elsewhere(rows, store, monkeypatch):
+    (x, y), test = rows, Path("b.csv").absolute()
+    write_table(test, x[50:], y[50:])
+    words = *write_table("a.csv", x[:50], y[:50]), "data.test_path=b.csv", "tracking.keep_data=false"
+    refit = pipeline.run(*words, "model.l2=1", *SWEEP[1:]).refit
+    monkeypatch.chdir("runs")
+    assert pipeline.rerun(refit, uri=store)["verdict"][0] == "identical"
+    write_table(test, x[50:], -y[50:])
+    with pytest.raises(pipeline.GdsweepError, match=r"a\.csv or b\.csv has changed"):
+        pipeline.rerun(refit, uri=store)
 
 
 def test_one_test_row_will_do(rows):

@@ -22,7 +22,7 @@ def drawable_runs(ranking: Ranking) -> pd.DataFrame:
     """Those with two parameters that met the same rows as the best run, so that one set of contours is true for all."""
     runs = ranking.runs[ranking.runs["status"] != "failed"].sort_values("place")
     runs = runs[runs.filter(regex="^theta/").count(axis=1) == 2]
-    same = [key for key in ("problem", "data.seed") if key in runs]
+    same = [key for key in ("problem", "data.seed", "data.fold") if key in runs]
     return runs[runs.groupby(same, dropna=False, sort=False).ngroup() == 0]
 
 
