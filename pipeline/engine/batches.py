@@ -9,6 +9,7 @@ from pipeline.descent.history import logbook_bytes
 from pipeline.engine.checkpoints import Offer
 from pipeline.engine.preflight import Preflight, Size
 from pipeline.jobs.job import Job
+from pipeline.problems.design import LARGEST_GRAM
 from pipeline.problems.rows import SMALL
 
 MAX_BYTES = 200_000_000
@@ -57,9 +58,11 @@ def _chunks(jobs: Sequence[Job], preflight: Preflight, most: int) -> Iterator[li
 
 @lru_cache(maxsize=256)
 def _bytes(max_iter: int, size: Size, whole_path: bool) -> int:
+    # Matrices that factorize its Hessian, or past the columns that allow those, the vectors of iterations.
+    curvature = 32 * min(size.columns**2, 2**20) if size.columns <= LARGEST_GRAM else min(256 * size.parameters, 2**25)
     data = 32 * min(size.rows * size.parameters, SMALL) + 64 * size.parameters + 8 * size.rows
     logbook = logbook_bytes(max_iter, max(size.parameters, 1), whole_path, size.holds_out)
-    return logbook + data + 32 * min(size.columns**2, 2**20)
+    return logbook + data + curvature
 
 
 def _work(job: Job, size: Size) -> float:

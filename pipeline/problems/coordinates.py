@@ -37,14 +37,18 @@ class Flattened(Coordinates):
     steep: Array
 
     def move(self, position: Array) -> Array:
-        return np.ravel(self._shrunk(position.reshape(-1, len(self.diagonal))) * self.diagonal)
+        rows = self._shrunk(position.reshape(-1, len(self.diagonal)))
+        rows *= self.diagonal
+        return rows.ravel()
 
     def slopes(self, gradient: Array) -> Array:
         return np.ravel(self._shrunk(gradient.reshape(-1, len(self.diagonal)) * self.diagonal))
 
     def _shrunk(self, rows: Array) -> Array:
         """Times the inverse square root of that matrix."""
-        return rows - (rows @ self.steep * self._share)[:, None] * self.steep
+        shrunk = (rows @ self.steep * -self._share)[:, None] * self.steep
+        shrunk += rows
+        return shrunk
 
     @cached_property
     def _share(self) -> float:

@@ -88,6 +88,8 @@ class Design:
 
     def forward(self, weights: Array) -> Array:
         """(..., columns) -> (..., rows)"""
+        if self.is_sparse:
+            return np.concatenate(list(in_parallel(lambda rows: rows.forward(weights), self.blocks)), axis=-1)
         return np.concatenate([weights @ rows.columns for rows in self.blocks], axis=-1)
 
     def backward(self, slopes: Array) -> Array:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -30,6 +31,8 @@ from pipeline.support.arrays import Array, dots, length
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
 
+_ORIGINS = WeakKeyDictionary[Sample, Point]()  # no penalty changes the point at zero, so a sweep needs one pass for it
+
 
 class Fit(Problem):
     outputs = "predictions"
@@ -54,6 +57,12 @@ class Fit(Problem):
     def gradient_weights(self) -> Array:
         first_layer = np.tile(1 / self.design.column_sizes, self.loss.units)
         return np.concatenate([first_layer, np.ones(self.size - len(first_layer))])
+
+    @cached_property
+    def origin(self) -> Point:
+        if self.sample not in _ORIGINS:
+            _ORIGINS[self.sample] = super().origin
+        return _ORIGINS[self.sample]
 
     @cached_property
     def baseline(self) -> Point:

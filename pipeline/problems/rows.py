@@ -83,7 +83,7 @@ def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence
 
     results = iter(in_parallel(task, [(runs, group) for runs in shares for group in groups]))
     by_share = [_add(next(results) for _ in groups) for _ in shares]
-    return tuple(np.concatenate(parts) for parts in zip(*by_share, strict=True))
+    return by_share[0] if len(shares) == 1 else tuple(map(np.concatenate, zip(*by_share, strict=True)))
 
 
 def _add(terms: Iterable[Sums]) -> Sums:
