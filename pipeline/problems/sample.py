@@ -70,7 +70,7 @@ class Sample:
 
     @cached_property
     def _baselines(self) -> dict[str, float]:
-        found = main_baseline(self.loss, self.design.y, self.design.y)
+        found = main_baseline(self.loss, self.design.y, self.design.y) if self.classes else {"r2": 0.0}
         for prefix, rows in self.held_out.items():
             found |= {prefix + name: value for name, value in rows.baselines.items()}
         return found

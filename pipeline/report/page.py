@@ -31,7 +31,8 @@ def page(
 ) -> str:
     """`scope` says how the runs were chosen and ordered, and `findings` are the winner and the notes on it."""
     runs, script = ranking.runs, _file("page.js")
-    fixed = {key: value_text(runs[key].iloc[0]) for key in setting_keys(runs) if runs[key].nunique(dropna=False) == 1}
+    common = [key for key in setting_keys(runs) if runs[key].nunique() == 1 and runs[key].notna().all()]
+    fixed = {key: value_text(runs[key].iloc[0]) for key in common}
     seeds = {key: f"{runs[key].nunique()} values" for key in REPEATS if key in runs and runs[key].nunique() > 1}
     best = ranking.winners["run_id"].head(MAX_NAMED)
     winners = " ".join(ranking.refit_of["run_id"].get(setting, run_id)[:12] for setting, run_id in best.items())

@@ -103,15 +103,14 @@ def _layout(charts: Sequence[dict[str, Any]], title: str) -> dict[str, Any]:
 def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, int | None]:
     """With their widths. A laptop's screen holds them as far as the reason."""
     training = "final_gap" if "final_gap" in metrics and measure != "loss" else "final_loss"
+    scores = [key for score in _SCORES for key in (score, baseline_name(score)) if key in metrics]
     ordered = sorted(metrics, key=lambda key: (key != "theta/intercept", key))
     theta = [key for key in ordered if key.startswith("theta/")]
     return {
         f"tags.`{RANK_TAG}`": 70,
         "tags.`status`": 95,
         f"metrics.`{EVALS}`": 70,
-        f"metrics.`{measure if measure in _SCORES else training}`": _WIDTH_OF_A_NUMBER,
-        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in _SCORES if key in metrics and measure in _SCORES},
-        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in [baseline_name(measure)] if key in metrics},
+        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in (scores if measure in _SCORES else [training])},
         "tags.`status_reason`": 900,
         **{f"params.`{key}`": None for key in keys},
         "metrics.`iterations`": None,
