@@ -7,6 +7,7 @@ import hashlib
 import inspect
 import os
 import shutil
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, wraps
@@ -32,6 +33,7 @@ INLINED = OPTIONS | {"forceinline": True, "no_cfunc_wrapper": True}
 VECTOR, MATRIX, CUBE = numba.float64[::1], numba.float64[:, ::1], numba.float64[:, :, ::1]
 
 _SUBROUTINES: dict[Function, Any] = {}  # their signatures
+_ONE_AT_A_TIME = threading.RLock()  # Numba's settings are the whole process's
 
 
 def compiled(function: Function, signature: Any) -> Any:
@@ -86,9 +88,9 @@ def named(closure: Function, *facts: Any) -> Function:
 
 
 def _cached(function: Function, compiler: Callable[[bool], Any], rule: Function | None = None) -> Any:
-    _allow_calls_of(function)
     folder = _folder_of(function, rule)
-    with _cached_in(folder):
+    with _ONE_AT_A_TIME, _cached_in(folder):
+        _allow_calls_of(function)
         for _ in range(2):
             try:
                 folder.parent.mkdir(parents=True, exist_ok=True)

@@ -7,12 +7,15 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numba
 import numpy as np
 import pytest
 
 import pipeline
+from pipeline.compiled import cache
 from pipeline.compiled.kernel import Kernel
 from pipeline.descent.loop import Descent
 from pipeline.jobs.automatic import run_for
@@ -30,9 +33,9 @@ with watching():
 """
 
 
-def announcements(cache, processes=1):
+def announcements(folder, processes=1):
     """How many of the processes, started at once, compile."""
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(cache).absolute())}
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder).absolute())}
     command = [sys.executable, "-c", ONE_RULE]
     started = [subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) for _ in range(processes)]
     printed = [process.communicate()[0] for process in started]
@@ -66,6 +69,23 @@ print("failed" in {result.status for result in found.values()})
 def test_a_cache_that_cannot_be_written_only_costs_time():
     Path("file").touch()
     assert announcements("file/cache") == 1
+
+
+def test_threads_that_compile_at_once_keep_their_folders_and_the_users_settings(monkeypatch):
+    """As those do that share the first pass of softmax on sparse rows."""
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("cache").absolute()))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "mine")
+
+    def folder_used(function):
+        time.sleep(0.05)
+        return Path(numba.config.CACHE_DIR).name.partition("-")[0]
+
+    with ThreadPoolExecutor(2) as threads:
+        used = threads.map(
+            lambda function: cache._cached(function, lambda keeps: folder_used), [announcements, folder_used]
+        )
+        assert list(used) == ["announcements", folder_used.__qualname__]
+    assert numba.config.CACHE_DIR == "mine"
 
 
 def test_help_and_the_first_sweep_load_no_compiler(store):
