@@ -44,7 +44,9 @@ def measured(runs: pd.DataFrame) -> pd.DataFrame:
         for reached, level, all_evals in zip(runs["reached"], levels, spent, strict=True)
     ]
     costs = pd.Series(evals, runs.index, dtype=float).mask(stopped_early, runs["gradient_evals"])
-    return runs.assign(level=levels, evals=costs)
+    # Past the finishing line, it does not matter that a stricter stop rule was still to be met.
+    has_finished = (runs["status"] == "max_iter") & costs.notna()
+    return runs.assign(level=levels, evals=costs, penalty=penalty.mask(has_finished, PENALTIES["converged"]))
 
 
 def never_free(costs: "pd.Series[float]") -> "pd.Series[float]":

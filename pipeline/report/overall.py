@@ -23,7 +23,7 @@ def cost_ratios(ranking: Ranking) -> pd.DataFrame:
     table, keys = ranking.table, rival_keys(ranking)
     if ranking.problems < 2 or not keys:
         return pd.DataFrame()
-    done = (table["status"] == "converged") & table["evals"].notna()
+    done = table["status"].isin(["converged", "max_iter"]) & table["evals"].notna()
     # Where no optimum is known, only the best minimum that any of them converged to counts as a solution.
     done &= table["known"] | (table["tier"] == table["tier"].where(done).groupby(table["problem"]).transform("min"))
     costs = never_free(table["evals"]).where(done, np.inf)

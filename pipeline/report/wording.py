@@ -97,6 +97,9 @@ def _fastest(ranking: Ranking) -> str:
         if cost:
             return f"No run met its stop rule. {name} is the first to reach the optimum{cost}."
         return f"No run converged. The closest is {name}, with {measure}."
+    if best["status"] == "max_iter" and cost and best["known"]:
+        outcome = f"cut the gap to 1e-{best['level']}{cost}, though its steps ran out before its stop rule was met"
+        return _against_second(best, table.iloc[1], outcome) if len(table) > 1 else f"{name} {outcome}."
     if best["status"] != "converged":
         return f"No setting converged reliably. The safest is {name}, with {measure}."
     outcome = "converged" if best["runs"] == 1 else f"converged on {best['converged']} of {best['runs']} seeds"

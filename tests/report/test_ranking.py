@@ -85,6 +85,14 @@ def test_runs_that_reached_the_optimum_without_stopping_go_by_cost():
     assert list(study.ranking()["optimizer.lr"]) == [0.9, 0.5, 0.1]
 
 
+def test_a_loose_stop_rule_does_not_beat_a_run_that_was_as_near_sooner():
+    study = pipeline.run("optimizer.batch_size=1,10,null", "optimizer.lr=0.02", "stop.max_iter=600")
+    table = study.ranking()
+    assert list(table["status"]) == ["max_iter", "converged", "max_iter"]
+    assert table["evals"].iloc[0] < table["evals"].iloc[1] and table["gap"].iloc[0] < table["gap"].iloc[1]
+    assert study.winner.startswith("batch_size=all is best: it cut the gap to 1e-5 in")
+
+
 def test_scores_on_different_rows_are_not_ranked():
     rng = np.random.default_rng(0)
     x, hard = rng.normal(size=200), rng.random(200) < 0.3
