@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pipeline.data.dataset import check_size, checked_sparse, numbered
-from pipeline.data.libsvm import FROM_PYTHON
+from pipeline.data.libsvm import SPARSE_FILE
 from pipeline.data.matrices import Matrix, arrays_of, dense, is_sparse
 from pipeline.data.table.typed import write_frame
 from pipeline.data.table.wording import naming
@@ -42,7 +42,7 @@ def _file_of(data: Data, sparse: bool, folder: Path) -> Path:
     if not sparse:
         _write(_joined(*pair) if pair else data, file := folder / "data.parquet")
     elif pair:
-        _write_sparse(*pair, file := folder / FROM_PYTHON)
+        _write_sparse(*pair, file := folder / SPARSE_FILE)
     else:
         raise GdsweepError("beside sparse data, it must be a pair (x, y).")
     return file
@@ -52,7 +52,7 @@ def overrides_for(stand_in: str) -> list[str]:
     """Those that read the file of this name."""
     if stand_in.startswith(TEST_STEM):
         return [f"data.test_path={stand_in}"]
-    return [f"data={'libsvm' if stand_in == FROM_PYTHON else 'table'}", f"data.path={stand_in}"]
+    return [f"data={'libsvm' if stand_in == SPARSE_FILE else 'table'}", f"data.path={stand_in}"]
 
 
 def as_sparse(x: Any) -> Matrix:

@@ -123,6 +123,5 @@ def checked_sparse(rows: Matrix) -> Matrix:
 def laid_out(x: Matrix) -> Matrix:
     """Sparse data stays so, unless it is tiny or two thirds full, and so takes no more room when dense."""
     rows, features = x.shape
-    return (
-        dense(x) if is_sparse(x) and rows * features <= max(FEW_CELLS, 1.5 * x.nnz) and features <= MAX_FEATURES else x
-    )
+    is_better_dense = is_sparse(x) and rows * features <= max(FEW_CELLS, 1.5 * x.nnz) and features <= MAX_FEATURES
+    return dense(x) if is_better_dense else x

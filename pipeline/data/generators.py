@@ -148,7 +148,7 @@ class Conditioned(WideGenerator):
 
 
 @dataclass(frozen=True)
-class Curve(Generator):
+class SineCurve(Generator):
     """y = sin(2 pi x) + noise, with x drawn from U(-1, 1)."""
 
     noise: float = key(NOT_NEGATIVE, "The standard deviation of the noise in y")

@@ -19,7 +19,7 @@ from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
-FROM_PYTHON = "data.sparse"  # the name of the file that a caller's matrix becomes
+SPARSE_FILE = "data.sparse"  # the name of the file that a caller's matrix becomes
 _IF_TABLE = " If it is a table, only a run with data=table takes it."  # as true for a launch as for predict
 
 
@@ -34,7 +34,7 @@ class Examples(NamedTuple):
 def read_examples(path: Path, name: str) -> Examples:
     """`name` is the file's name as the user typed it, for messages."""
     with naming(name), readable(path):
-        if path.name == FROM_PYTHON and zipfile.is_zipfile(path):  # a user's text may have that name too
+        if path.name == SPARSE_FILE and zipfile.is_zipfile(path):  # a user's text may have that name too
             with np.load(path, allow_pickle=False) as saved:
                 x = sparse_rows(saved["numbers"], saved["columns"], saved["starts"], int(saved["width"]))
                 return Examples(x, saved["y"], is_whole=True)

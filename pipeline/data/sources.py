@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.data.base import Source
 from pipeline.data.dataset import MAX_ROWS, Dataset, check_size, numbered
 from pipeline.data.files import Files
-from pipeline.data.generators import Classification, Conditioned, Curve, OriginLine, Regression
+from pipeline.data.generators import Classification, Conditioned, OriginLine, Regression, SineCurve
 from pipeline.data.shipped import BreastCancer, Diabetes, Iris
 from pipeline.support.arrays import checked_array
 from pipeline.support.errors import GdsweepError
@@ -93,7 +93,7 @@ class Table(FileSource):
 
     def load(self, files: Files) -> Dataset:
         from pipeline.data.table import read_sheet, select
-        from pipeline.data.table.testing import with_test_rows
+        from pipeline.data.table.held_out_file import with_test_rows
 
         dataset = select(self.read(files), self.target, self.features)
         if test := self.test_path:
@@ -150,7 +150,7 @@ SOURCES: dict[str, type[Source]] = {
     "origin_line": OriginLine,
     "classification": Classification,
     "conditioned": Conditioned,
-    "curve": Curve,
+    "curve": SineCurve,
     "iris": Iris,
     "diabetes": Diabetes,
     "breast_cancer": BreastCancer,

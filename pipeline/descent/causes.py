@@ -8,8 +8,8 @@ from pipeline.descent.stopping import Ending
 from pipeline.problems.problem import TIGHT
 from pipeline.support.words import rounded_up, short
 
-ILL_CONDITIONED = 1e3
-FAR_TOO_SLOW = 0.05
+ILL_CONDITIONED = 1e3  # from this condition number, it is named as a cause
+FAR_TOO_SLOW = 0.05  # as a share of the safe rate
 SPENT_RATE = 1e-9  # the share of its first value at which a rate has decayed to nothing
 
 
@@ -47,11 +47,15 @@ def of_slowness(run: Run, trace: Trace) -> str:
         goal = "the stop rule needs" if run.rule.can_be_met else "full accuracy needs"
         about = f"{count:,.0f}" if count < 1e9 else short(count)
         facts.append(f"{goal} about {about} steps" + ("" if run.theory else " or more"))
-    if not run.optimizer.finds_its_rate and run.optimizer.lr < FAR_TOO_SLOW * run.safe_rate:
+    if has_far_too_low_a_rate(run):
         facts.append(f"lr {short(run.optimizer.lr)} is far below the safe rate {short(run.safe_rate, 2)}")
     if run.problem.convex and run.problem.condition >= ILL_CONDITIONED:
         facts.append(f"the condition number is {short(run.problem.condition, 2)}")
     return ", and ".join(facts)
+
+
+def has_far_too_low_a_rate(run: Run) -> bool:
+    return not run.optimizer.finds_its_rate and run.optimizer.lr < FAR_TOO_SLOW * run.safe_rate
 
 
 def extrapolated_steps(run: Run, trace: Trace) -> int | None:

@@ -60,7 +60,7 @@ class Descent:
     def __iter__(self) -> Iterator[dict[int, Trace]]:
         while len(self._active):
             before, cost, *_ = self._state
-            window = self._advance() if self._step >= 0 else (_stacked([before]), _stacked([cost]))
+            window = self._advance() if self._step >= 0 else (_by_step([before]), _by_step([cost]))
             traces = self._examine(before, *window)
             yield traces
             if traces:  # only now, so that a snapshot can be taken of a run that has just ended
@@ -102,7 +102,7 @@ class Descent:
                 point, state = self._optimizer.step(oracle, point, state, lr)
                 taken.append(point)
                 spent.append(oracle.cost)
-            points, costs = _stacked(taken), _stacked(spent)
+            points, costs = _by_step(taken), _by_step(spent)
         self._state = State(Point(*(values[-1] for values in points)), oracle.cost, state, best)
         return points, costs
 
@@ -126,10 +126,8 @@ class Descent:
     def _examine(self, before: Point, points: Point, costs: Cost) -> dict[int, Trace]:
         """`before` is the step before the window, whose points and costs have the steps first."""
         whole = (np.concatenate([first[None], rest]) for first, rest in zip(before, points, strict=True))
-        window, steps = (
-            self._objective.with_slopes(Point(*_by_run(whole))),
-            self._step + 1 + np.arange(len(points.loss)),
-        )
+        window = self._objective.with_slopes(Point(*_by_run(whole)))
+        steps = self._step + 1 + np.arange(len(points.loss))
         gaps = _gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         held_out = self._held_out_losses(window.theta[:, 1:])
         curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs), **held_out)
@@ -180,7 +178,7 @@ def _gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
     return gaps
 
 
-def _stacked(steps: Sequence[Any]) -> Any:
+def _by_step(steps: Sequence[Any]) -> Any:
     """NamedTuples of arrays as one, with the steps first."""
     return type(steps[0])(*map(np.array, zip(*steps, strict=True)))
 

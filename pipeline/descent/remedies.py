@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.descent.causes import FAR_TOO_SLOW, extrapolated_steps
+from pipeline.descent.causes import extrapolated_steps, has_far_too_low_a_rate
 from pipeline.descent.history import Trace
 from pipeline.descent.rules import Modes, Relative, StopRule
 from pipeline.descent.run import Run
@@ -48,7 +48,7 @@ def to_converge(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
     if not problem.leads_to_optimum(run.start):
         return from_another_start(run)
     flatness = run.curvature / problem.optimum.flattest
-    same = _linear(run, trace, went_wrong) if run.optimizer.recurrence and not run.optimizer.batch_size else {}
+    same = _linear(run, trace, went_wrong) if _has_linear_steps(run) else {}
     if same := same or _automatic(run, trace, flatness):
         return same
     condition = problem.standardized_condition or problem.condition
@@ -71,9 +71,8 @@ def _promising_start(run: Run) -> Overrides:
         return {"init": AUTO}
     draws = {seed: Normal(seed=seed).theta_for(problem, None) for seed in range(1, SEEDS + 1)}
     with suppress(Exception):  # a user's loss may raise where no run went
-        for seed in sorted(draws, key=lambda seed: np.nan_to_num(problem.at(draws[seed]).loss, nan=np.inf))[
-            :TRIED_SEEDS
-        ]:
+        lowest_first = sorted(draws, key=lambda seed: np.nan_to_num(problem.at(draws[seed]).loss, nan=np.inf))
+        for seed in lowest_first[:TRIED_SEEDS]:
             if not np.array_equal(run.start, draws[seed]) and problem.leads_to_optimum(draws[seed]):
                 return {"init": "normal", "init.seed": str(seed)}
     return {}
@@ -90,8 +89,7 @@ def against_overfitting(run: Run) -> Overrides:
 
 def to_go_on(run: Run) -> Overrides:
     """For a run whose budget ended before its patience did."""
-    is_slow = not run.optimizer.finds_its_rate and run.optimizer.lr < FAR_TOO_SLOW * run.safe_rate
-    faster = _standardizing(run) | ({"optimizer.lr": AUTO} if is_slow else {})
+    faster = _standardizing(run) | ({"optimizer.lr": AUTO} if has_far_too_low_a_rate(run) else {})
     if not (faster or run.optimizer.is_dependable) and run.rule.max_iter >= USUAL_STEPS:
         return dependable(run)
     return faster | _budget(run, USUAL_STEPS if faster else max(USUAL_STEPS, LONGER * run.rule.max_iter))
@@ -109,6 +107,10 @@ def against_swings(run: Run) -> Overrides:
     if not run.optimizer.finds_its_rate and run.optimizer.lr > run.safe_rate:
         return {"optimizer.lr": AUTO}
     return {"stop.patience": _count(LONGER * run.rule.threshold(run.problem, run.start))}
+
+
+def _has_linear_steps(run: Run) -> bool:
+    return bool(run.optimizer.recurrence) and not run.optimizer.batch_size
 
 
 def _linear(run: Run, trace: Trace, went_wrong: bool) -> Overrides:
@@ -153,27 +155,23 @@ def _steps_needed(run: Run, trace: Trace, lr: float, rule: StopRule) -> float:
 
 def _stops_near(run: Run, lr: float) -> bool:
     """Whether its own rule would be met, and not too early."""
+    if run.has_automatic_rule or not run.rule.can_be_met:
+        return True
     problem, modes = run.problem, _modes(run, lr)
     enough = np.ravel(run.rule.enough(problem, modes))[0]
     gap = enough**2 / (2 * modes.curvatures[0])
-    reachable = (
-        run.rule.tol > problem.gap_floor
-        if not run.rule.watches_gradient
-        else enough * modes.weights[0] >= problem.gradient_rounding / 2
-    )
-    return (
-        run.has_automatic_rule or not run.rule.can_be_met or bool(reachable and gap < NEAR_ENOUGH * problem.gap_scale)
-    )
+    if run.rule.watches_gradient:
+        reachable = enough * modes.weights[0] >= problem.gradient_rounding / 2
+    else:
+        reachable = run.rule.tol > problem.gap_floor
+    return bool(reachable and gap < NEAR_ENOUGH * problem.gap_scale)
 
 
 def _automatic(run: Run, trace: Trace, flatness: float, changed: bool = False) -> Overrides:
     """Its own optimizer with the automatic settings, where the problem is easy enough for them."""
     optimizer, asked = run.optimizer, run.asked.optimizer
-    if (
-        optimizer.finds_its_rate
-        or not optimizer.is_known
-        or (optimizer.recurrence and not optimizer.batch_size and not changed)
-    ):
+    was_planned_already = _has_linear_steps(run) and not changed
+    if optimizer.finds_its_rate or not optimizer.is_known or was_planned_already:
         return {}
     far = run.problem.optimum.theta is None or trace.curves.gap[0] > FAR_START * run.problem.gap_scale
     if optimizer.cancels_noise and optimizer.batch_size:  # each update does as much as a step on all rows at its rate

@@ -79,13 +79,10 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
         **(vars(run.theory) if run.theory else {}),
         **(scores if status != "diverged" else {}),
     }
-    reached = (
-        [] if gap is None or status == "diverged" else costs_to_reach(gap, curves.gradient_evals, problem.gap_scale)
-    )
+    spent = curves.gradient_evals
+    reached = [] if gap is None or status == "diverged" else costs_to_reach(gap, spent, problem.gap_scale)
     if status == "converged":
-        metrics["evals_to_converge"] = (
-            reached[-1] if len(reached) == len(ACCURACY_LEVELS) else curves.gradient_evals[-1]
-        )
+        metrics["evals_to_converge"] = reached[-1] if len(reached) == len(ACCURACY_LEVELS) else spent[-1]
     return Result(
         status,
         reason,

@@ -73,10 +73,8 @@ class Run:
             parts = hessian.parts(self.start - self.problem.optimum.theta, self.problem.gradient_weights)
             shrinking = recurrence.shrinking(optimizer.lr, parts.curvatures)
             modes = Modes(parts.curvatures, shrinking, parts.weights, parts.sizes)
-            enough, swelling = (
-                self.rule.enough(self.problem, modes),
-                recurrence.swelling(optimizer.lr, modes.curvatures),
-            )
+            enough = self.rule.enough(self.problem, modes)
+            swelling = recurrence.swelling(optimizer.lr, modes.curvatures)
             steps = modes.steps_until(enough)
             if swelling.any():
                 steps = modes.steps_until(enough / (1 + steps * swelling))

@@ -54,9 +54,8 @@ def judge(run: Run, trace: Trace, scores: Mapping[str, float]) -> tuple[str, str
         return "converged", _how_converged(run, trace, accuracy, steps)
     is_flat = problem.steepness(trace.gradient[-1]) <= problem.small_gradient(TRAPPED)
     if is_flat and not (problem.convex or accuracy.is_near):
-        return "stalled", _reason(
-            f"the gradient vanished in {steps}, {_trap(run, trace)}", remedies.from_another_start(run)
-        )
+        cause = f"the gradient vanished in {steps}, {_trap(run, trace)}"
+        return "stalled", _reason(cause, remedies.from_another_start(run))
     return _unconverged(run, trace, str(accuracy), steps)
 
 
@@ -75,9 +74,8 @@ def _at_its_best(run: Run, trace: Trace, best: Best, steps: str) -> tuple[str, s
     kept = f"the validation loss was lowest at step {step:,} of {trace.iterations:,}, and that theta is kept"
     if trace.ending == Ending.BUDGET:
         return "max_iter", _reason(f"{kept}, but stop.patience had not run out", remedies.to_go_on(run))
-    if (at_optimum := run.problem.metrics().get("optimum_val_loss", np.inf)) < best.val_loss - TOO_SOON * abs(
-        best.val_loss
-    ):
+    at_optimum = run.problem.metrics().get("optimum_val_loss", np.inf)
+    if at_optimum < best.val_loss - TOO_SOON * abs(best.val_loss):
         cause = f"{kept}; that was too soon, as it is {best.val_loss:.4g} there and {at_optimum:.4g} at the optimum"
         return "early_stop", _reason(cause, remedies.against_swings(run))
     if loss[-1] > loss[step] + TIGHT * abs(loss[0]) and not run.optimizer.is_noisy:
@@ -135,11 +133,8 @@ def _at_rest(run: Run, trace: Trace, vanished: str) -> tuple[str, str]:
 
 
 def _unconverged(run: Run, trace: Trace, distance: str, steps: str) -> tuple[str, str]:
-    ending = (
-        f"the stop rule was met after {steps}, {distance}"
-        if trace.ending == Ending.RULE
-        else f"{distance} after {steps}"
-    )
+    was_met = trace.ending == Ending.RULE
+    ending = f"the stop rule was met after {steps}, {distance}" if was_met else f"{distance} after {steps}"
     trouble = causes.of_trouble(run, trace)
     remedy = remedies.to_converge(run, trace, went_wrong=bool(trouble))
     return _status(trace), _reason("; ".join(filter(None, [ending, trouble or causes.of_slowness(run, trace)])), remedy)

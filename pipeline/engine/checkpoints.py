@@ -99,9 +99,8 @@ class Started:
             raise ValueError("it is past stop.max_iter")
         if head.max_iter != self.run.rule.max_iter:
             steps, rates = np.arange(head.step, dtype=float), self.run.optimizer.rates
-            if not np.array_equal(
-                rates(steps, np.array(head.max_iter)), rates(steps, np.array(self.run.rule.max_iter))
-            ):
+            then, now = (rates(steps, np.array(max_iter)) for max_iter in (head.max_iter, self.run.rule.max_iter))
+            if not np.array_equal(then, now):
                 raise ValueError("the rate's schedule depends on stop.max_iter")
         return Checkpoint(head, [part for name, part in parts.items() if name != HEAD], is_own)
 

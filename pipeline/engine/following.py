@@ -14,7 +14,7 @@ from pipeline.descent.stopping import Ending
 from pipeline.engine.checkpoints import Parts, Started
 from pipeline.engine.progress import Progress, Update
 from pipeline.record.display import SAMPLED_STEPS
-from pipeline.support.front import Front
+from pipeline.support.observer import Front
 from pipeline.support.packing import NotPlainError, packed
 from pipeline.support.plugin import Plugin
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pipeline.engine.checkpoints import Parts
 from pipeline.record.record import Record
-from pipeline.support.front import Front
+from pipeline.support.observer import Front
 from pipeline.tracking.store import Points
 
 

@@ -80,9 +80,8 @@ class RecordedTables:
             with suppress(GdsweepError):
                 if (dataset := table.load(files)).digest == record.data.digest:
                     return replace(dataset, file=record.file), files
-            if isinstance(table, Table) and (
-                record.format == 1 or record.parent
-            ):  # a variation of a format 1 run keeps that run's rows
+            # A variation of a format 1 run keeps that run's rows.
+            if isinstance(table, Table) and (record.format == 1 or record.parent):
                 from pipeline.record.format_1_tables import as_first_read
 
                 if first := as_first_read(path, table.dialect, record.data):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Generator, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,6 +34,12 @@ from pipeline.support.words import counted
 class _Clock:
     began: float  # in seconds since 1970
     share: float  # the seconds that each job which goes on has cost
+
+
+class _Ended(NamedTuple):
+    started: Started
+    trace: Trace
+    state: bytes | None  # from which more steps can go on
 
 
 class Solver:
@@ -129,10 +135,8 @@ def _together(started: Sequence[Started], clock: _Clock, saves: bool) -> Iterato
         with optima_ahead(one.run.problem for one in started):
             for traces in descent:
                 records = _concluded(
-                    [
-                        (started[at], trace, follower.last_state(at, started[at], trace, clock.share))
-                        for at, trace in traces.items()
-                    ]
+                    _Ended(started[at], trace, follower.last_state(at, started[at], trace, clock.share))
+                    for at, trace in traces.items()
                 )
                 going = {at: one for at, one in left.items() if at not in traces} if traces else left
                 progress = follower.progress(going, clock.share)
@@ -152,14 +156,14 @@ def _together(started: Sequence[Started], clock: _Clock, saves: bool) -> Iterato
             yield from _together(half, clock, saves)
 
 
-def _concluded(ended: Sequence[tuple[Started, Trace, bytes | None]]) -> list[Record]:
-    by_problem: dict[Problem, list[tuple[Started, Trace, bytes | None]]] = {}
-    for one, trace, state in ended:
-        by_problem.setdefault(one.run.problem, []).append((one, trace, state))
+def _concluded(ended: Iterable[_Ended]) -> list[Record]:
+    by_problem: dict[Problem, list[_Ended]] = {}
+    for end in ended:
+        by_problem.setdefault(end.started.run.problem, []).append(end)
     records = []
-    for problem, pairs in by_problem.items():
-        scores = problem.scores(np.array([trace.returned.theta[-1] for _, trace, _ in pairs]))
-        for at, (one, trace, state) in enumerate(pairs):
+    for problem, ends in by_problem.items():
+        scores = problem.scores(np.array([end.trace.returned.theta[-1] for end in ends]))
+        for at, (one, trace, state) in enumerate(ends):
             result = conclude(one.run, trace, {name: values[at] for name, values in scores.items()})
             records.append(replace(Record.of(one.job, result, one.data), state=state))
     return records

@@ -23,14 +23,14 @@ A_LOT = 250_000_000
 SUREST_SHARE = 0.5  # of an estimate. No run takes less.
 
 
-class Room(NamedTuple):
+class Footprint(NamedTuple):
     points: int
     rows: int  # in bytes, as are the files
     files: int
 
     @classmethod
     @lru_cache(maxsize=1024)
-    def of_run(cls, steps: int, size: Size, series: tuple[str, ...], with_state: bool = False) -> "Room":
+    def of_run(cls, steps: int, size: Size, series: tuple[str, ...], with_state: bool = False) -> "Footprint":
         parameters = size.parameters
         widths = {"theta": min(parameters, MAX_THETA_METRICS), "loss": 1 + size.holds_out}
         points = (steps + 1) * sum(widths.get(name, 1) for name in series)
@@ -40,7 +40,7 @@ class Room(NamedTuple):
         return cls(points, BYTES_OF_ROWS + BYTES_A_POINT * points, files)
 
     @classmethod
-    def of_all(cls, rooms: Sequence["Room"]) -> "Room":
+    def of_all(cls, rooms: Sequence["Footprint"]) -> "Footprint":
         return cls(*map(sum, zip(cls(0, 0, 0), *rooms, strict=True)))
 
     @property
@@ -48,15 +48,15 @@ class Room(NamedTuple):
         return self.rows + self.files
 
 
-def most_room(jobs: Sequence[Job], sizes: Mapping[str, Size], series: Sequence[str]) -> Room:
+def most_room(jobs: Sequence[Job], sizes: Mapping[str, Size], series: Sequence[str]) -> Footprint:
     """If each takes all its steps, and is slow enough to keep its last state."""
-    rooms = [Room.of_run(job.stop.max_iter, sizes[job.id], tuple(series), with_state=True) for job in jobs]
-    return Room.of_all(rooms)
+    rooms = [Footprint.of_run(job.stop.max_iter, sizes[job.id], tuple(series), with_state=True) for job in jobs]
+    return Footprint.of_all(rooms)
 
 
 def stored_bytes(store: Store, runs: Sequence[StoredRun]) -> int:
     """Files are measured where that is quick. The rest is estimated."""
-    room = Room.of_all([_room_of(run) for run in runs])
+    room = Footprint.of_all([_room_of(run) for run in runs])
     files = store.upkeep.file_bytes(runs)
     return room.rows + (room.files if files is None else files)
 
@@ -72,8 +72,8 @@ class Allowance:
         if not jobs:
             return
         steps = [0 if job.stop.can_be_met else job.stop.max_iter for job in jobs]
-        rooms = [Room.of_run(count, sizes[job.id], self._series) for count, job in zip(steps, jobs, strict=True)]
-        least, folder = Room.of_all(rooms).bytes, self._address.file and self._address.file.parent
+        rooms = [Footprint.of_run(count, sizes[job.id], self._series) for count, job in zip(steps, jobs, strict=True)]
+        least, folder = Footprint.of_all(rooms).bytes, self._address.file and self._address.file.parent
         free = shutil.disk_usage(folder).free if folder else None  # of other stores, it is not known
         if free is not None and SUREST_SHARE * least > free:
             raise GdsweepError(
@@ -100,8 +100,8 @@ class Allowance:
         )
 
 
-def _room_of(run: StoredRun) -> Room:
+def _room_of(run: StoredRun) -> Footprint:
     parameters = sum(key.startswith("theta/") for key in run.metrics)
     series = tuple(name for name in series_in(run) if name in run.metrics or name == "theta")
     size = Size(parameters=parameters, holds_out=any(name in run.metrics for name in HELD_OUT_CURVES))
-    return Room.of_run(int(run.metrics.get("iterations", 0)), size, series)
+    return Footprint.of_run(int(run.metrics.get("iterations", 0)), size, series)

@@ -87,9 +87,8 @@ def _resumed(jobs: Sequence[Job], earlier: Sequence[StoredRun], force: bool) -> 
     distinct: dict[str, Job] = {}
     for job in jobs:
         distinct.setdefault(job.id, job)
-    return {id: finished[id] for id in distinct if id in finished}, [
-        job for id, job in distinct.items() if id not in finished
-    ]
+    stored = {id: finished[id] for id in distinct if id in finished}
+    return stored, [job for id, job in distinct.items() if id not in stored]
 
 
 class _Launch:

@@ -42,7 +42,7 @@ class Search(Part):
 
 
 @dataclass(frozen=True)
-class Grid(Search):
+class GridSearch(Search):
     points: int = key(whole(1, MAX_JOBS), "How many evenly spaced values an interval gives")
 
     def rounds(self, axes: Sequence[Axis]) -> Trials:
@@ -52,7 +52,7 @@ class Grid(Search):
         yield list(itertools.product(*lists))
 
 
-class Zip(Grid):
+class ZipSearch(GridSearch):
     def rounds(self, axes: Sequence[Axis]) -> Trials:
         lists = {axis.key: axis.listed(self.points) for axis in axes}
         if len(set(map(len, lists.values()))) > 1:
@@ -62,7 +62,7 @@ class Zip(Grid):
 
 
 @dataclass(frozen=True)
-class Random(Search):
+class RandomSearch(Search):
     """Each axis has its own stream, so more trials or another order of overrides keep the points already tried."""
 
     trials: int = key(whole(1, MAX_JOBS), "How many points are tried")
@@ -80,7 +80,7 @@ class Random(Search):
 
 
 @dataclass(frozen=True)
-class Tpe(Random):
+class TpeSearch(RandomSearch):
     """A seeded sampler that is told the same results asks for the same points, and so resumes."""
 
     metric: str = key(
@@ -122,8 +122,7 @@ class Tpe(Random):
             raise GdsweepError(f"With data.folds, test rows choose nothing. Use search.metric=val_{kind}.")
         if rows == "test" and not job.data.has_test_rows:
             raise GdsweepError(f"search.metric={self.metric} needs held-out rows. Set data.test_fraction, such as 0.2.")
-        has_optimum = job.model.convex or job.model.statement
-        logged = {"accuracy": job.model.class_counts, "r2": job.model.takes_values, "final_gap": has_optimum}
+        logged = {"accuracy": job.model.class_counts, "r2": job.model.takes_values, "final_gap": job.model.has_optimum}
         if not logged.get("accuracy" if kind == "auc" else kind, True):
             raise GdsweepError(f"search.metric={self.metric} is no metric of model={job.model.name}. Choose another.")
 
@@ -150,4 +149,4 @@ def _suggested(trial: Any, axis: Axis) -> Any:
     return values.tidy(trial.suggest_float(axis.key, values.low, values.high, log=values.log))
 
 
-SEARCHES: dict[str, type[Search]] = {"grid": Grid, "zip": Zip, "random": Random, "tpe": Tpe}
+SEARCHES: dict[str, type[Search]] = {"grid": GridSearch, "zip": ZipSearch, "random": RandomSearch, "tpe": TpeSearch}

@@ -7,7 +7,7 @@ import numpy as np
 
 from pipeline.optimizers.oracle import Oracle, Outset
 from pipeline.optimizers.rates import RATE, multiple_of
-from pipeline.optimizers.schedules import SCHEDULES, Pace, decay_period
+from pipeline.optimizers.schedules import SCHEDULES, Timescale, decay_period
 from pipeline.optimizers.theory import Recurrence
 from pipeline.problems.problem import Point
 from pipeline.support.arrays import Array
@@ -77,9 +77,7 @@ class Optimizer(Part):
 
     takes_mini_batches = True
     cancels_noise = False  # that of mini-batches, which it needs; so a constant rate gets to the optimum
-    is_anchored = (
-        False  # `update` gets a mini-batch's gradient less that at the epoch's start, plus the whole one there
-    )
+    is_anchored = False  # `update` gets a batch's gradient less that at the epoch's start, plus the whole one there
     needs_linear_model = False
     needs_optimum = False  # it steers by the optimum's loss
     finds_its_rate = False  # so lr hardly matters
@@ -134,7 +132,7 @@ class Optimizer(Part):
         if self.warmup is not None:
             lr = lr * np.minimum((steps + 1) / np.maximum(self.warmup, 1), 1)
             steps, max_iter = np.maximum(steps - self.warmup, 0), np.maximum(max_iter - self.warmup, 1)
-        return lr * SCHEDULES[self.schedule].share(steps, Pace(self.decay, self.decay_steps, max_iter))
+        return lr * SCHEDULES[self.schedule].share(steps, Timescale(self.decay, self.decay_steps, max_iter))
 
     def at_safe_rate(self, outset: Outset) -> Self:
         """For lr=auto: one over the largest curvature."""

@@ -22,7 +22,7 @@ def loss_noise(first_loss: Array, loss: Array) -> Array:
     return LOSS_NOISE * np.maximum(first_loss, np.abs(loss))
 
 
-class Search(NamedTuple):
+class SearchState(NamedTuple):
     length: Array  # to try first
     first_loss: Array
     recent: Array  # the last few losses; a step need only get below the highest
@@ -42,10 +42,10 @@ class LineSearch(SelfPaced):
         """Where the next search begins."""
         raise NotImplementedError
 
-    def init(self, point: Point) -> Search:
-        return Search(np.ravel(self.lr), np.abs(point.loss), np.repeat(point.loss[:, None], self.memory, axis=1))
+    def init(self, point: Point) -> SearchState:
+        return SearchState(np.ravel(self.lr), np.abs(point.loss), np.repeat(point.loss[:, None], self.memory, axis=1))
 
-    def step(self, oracle: Oracle, point: Point, state: Search, lr: Array) -> tuple[Point, Search]:
+    def step(self, oracle: Oracle, point: Point, state: SearchState, lr: Array) -> tuple[Point, SearchState]:
         """Shrink the length t until loss(theta - t g) <= ceiling - armijo t |g|^2.
 
         With l1 or bounds, g is the slope of the proximal step of that length (SpaRSA).
@@ -73,7 +73,7 @@ class LineSearch(SelfPaced):
                 break
             lengths[runs] *= shrink[runs]
         recent = np.concatenate([state.recent[:, 1:], found.loss[:, None]], axis=1)
-        return found, Search(self.next_length(lengths, point, found), state.first_loss, recent)
+        return found, SearchState(self.next_length(lengths, point, found), state.first_loss, recent)
 
 
 class Backtracking(LineSearch):

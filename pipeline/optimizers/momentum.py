@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.optimizers.base import NoState, Optimizer
 from pipeline.optimizers.oracle import Oracle, Outset
 from pipeline.optimizers.theory import Recurrence, best_momentum, rate_of_best_pair
-from pipeline.problems.problem import Memory, Point
+from pipeline.problems.problem import Point, RowMemory
 from pipeline.support.arrays import Array
 from pipeline.support.kinds import FRACTION, Or
 from pipeline.support.parts import AUTO, key
@@ -28,7 +28,7 @@ class GradientDescent(Optimizer):
         """On sparse rows, it need touch only their non-zeros."""
         if not oracle.is_linear:
             return super().epoch(oracle, batch_size, theta, state, lr)
-        return oracle.row_by_row(batch_size, theta, lr, Memory.empty(theta), learns=False)[0], state
+        return oracle.row_by_row(batch_size, theta, lr, RowMemory.empty(theta), learns=False)[0], state
 
     @property
     def recurrence(self) -> Recurrence:

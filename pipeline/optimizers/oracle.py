@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.problems.problem import Memory, Method, Objective, Point, Problem
+from pipeline.problems.problem import Method, Objective, Point, Problem, RowMemory
 from pipeline.support.arrays import Array
 
 ANCHORED_EPOCH = 3  # gradients: one of all rows at the anchor, and two of each mini-batch
@@ -67,13 +67,15 @@ class Oracle:
         """Whether it has the next two methods."""
         return self._objective.row_by_row is not None
 
-    def memory_at(self, theta: Array) -> Memory:
+    def memory_at(self, theta: Array) -> RowMemory:
         """Each row's gradient. It is charged as if each were worked out again when it is used, as on other models."""
         assert self._objective.row_by_row is not None
         self._gradient_evals = self._gradient_evals + ANCHORED_EPOCH - 1
         return self._objective.row_by_row.memory_at(theta)
 
-    def row_by_row(self, size: int, theta: Array, lr: Array, memory: Memory, learns: bool) -> tuple[Array, Memory]:
+    def row_by_row(
+        self, size: int, theta: Array, lr: Array, memory: RowMemory, learns: bool
+    ) -> tuple[Array, RowMemory]:
         """A shuffled `RowByRow.epoch`, for one gradient."""
         assert self._objective.row_by_row is not None
         self._gradient_evals = self._gradient_evals + 1

@@ -34,7 +34,7 @@ class Account:
 
     def passes(self, rows: int) -> tuple[float, float]:
         """In all, and on trials. As for our own methods, the pass at the reported point counts with the next step."""
-        return self.spent / rows - self.is_paid, self.on_trials / rows
+        return self.spent / rows - int(self.is_paid), self.on_trials / rows
 
 
 class RunOracle:
@@ -114,7 +114,8 @@ class RunOracle:
     def _pay(self, rows: Array | None, is_trial: bool = False) -> None:
         count = max(self.n_rows, 1) if rows is None else len(rows)
         self._account.spent += count
-        self._account.on_trials += count * is_trial
+        if is_trial:
+            self._account.on_trials += count
 
     def _checked(self, values: Any, name: str = "theta") -> Array:
         array = np.array(values, dtype=float)

@@ -14,24 +14,24 @@ UPDATES_IF_QUADRATIC, UPDATES_OTHERWISE, LEAST_UPDATES = 10, 200, 2000
 HALVINGS, LEAST_PERIOD = 20, 10
 
 
-class Pace(NamedTuple):
+class Timescale(NamedTuple):
     decay: float
     decay_steps: float
     max_iter: Array
 
 
 class Schedule(NamedTuple):
-    share: Callable[[Array, Pace], Array]  # of lr, for the update from each step
+    share: Callable[[Array, Timescale], Array]  # of lr, for the update from each step
     keys: tuple[str, ...] = ()  # those of the optimizer that it reads
 
 
 SCHEDULES = {
-    "constant": Schedule(lambda steps, pace: np.ones_like(steps)),
+    "constant": Schedule(lambda steps, scale: np.ones_like(steps)),
     "step": Schedule(
-        lambda steps, pace: np.exp(np.log(pace.decay) * (steps // pace.decay_steps)), ("decay", "decay_steps")
+        lambda steps, scale: np.exp(np.log(scale.decay) * (steps // scale.decay_steps)), ("decay", "decay_steps")
     ),
-    "inverse_time": Schedule(lambda steps, pace: 1 / (1 + steps / pace.decay_steps), ("decay_steps",)),
-    "cosine": Schedule(lambda steps, pace: 0.5 * (1 + np.cos(np.pi * steps / pace.max_iter))),
+    "inverse_time": Schedule(lambda steps, scale: 1 / (1 + steps / scale.decay_steps), ("decay_steps",)),
+    "cosine": Schedule(lambda steps, scale: 0.5 * (1 + np.cos(np.pi * steps / scale.max_iter))),
 }
 
 

@@ -32,7 +32,7 @@ class Recurrence:
     def swelling(self, lr: float, curvatures: Array) -> Array:
         """Where the roots meet, as at the best momentum, the error after k steps is 1 + k times this as large."""
         b, root = self._roots(pull := lr * curvatures)
-        after_one_step = 1 - pull * (1 + self.momentum * self.looks_ahead)
+        after_one_step = 1 - (pull * (1 + self.momentum) if self.looks_ahead else pull)
         return np.where(abs(root) < SAME_ROOTS * abs(b), abs(2 * after_one_step / np.where(b, b, 1) - 1), 0)
 
     def _roots(self, pull: Array) -> tuple[Array, Array]:

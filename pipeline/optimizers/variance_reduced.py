@@ -3,7 +3,7 @@
 from pipeline.optimizers.base import NoState
 from pipeline.optimizers.momentum import GradientDescent
 from pipeline.optimizers.oracle import Oracle
-from pipeline.problems.problem import Memory, Point
+from pipeline.problems.problem import Point, RowMemory
 from pipeline.support.arrays import Array
 
 
@@ -24,10 +24,10 @@ class Saga(VarianceReduced):
 
     needs_linear_model = True
 
-    def init(self, point: Point) -> Memory:
-        return Memory.empty(point.theta)
+    def init(self, point: Point) -> RowMemory:
+        return RowMemory.empty(point.theta)
 
-    def step(self, oracle: Oracle, point: Point, state: Memory, lr: Array) -> tuple[Point, Memory]:
+    def step(self, oracle: Oracle, point: Point, state: RowMemory, lr: Array) -> tuple[Point, RowMemory]:
         theta, memory = oracle.row_by_row(self.batch_size, point.theta, lr, state, learns=True)
         return oracle.for_the_log(theta), memory
 

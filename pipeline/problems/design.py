@@ -22,6 +22,7 @@ LARGEST_GRAM = 5000  # columns. Up to here, X'X costs less than a hundred passes
 CHEAP, AFFORDABLE = (2**20, 2e10), (2**23, 2e11)
 FAITHFUL_GRAM = 1e6  # the most that its factor may magnify rounding, to stand for the rows
 REFINEMENTS, ROUGH_STEPS = 2, 30
+SHRINKING = 16  # how many rows each round of a blocked QR factorization turns into one
 TASKS, DENSE_NUMBERS = 8, 2**22  # how many tasks a pass is cut into, and the most that one makes dense at a time
 
 
@@ -161,20 +162,20 @@ class Design:
     def _householder(self) -> Array:
         def of_group(group: list[Rows]) -> Array:
             if not self.is_sparse:
-                return triangle_of(np.hstack([np.vstack([rows.columns, rows.y]) for rows in group]).T)
+                return _triangle_of(np.hstack([np.vstack([rows.columns, rows.y]) for rows in group]).T)
             triangle, height = np.empty((0, self.p + 1)), max(DENSE_NUMBERS // self.p, self.p)
             for rows in group:
                 for at in range(0, len(rows.y), height):
                     part = np.vstack([dense(rows.columns[:, at : at + height]), rows.y[at : at + height]])
-                    triangle = triangle_of(np.vstack([triangle, part.T]))
+                    triangle = _triangle_of(np.vstack([triangle, part.T]))
             return triangle
 
-        count = -(-16 * self.p // len(self.blocks[0].y))  # enough rows for a step to shrink them well
+        count = -(-SHRINKING * self.p // len(self.blocks[0].y))
         groups = [self.blocks[at : at + count] for at in range(0, len(self.blocks), count)]
         triangles = list(in_parallel(of_group, groups))
         while len(triangles) > 1:
-            stacks = [triangles[at : at + 16] for at in range(0, len(triangles), 16)]
-            triangles = list(in_parallel(lambda stack: triangle_of(np.vstack(stack)), stacks))
+            stacks = [triangles[at : at + SHRINKING] for at in range(0, len(triangles), SHRINKING)]
+            triangles = list(in_parallel(lambda stack: _triangle_of(np.vstack(stack)), stacks))
         return triangles[0]
 
     @cached_property
@@ -219,7 +220,7 @@ class Design:
         if not self.is_wide:
             return length(weights @ self.root[int(centred) :].T)  # past its first row, the triangle has no means
         scores = self.forward(weights * (np.arange(self.p) >= centred))
-        return length(scores - centred * scores.mean(axis=-1, keepdims=True)) / np.sqrt(self.n)
+        return length(scores - scores.mean(axis=-1, keepdims=True) if centred else scores) / np.sqrt(self.n)
 
     @cached_property
     def column_means(self) -> Array:
@@ -251,5 +252,5 @@ class Design:
         return max(float(squares(rows.columns, axis=0).max()) for rows in self.blocks)
 
 
-def triangle_of(matrix: Array) -> Array:
+def _triangle_of(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))

@@ -109,7 +109,7 @@ class Fit(Problem):
         if batch_size is None or batch_size >= self.rows:
             return 1.0
         share = (self.rows - batch_size) / (batch_size * (self.rows - 1))
-        steepest = self.design.longest_row * self.loss.assumed_curvature + self.penalty.curvature
+        steepest = self.design.longest_row * self.loss.assumed_curvature + self.l2
         return float(1 - share + share * steepest / self.spectrum.largest)
 
     def distance(self, start: Array) -> float:
@@ -150,9 +150,8 @@ class Fit(Problem):
         assert self.optimum.theta is not None
         (best, spread), error = self._best, self._comparable(theta - self.optimum.theta)
         slopes = slice(int(design.intercept), None)
-        floor = (
-            self._least_yardstick or np.sqrt(NOTHING_EXPLAINED) * design.score_size(self._first_layer(start)) or 1e-300
-        )
+        floor = self._least_yardstick or np.sqrt(NOTHING_EXPLAINED) * design.score_size(self._first_layer(start))
+        floor = floor or 1e-300  # so that nothing is divided by zero
         best, weighted = best * design.column_sizes, error * design.column_sizes
         return design.score_size(error) / max(spread, floor), max(
             length(weighted) / max(length(best), floor),

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
-from pipeline.problems.passes import Layout, Passes
+from pipeline.problems.passes import Passes, PassLayout
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.scores import CHANCE_AUC, auc, main_baseline, main_score
 from pipeline.support.arrays import Array
@@ -60,7 +60,7 @@ class _ScaledLike(Design):
         self.n, self.p = len(self.y), training.p
 
 
-class _ForwardLayout(Layout):
+class _ForwardLayout(PassLayout):
     @cached_property
     def kernel(self) -> "Kernel":
         return replace(super().kernel, goes_back=False)

@@ -9,7 +9,7 @@ from pipeline.problems import krylov
 from pipeline.problems.coordinates import Coordinates, Flattened
 from pipeline.problems.design import Design
 from pipeline.problems.problem import ROUNDING
-from pipeline.problems.spectrum import Cholesky, Curvatures, Parts
+from pipeline.problems.spectrum import Cholesky, Curvatures, Eigenparts
 from pipeline.support.arrays import Array, length
 
 ESTIMATE_STEPS, ROUGH_STEPS = 300, 40  # for numbers that only advice depends on
@@ -28,7 +28,7 @@ class Iterated(Curvatures):
         # Its eigenvalues are the design's plus l2, or may be taken to be. All penalties then share the work.
         self._is_shifted = is_bound or not (l2 and design.intercept)
         self._ridge = l2 * (np.arange(design.p) >= design.intercept)
-        self._parts: dict[bytes, Parts] = {}
+        self._parts: dict[bytes, Eigenparts] = {}
 
     def times(self, vector: Array) -> Array:
         return self._factor * self._design.gram_times(vector) + self._ridge * vector
@@ -104,7 +104,10 @@ class Iterated(Curvatures):
         if design.p <= design.n:
             probe = krylov.random_vector(design.p) * (design.column_squares > 0)
             return krylov.solve(self._scaled_times, probe, most)[1]
-        between_rows = lambda slopes: design.forward(design.backward(slopes) * sizes**2)  # noqa: E731
+
+        def between_rows(slopes: Array) -> Array:
+            return design.forward(design.backward(slopes) * sizes**2)
+
         return krylov.solve(between_rows, krylov.random_vector(design.n), most)[1]
 
     def hidden_gap(self, gradient: Array) -> float:
@@ -118,16 +121,15 @@ class Iterated(Curvatures):
     def standardized_condition(self) -> float:
         """An estimate of what standardizing the columns would make of it."""
         design, features = self._design, slice(int(self._design.intercept), None)
-        means = design.column_means * design.intercept
+        means = design.column_means if design.intercept else np.zeros(design.p)
         variances = np.maximum(design.column_squares - means**2, ROUNDING * design.column_sizes**2)
-        units, centre = np.zeros(design.p), means * (not design.is_sparse)
+        units, centre = np.zeros(design.p), np.zeros(design.p) if design.is_sparse else means
         units[features] = variances[features] ** -0.5
 
         def times(vector: Array) -> Array:
             weights = units * vector
-            return (
-                self._factor * units * (design.gram_times(weights) - centre * (centre @ weights)) + self._ridge * vector
-            )
+            centred = design.gram_times(weights) - centre * (centre @ weights)
+            return self._factor * units * centred + self._ridge * vector
 
         values = krylov.eigenvalues(times, times(krylov.random_vector(design.p)), ROUGH_STEPS).values
         return float(values[-1] / (self._l2 if self._has_ridge_alone else values[0]))
@@ -137,17 +139,16 @@ class Iterated(Curvatures):
         """In the directions across all rows."""
         return bool(self._l2) and self._design.p - self._design.intercept > self._design.n
 
-    def parts(self, error: Array, weights: Array) -> Parts:
+    def parts(self, error: Array, weights: Array) -> Eigenparts:
         """A run asks for them again for each rate that it may advise."""
         if (key := hashlib.sha256(error.tobytes()).digest()) not in self._parts:
             self._parts[key] = self._parts_of(self.times(error), weights)
         return self._parts[key]
 
-    def _parts_of(self, gradient: Array, weights: Array) -> Parts:
+    def _parts_of(self, gradient: Array, weights: Array) -> Eigenparts:
         ritz, steep = krylov.eigenvalues(self.times, gradient, ESTIMATE_STEPS), length(gradient)
-        return Parts(
-            ritz.values, ritz.shares * steep, np.full_like(ritz.values, length(gradient * weights) / (steep or 1))
-        )
+        weight = length(gradient * weights) / (steep or 1)
+        return Eigenparts(ritz.values, ritz.shares * steep, np.full_like(ritz.values, weight))
 
     def determined(self, weights: Array) -> Array:
         return np.array([self._in_the_span(row) for row in weights]) if self.undetermined else weights

@@ -10,7 +10,7 @@ import numpy as np
 
 from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.problem import Evaluate, Point
-from pipeline.problems.search import Pairs, Place, Search
+from pipeline.problems.quasi_newton import Pairs, Place, QuasiNewton
 from pipeline.support.arrays import Array, length
 
 # Gradients, as shares of that at the start.
@@ -47,7 +47,7 @@ def minimize(
     first, steep = Place(start, np.zeros_like(slopes), slopes), max(length(slopes), least)
     if not length(slopes) > NOISE * steep:
         return Solution(start, bool(np.isfinite(start.loss + steep)))
-    search = Search(at, coordinates, Pairs(len(slopes), 1 / (unit or length(slopes)), evened))
+    search = QuasiNewton(at, coordinates, Pairs(len(slopes), 1 / (unit or length(slopes)), evened))
     place = _descend(search, first, ROUGH * steep, lowest, polishing=False)
     far = max(length(place.position), least / unit if unit else 0.0)
     flattest, drift, doubt = _curvature(first, place), None, np.zeros_like(start.theta)
@@ -74,7 +74,7 @@ def _curvature(before: Place, after: Place) -> float:
     return curvature if curvature > 0 else np.inf
 
 
-def _descend(search: Search, place: Place, enough: float, lowest: float, polishing: bool) -> Place:
+def _descend(search: QuasiNewton, place: Place, enough: float, lowest: float, polishing: bool) -> Place:
     """Until the gradient is this small, or stops shrinking."""
     patience = min(POLISHING_PATIENCE * len(place.slopes), PATIENCE) if polishing else PATIENCE
     began, steps = search.evaluations, search.steps(place, by_slopes=polishing)

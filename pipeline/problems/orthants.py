@@ -132,9 +132,8 @@ def _round(problem: Problem, nonsmooth: Nonsmooth, start: Point) -> Point:
         if not np.isfinite(there.loss + length(there.gradient)):
             return UNREACHABLE, np.zeros_like(position)
         trapezoid = 0.5 * (first.gradient + there.gradient) @ (there.theta - first.theta)
-        return float(
-            trapezoid if by_gradients else there.loss - first.loss
-        ) / steep**2, there.gradient * units / steep**2
+        rise = float(trapezoid if by_gradients else there.loss - first.loss)
+        return rise / steep**2, there.gradient * units / steep**2
 
     enough = ROUND_SHRINK / np.sqrt(len(free))
     options = {"m": 20, "factr": 0, "pgtol": enough, "maxfun": ROUND_EVALUATIONS, "maxls": 40}

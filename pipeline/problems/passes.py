@@ -40,7 +40,7 @@ def _proximal_step(keys: None, theta: Array, gradient: Array, limits: Limits, lr
 
 
 @dataclass(frozen=True, eq=False)
-class Layout:
+class PassLayout:
     """Datasets of one shape. Nothing is compiled or copied before it is needed."""
 
     loss: Loss
@@ -85,13 +85,13 @@ class Layout:
 
 @dataclass(frozen=True)
 class Passes:
-    layout: Layout
+    layout: PassLayout
     datasets: Array  # each run's, by its place in the layout
 
     @classmethod
     def of(cls, loss: Loss, designs: Sequence[Design]) -> "Passes":
         places = {design: place for place, design in enumerate(dict.fromkeys(designs))}
-        return cls(Layout(loss, list(places)), np.array([places[design] for design in designs]))
+        return cls(PassLayout(loss, list(places)), np.array([places[design] for design in designs]))
 
     def take(self, runs: Array) -> "Passes":
         return replace(self, datasets=self.datasets[runs])

@@ -19,7 +19,7 @@ class Penalty:
     upper: float = np.inf
 
     def __bool__(self) -> bool:
-        """Whether it has a smooth part. `curvature`, `spectrum` and `of` are of that part alone."""
+        """Whether it has a smooth part. `spectrum` and `of` are of that part alone."""
         return bool(self.l2)
 
     @property
@@ -39,10 +39,6 @@ class Penalty:
     @property
     def is_smooth(self) -> bool:
         return not (self.l1 or self.is_bounded)
-
-    @property
-    def curvature(self) -> float:
-        return self.l2
 
     def spectrum(self, root: Array, intercept: bool) -> Spectrum:
         """Of the Hessian with this penalty, given A with A'A that of the loss."""

@@ -79,11 +79,8 @@ class PluginLoss(PluginModel, Loss):  # type: ignore[override]
         return RAW_COLUMNS if self.statement else {}
 
     def why_not(self, key: str) -> str:
-        return (
-            f"model={self.name} names its own parameters, so it gets the columns as they are"
-            if key in self.imposed
-            else ""
-        )
+        reason = f"model={self.name} names its own parameters, so it gets the columns as they are"
+        return reason if key in self.imposed else ""
 
     @cached_property
     def curvature(self) -> float:  # type: ignore[override]

@@ -72,14 +72,14 @@ class Method(NamedTuple):
     shufflers: Sequence["np.random.Generator"]
 
 
-class Memory(NamedTuple):
+class RowMemory(NamedTuple):
     """A gradient for each row of a linear model, for each run."""
 
     slopes: Array  # (runs, rows, units), or empty for zeros
     mean: Array  # of the gradients
 
     @classmethod
-    def empty(cls, theta: Array) -> "Memory":
+    def empty(cls, theta: Array) -> "RowMemory":
         return cls(np.empty((len(theta), 0, 0)), np.zeros_like(theta))
 
 
@@ -87,12 +87,12 @@ class RowByRow(ABC):
     """What a linear model can do, whose gradient on a row is a multiple of that row."""
 
     @abstractmethod
-    def memory_at(self, theta: Array) -> Memory: ...
+    def memory_at(self, theta: Array) -> RowMemory: ...
 
     @abstractmethod
     def epoch(
-        self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: Memory, learns: bool
-    ) -> tuple[Array, Memory]:
+        self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: RowMemory, learns: bool
+    ) -> tuple[Array, RowMemory]:
         """Proximal steps along each mini-batch's gradient, less that in the memory, plus the memory's mean."""
 
 

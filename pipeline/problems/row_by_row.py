@@ -10,10 +10,11 @@ from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.passes import kernel_of, shared_out
 from pipeline.problems.penalty import Penalties
-from pipeline.problems.problem import Memory, RowByRow
+from pipeline.problems.problem import RowByRow, RowMemory
 from pipeline.support.arrays import Array
 
 WORK_OF_A_NUMBER = 50  # in multiplications of a dense product
+_NO_LIMITS = [0.0, -np.inf, np.inf]  # l1, lower and upper
 
 
 @dataclass(frozen=True)
@@ -22,13 +23,13 @@ class LinearRows(RowByRow):
     designs: Sequence[Design]  # one a run
     penalties: Penalties
 
-    def memory_at(self, theta: Array) -> Memory:
+    def memory_at(self, theta: Array) -> RowMemory:
         runs, n = len(theta), self.designs[0].n
-        return self.epoch([np.arange(n)] * runs, n, theta, np.zeros((runs, 1)), Memory.empty(theta), learns=True)[1]
+        return self.epoch([np.arange(n)] * runs, n, theta, np.zeros((runs, 1)), RowMemory.empty(theta), learns=True)[1]
 
     def epoch(
-        self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: Memory, learns: bool
-    ) -> tuple[Array, Memory]:
+        self, orders: Sequence[Array], size: int, theta: Array, lr: Array, memory: RowMemory, learns: bool
+    ) -> tuple[Array, RowMemory]:
         from pipeline.compiled.row_by_row import FIELDS, WEIGHT, NonZeros, Pace, epoch
 
         (n, p), units, penalties = (self.designs[0].n, self.designs[0].p), self.loss.units, self.penalties
@@ -46,15 +47,12 @@ class LinearRows(RowByRow):
                     weights[name] = values
                 shrinking = rate * float(np.max(ridge))
                 swings = shrinking >= 1 and not is_smooth  # smooth steps are a geometric series even then
-                pace = Pace(size, rate, learns / n, is_smooth, swings, _spans(shrinking, -(-n // size)))
+                pace = Pace(size, rate, 1 / n if learns else 0.0, is_smooth, swings, _spans(shrinking, -(-n // size)))
                 compiled(kernel.model, room, rows[run], orders[run], pace, weights.reshape(units, p), slopes[run])
                 theta[run], mean[run] = weights["theta"], weights["mean"]
 
         shared_out(of_runs, len(theta), len(theta) * units * len(rows[0].numbers) * WORK_OF_A_NUMBER)
-        return theta, Memory(slopes, mean)
-
-
-_NO_LIMITS = [0.0, -np.inf, np.inf]  # l1, lower and upper
+        return theta, RowMemory(slopes, mean)
 
 
 def _spans(shrinking: float, steps: int) -> Array:

@@ -24,8 +24,11 @@ class Scaling:
     @classmethod
     def standard(cls, x: Matrix, intercept: bool) -> "Scaling":
         """Centring would fill sparse data, so that is only scaled. Its optimum is the same, as intercepts are free."""
-        centre, variances = (_sparse_moments if is_sparse(x) else _moments)(x, intercept)
-        return cls(intercept, centre * (not is_sparse(x)), np.sqrt(np.where(variances > 0, variances, 1.0)))
+        if is_sparse(x):
+            centre, variances = np.zeros(x.shape[1]), _sparse_variances(x, intercept)
+        else:
+            centre, variances = _moments(x, intercept)
+        return cls(intercept, centre, np.sqrt(np.where(variances > 0, variances, 1.0)))
 
     def blocks(self, x: Matrix, y: Array) -> list[Rows]:
         if is_sparse(x):
@@ -64,11 +67,11 @@ def _moments(x: Array, centres: bool) -> tuple[Array, Array]:
     """The columns' centres and their mean squares about those, in one pass over the rows."""
     height = max(BLOCK // x.shape[1], 1)
     # Measured from the first row, a constant column is exactly zero. Else its rounding would be scaled into a feature.
-    origin = x[0] * centres
+    origin = x[0] if centres else np.zeros(x.shape[1])
 
     def of_block(start: int) -> tuple[int, Array, Array]:
         part = x[start : start + height] - origin
-        mean = np.ones(len(part)) @ part / len(part) * centres
+        mean = np.ones(len(part)) @ part / len(part) if centres else np.zeros(x.shape[1])
         part -= mean
         return len(part), mean, np.einsum("ij,ij->j", part, part)
 
@@ -77,8 +80,8 @@ def _moments(x: Array, centres: bool) -> tuple[Array, Array]:
     return origin + mean, (squares.sum(axis=0) + counts @ np.square(means - mean)) / len(x)
 
 
-def _sparse_moments(x: Matrix, centres: bool) -> tuple[Array, Array]:
+def _sparse_variances(x: Matrix, centres: bool) -> Array:
     (n, p), (low, high) = x.shape, extremes(x, axis=0)
-    centre = np.where(low == high, low, x.sum(axis=0) / n) * centres
+    centre = np.where(low == high, low, x.sum(axis=0) / n) if centres else np.zeros(p)
     squares = np.bincount(x.indices, np.square(x.data - centre[x.indices]), p)
-    return centre, (squares + (n - np.bincount(x.indices, minlength=p)) * centre**2) / n
+    return (squares + (n - np.bincount(x.indices, minlength=p)) * centre**2) / n

@@ -15,7 +15,7 @@ REFINEMENTS = 4
 SMALL_TRIANGLE = 64  # columns
 
 
-class Parts(NamedTuple):
+class Eigenparts(NamedTuple):
     """A gradient, taken apart along the eigendirections."""
 
     curvatures: Array
@@ -58,7 +58,7 @@ class Curvatures(ABC):
         return 0.0
 
     @abstractmethod
-    def parts(self, error: Array, weights: Array) -> Parts:
+    def parts(self, error: Array, weights: Array) -> Eigenparts:
         """Of the gradient at this distance from the optimum. Times `weights`, its entries have no unit."""
 
     @abstractmethod
@@ -146,9 +146,9 @@ class Spectrum(Curvatures):
             theta += whitening @ ((target - self.matrix @ theta) @ orthonormal)
         return theta if self.span is None else self.span @ theta
 
-    def parts(self, error: Array, weights: Array) -> Parts:
+    def parts(self, error: Array, weights: Array) -> Eigenparts:
         directions = self._directions(error)
-        return Parts(self.values, np.abs(self.values * dots(directions, error)), norms(directions * weights))
+        return Eigenparts(self.values, np.abs(self.values * dots(directions, error)), norms(directions * weights))
 
     def _directions(self, vector: Array) -> Array:
         """A unit eigenvector for each value. Where the ridge's has many, the one that this vector leans along."""

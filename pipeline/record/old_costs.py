@@ -69,11 +69,9 @@ def _fit(run: StoredRun) -> tuple[str, str | None]:
 
 def _counting_passes(run: StoredRun) -> StoredRun:
     passes = passes_in_format_1(run.metrics)
-    return (
-        run
-        if passes == run.metrics.get("gradient_evals")
-        else _reaching(run, run.summary.reached, gradient_evals=passes)
-    )
+    if passes == run.metrics.get("gradient_evals"):
+        return run
+    return _reaching(run, run.summary.reached, gradient_evals=passes)
 
 
 def _reaching(run: StoredRun, reached: Sequence[float], **metrics: float) -> StoredRun:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from pipeline.report.sheets import Column, Sheet
+from pipeline.support.words import on_one_line
 
 _SPECIAL = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
@@ -53,12 +54,8 @@ def _cell(text: str, column: Column, best: bool) -> str:
 
 
 def _escaped(text: str) -> str:
-    return "".join(_SPECIAL.get(character, character) for character in _one_line(text))
+    return "".join(_SPECIAL.get(character, character) for character in on_one_line(text))
 
 
 def _comment(text: str) -> str:
-    return f"% {_one_line(text)}".replace("^^", "^ ^")  # TeX reads ^^M as the end of the line
-
-
-def _one_line(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    return f"% {on_one_line(text)}".replace("^^", "^ ^")  # TeX reads ^^M as the end of the line

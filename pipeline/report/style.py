@@ -17,6 +17,7 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from pipeline.support.arrays import Array
+from pipeline.support.words import on_one_line
 
 MARGIN = 0.04  # around curves, as a share of their fall
 NARROW = 5  # a logarithmic axis whose ends are a smaller multiple apart has too few ticks
@@ -109,7 +110,7 @@ def panels(draws: Sequence[Panel]) -> Picture:
 
 def plain(text: str, most: int = 48) -> str:
     """Users' text, kept from being read as mathematics."""
-    text = "".join(character if character.isprintable() else " " for character in text)
+    text = on_one_line(text)
     return (text if len(text) <= most else text[: most // 2 - 1] + "…" + text[-most // 2 :]).replace("$", r"\$")
 
 

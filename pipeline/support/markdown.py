@@ -4,6 +4,8 @@ import html
 import re
 from collections.abc import Callable, Sequence
 
+from pipeline.support.words import printable
+
 # Besides the marks themselves: what would begin a link, an emoji or an ellipsis. An underscore within a word is none.
 _MARKS = re.compile(r"[\\`*\[\]<>&|~@#]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)|(?<=www)\.|\.(?=\.)", re.IGNORECASE)
 SHELL_WORD = r"""(?:'[^']*'|"[^"]*"|\S)+"""
@@ -13,11 +15,12 @@ _MARKS_IN_HTML = re.compile(r"[`~<>&]")
 
 def prose(text: str) -> str:
     """On one line, which must not begin with it."""
-    return _MARKS.sub(_entity, _printable(" ".join(text.split())))
+    return _MARKS.sub(_entity, printable(" ".join(text.split())))
 
 
 def preformatted(*lines: str) -> str:
-    return "<pre>" + _MARKS_IN_HTML.sub(_entity, "\n".join(map(_printable, lines))) + "</pre>"
+    text = "\n".join(printable(line).replace("\n", r"\n") for line in lines)
+    return f"<pre>{_MARKS_IN_HTML.sub(_entity, text)}</pre>"
 
 
 def command(line: str) -> str:
@@ -49,7 +52,3 @@ def table(rows: Sequence[Sequence[str]]) -> str:
 
 def _entity(mark: re.Match[str]) -> str:
     return f"&#{ord(mark[0])};"
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

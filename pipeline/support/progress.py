@@ -8,8 +8,7 @@ from datetime import timedelta
 from html import escape
 from typing import Any
 
-from pipeline.support.front import Front
-from pipeline.support.observer import WATCHING, Observer
+from pipeline.support.observer import WATCHING, Front, Observer
 from pipeline.support.threads import ctrl_c_never_lost
 from pipeline.support.words import printable
 

@@ -16,6 +16,7 @@ SECONDS_TO_WAIT = 10  # for another launch, which may have been suspended while 
 _SETUP = """PRAGMA auto_vacuum = FULL; PRAGMA trusted_schema = OFF; PRAGMA secure_delete = OFF;
     CREATE TABLE IF NOT EXISTS parts (experiment, job, name, content, PRIMARY KEY (experiment, job, name))"""
 _OF_JOBS = "FROM parts WHERE experiment = ? AND job IN (SELECT value FROM json_each(?))"
+_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")
 
 
 def store_key(address: Address) -> str:
@@ -53,9 +54,8 @@ class CheckpointFile:
         """The room that theirs take; none where the file cannot be used."""
         if job_ids and self.file.exists():
             with suppress(GdsweepError), self._opened() as database:
-                return int(
-                    database.execute(f"SELECT total(length(content)) {_OF_JOBS}", self._of(job_ids)).fetchone()[0]
-                )
+                (size,) = database.execute(f"SELECT total(length(content)) {_OF_JOBS}", self._of(job_ids)).fetchone()
+                return int(size)
         return 0
 
     def drop(self, job_ids: Collection[str] | None = None) -> None:
@@ -89,6 +89,3 @@ class CheckpointFile:
                     if is_useless:
                         with suppress(OSError):
                             self.file.unlink()
-
-
-_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")

@@ -1,7 +1,7 @@
 """Runs that are still going, through MLflow's public client."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, wait
+from concurrent.futures import FIRST_EXCEPTION, Executor, wait
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -78,7 +78,7 @@ class ClientLiveRuns:
         futures = [self._threads.submit(work, item) for item in items]
         try:
             with reported(self._address, "write to"):
-                wait(futures, seconds, "FIRST_EXCEPTION")
+                wait(futures, seconds, FIRST_EXCEPTION)
                 for future in sorted(futures, key=lambda future: not future.done()):
                     future.result(0)
         finally:

@@ -62,11 +62,11 @@ class Repositories:
         """By name. That of a folder or a link ends in a slash."""
         repository = self._repository(uri)
         local = getattr(repository, "artifact_dir", None)  # MLflow follows links
-        return {
-            f"{one.path}/" if one.is_dir or (local and Path(local, one.path).is_symlink()) else one.path: one.file_size
-            or 0
-            for one in repository.list_artifacts()
-        }
+        sizes = {}
+        for one in repository.list_artifacts():
+            is_no_file = one.is_dir or (local and Path(local, one.path).is_symlink())
+            sizes[f"{one.path}/" if is_no_file else one.path] = one.file_size or 0
+        return sizes
 
     def remove(self, uri: str, name: str) -> None:
         self._repository(uri).delete_artifacts(name)

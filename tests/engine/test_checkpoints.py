@@ -19,7 +19,7 @@ from pipeline.descent.loop import Descent
 from pipeline.engine.checkpoints import HEAD
 from pipeline.record.provenance import environment
 from pipeline.support import progress
-from pipeline.support.front import Front
+from pipeline.support.observer import Front
 from pipeline.support.packing import NotPlainError, packed, unpacked
 from tests.helpers import admitted, artifacts_of, bits, solved, sql
 from tests.long_runs import LONG, Watcher, hurry_updates, interrupt, last_of_each, launch, stored_bits

@@ -14,7 +14,7 @@ from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
 from pipeline.data.dataset import check_size
 from pipeline.data.table.grid import LINE_BREAK, Dialect, Grid, check_limit
-from pipeline.data.table.layout import Layout, Row, extent, footer_length, layout_of
+from pipeline.data.table.layout import Layout, Line, extent, footer_length, layout_of
 from pipeline.data.table.numerals import NO_NUMBER, Marks, shown_mark
 from pipeline.data.table.text import ONE_COLUMN, regular, sniff
 from pipeline.data.table.wording import EDGE_ROWS, clip, layout_advice, listed
@@ -69,7 +69,7 @@ class _Lines:
             raise GdsweepError(f"data.skip_rows and data.skip_footer leave none of its {self.last_row:,} lines.")
         content = content.split(b"\n", above)[-1]
         content, *cut = content.removesuffix(b"\n").rsplit(b"\n", below) if below else [content]
-        self.cut, self.comments = [Row(0, [line.decode()]) for line in cut if line.strip()], dict[int, Row]()
+        self.cut, self.comments = [Line(0, [line.decode()]) for line in cut if line.strip()], dict[int, Line]()
         self.separator = dialect.delimiter or sniff(content)
         if not self.separator.isascii():
             content, self.separator = content.replace(self.separator.encode(), ONE_COLUMN.encode()), ONE_COLUMN
@@ -77,12 +77,12 @@ class _Lines:
         self.breaks = np.cumsum([-1, *map(len, io.BytesIO(self.content))])  # where each line ends
         self.numbers = range(above + 1, len(self.breaks))
 
-    def rows(self, numbers: Iterable[int]) -> Iterator[Row]:
+    def rows(self, numbers: Iterable[int]) -> Iterator[Line]:
         """A look at single lines, to find the table among them. Blank ones are passed over."""
         for number in numbers:
             typed = next(csv.reader([str(self._span(number, number), "utf-8")], delimiter=self.separator))
             if any(cells := [cell.replace(LINE_BREAK, "\n").strip() for cell in typed]):
-                yield Row(number, cells, typed)
+                yield Line(number, cells, typed)
 
     def blank(self) -> Iterable[int]:
         blank_line = rb'\n(?>[ \t%b]|"")*+(?=\n)' % re.escape(self.separator).encode()

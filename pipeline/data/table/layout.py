@@ -20,7 +20,7 @@ _YEAR = re.compile(r"(19|20)\d\d")
 _LAST_CELLS = 25  # of a column's sample, which say whether it is numbers
 
 
-class Row(NamedTuple):
+class Line(NamedTuple):
     number: int
     cells: list[str]
     as_typed: Sequence[str] = ()  # with their padding
@@ -48,7 +48,7 @@ class Shape:
     numeric: list[int]  # the positions of those that are mostly numbers
 
     @classmethod
-    def of(cls, rows: list[Row]) -> "Shape":
+    def of(cls, rows: list[Line]) -> "Shape":
         lengths = Counter[int]()
         for position, row in enumerate(rows):  # later and longer rows weigh more, as titles are early and short
             lengths[len(row.cells)] += (len(rows) + position) * min(filled(row.cells), 2)
@@ -81,16 +81,16 @@ class Shape:
 
 class Layout(NamedTuple):
     shape: Shape
-    titles: list[Row]
+    titles: list[Line]
     lines_above: int
     header: list[str] | None
-    units: list[Row]
+    units: list[Line]
     first_row: int
     width: int
     needed: int  # the cells that a row must have
 
 
-def layout_of(rows: list[Row], dialect: Dialect, separator: str) -> Layout:
+def layout_of(rows: list[Line], dialect: Dialect, separator: str) -> Layout:
     """From the first rows that aren't blank."""
     rows = [row for row in rows if row.number > 1 or not row.label.startswith("sep=")]
     if not rows:
@@ -112,7 +112,7 @@ def layout_of(rows: list[Row], dialect: Dialect, separator: str) -> Layout:
     return Layout(shape, rows[:top], rows[top].number - 1, header, units, body[0].number, width, needed)
 
 
-def footer_length(rows: list[Row], shape: Shape) -> int:
+def footer_length(rows: list[Line], shape: Shape) -> int:
     """How many of the last rows are notes: text without numbers that does not fit, or prose after a blank line."""
     length, doubtful = 0, False
     for count, (row, above) in enumerate(pairwise(reversed(rows)), 1):
@@ -126,7 +126,7 @@ def footer_length(rows: list[Row], shape: Shape) -> int:
     return length
 
 
-def _top(rows: list[Row], shape: Shape, header: bool | None) -> int:
+def _top(rows: list[Line], shape: Shape, header: bool | None) -> int:
     """The position of the table's first row: the row of words that best fits above the first sound row, or data."""
     sound = (i for i, row in enumerate(rows) if shape.fits(row.cells) and filled(row.cells) >= shape.used)
     first = next(sound, len(rows) - 1)
@@ -164,7 +164,7 @@ def _uncommented(cells: list[str], shape: Shape) -> list[str]:
     return cells if name in cells else [name, *cells[1:]]
 
 
-def _is_header(rows: list[Row], shape: Shape) -> bool:
+def _is_header(rows: list[Line], shape: Shape) -> bool:
     cells = _uncommented(rows[0].cells, shape)
     if not shape.numeric:  # in a table of text alone, the cells of data come again further down and names don't
         again = sum(any(row.cells[i : i + 1] == [cell] for row in rows[1:]) for i, cell in enumerate(cells))
@@ -181,7 +181,7 @@ def _is_header(rows: list[Row], shape: Shape) -> bool:
     return verdict
 
 
-def _names_by_number(rows: list[Row], shape: Shape) -> bool | None:
+def _names_by_number(rows: list[Line], shape: Shape) -> bool | None:
     """Whether the first row is years, or a DataFrame's 0, 1, 2, above numbers of another sort. None if it may be."""
     cells, sample = rows[0].cells, [row.cells for row in rows[1:] if len(row.cells) == shape.length]
     if len(cells) > 1 and cells == ["", *map(str, range(len(cells) - 1))] and all(row[0] for row in sample):
@@ -209,7 +209,7 @@ def _steps(cells: list[str]) -> set[int]:
     return {int(b) - int(a) for a, b in pairwise(filter(str.isdecimal, cells))}
 
 
-def _starts_with_row_names(rows: list[Row], separator: str) -> bool:
+def _starts_with_row_names(rows: list[Line], separator: str) -> bool:
     names = [row.cells[0] for row in rows]
     if not all(map(str.isdecimal, names)):
         return len(set(names)) == len(names) and all(map(is_word, names))

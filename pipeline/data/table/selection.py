@@ -12,11 +12,11 @@ from pipeline.data.table.numerals import is_number, is_word
 from pipeline.data.table.recipe import feature_names, matrix, numeric_recipe
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import ask_about_totals, remarks_on_summaries
-from pipeline.data.table.wording import clip, find, folded, listed, naming, stem_of
+from pipeline.data.table.wording import clip, find, folded, listed, naming, quotes_in, stem_of
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
-_USED_BY_DEFAULT = ("number", "category")
+USED_BY_DEFAULT = ("number", "category")
 _NO_DEFAULT_TARGET = ("index", "row numbers", "empty", "beside the table", "one category")
 _NEVER_USED = {"empty": "has no values", "date": "holds dates", "nested or binary": "holds nested or binary values"}
 
@@ -27,7 +27,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
         (goal,) = _named(sheet, [_default_target(sheet) if target is None else target], "data.target")
         if features is None:
             reasons = _default_roles(sheet, goal)
-            chosen = [name for name, kind in reasons.items() if kind in _USED_BY_DEFAULT and name != goal]
+            chosen = [name for name, kind in reasons.items() if kind in USED_BY_DEFAULT and name != goal]
         else:
             reasons, chosen = dict.fromkeys(columns, "not in data.features"), _named(sheet, features, "data.features")
         if goal in chosen:
@@ -67,8 +67,7 @@ def select(sheet: Sheet, target: str | None, features: Sequence[str] | None) -> 
     ]
     stem = stem_of(sheet.name)
     kept, count = (rows, sheet.rows) if lost else (None, 0)
-    quotes = [note[note.index(" (") :] for note in sheet.grid.left_out if " (" in note]
-    quotes += [f"\n{remark}" for remark in remarks]
+    quotes = quotes_in(sheet.grid.left_out, remarks)
     y, text = sources[goal][rows], "\n".join(summary)
     return Dataset(stem, x, y, names, goal, tuple(classes), text, recipe, kept, count, quotes=tuple(quotes))
 
@@ -78,7 +77,7 @@ def _default_target(sheet: Sheet) -> str:
     fullest = max(column.filled for column in sheet.columns.values())
     for name, kind in reversed(sheet.kinds.items()):
         sparse = 2 * sheet.columns[name].filled < fullest
-        if sheet.grid.from_python or (kind in _USED_BY_DEFAULT and not sparse):
+        if sheet.grid.from_python or (kind in USED_BY_DEFAULT and not sparse):
             return name
         if kind not in _NO_DEFAULT_TARGET and (kind == "number" or not sparse):
             doubt = "is mostly empty, so it may or may not be the target" if sparse else f"is no target ({kind})"

@@ -57,6 +57,11 @@ def layout_advice(row: int, last_row: int) -> str:
     return advice
 
 
+def quotes_in(notes: Iterable[str], remarks: Iterable[str]) -> list[str]:
+    """The parts of a summary that repeat a file's text: what each note has in brackets, and each remark's line."""
+    return [note[note.index(" (") :] for note in notes if " (" in note] + [f"\n{remark}" for remark in remarks]
+
+
 def distinct(names: Sequence[str]) -> list[str]:
     """Repeats become `a (2)`, `a (3)`. A name that occurs once is never changed."""
     taken, copies, result = set(names), Counter[str](), []

@@ -26,7 +26,7 @@ _askers: dict[int, tuple[RunOracle, Array | None]] = {}
 _tickets = count()
 
 
-class _State(NamedTuple):
+class _OptaxState(NamedTuple):
     tree: Any
 
     def packed_as(self) -> list[Array]:
@@ -69,7 +69,7 @@ class Optax(Library):
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         (init, update), ticket = _compiled(self.code), next(_tickets)
         with jax.enable_x64(True), jax.default_device(jax.devices("cpu")[0]):
-            tree = state.tree if isinstance(state, _State) else init(theta, lr)
+            tree = state.tree if isinstance(state, _OptaxState) else init(theta, lr)
             if isinstance(state, list):
                 tree = jax.tree.unflatten(jax.tree.structure(tree), state)
             try:
@@ -80,7 +80,7 @@ class Optax(Library):
                     theta = np.asarray(moved)
             finally:
                 _askers.pop(ticket, None)
-        return theta, _State(tree)
+        return theta, _OptaxState(tree)
 
 
 @lru_cache(maxsize=64)

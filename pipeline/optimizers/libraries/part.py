@@ -129,7 +129,8 @@ def in_our_keys(values: Settings, code: Plugin) -> tuple[dict[str, Any], dict[st
         if values["optimizer.lr"] == AUTO:
             renamed |= dict.fromkeys(written, "lr")
             ours["lr"] = next((rate for rate in [*written.values(), place.default] if rate is not None), AUTO)
-    kept = {key: value for key, value in values.items() if not key.startswith("optimizer.") or key[10:] in shared}
+    shared_keys = set(map(LibraryOptimizer.full_name, shared))
+    kept = {key: value for key, value in values.items() if not key.startswith("optimizer.") or key in shared_keys}
     changed = {f"optimizer.{name}": value for name, value in {"_target_": code.target, **own, **ours}.items()}
     return kept | changed, {f"optimizer.{old}": f"optimizer.{new}" for old, new in renamed.items()}
 

@@ -18,7 +18,7 @@ from pipeline.support.packing import NotPlainError
 from pipeline.support.plugin import Plugin
 
 
-class _State(NamedTuple):
+class _TorchState(NamedTuple):
     optimizer: Any
     lr: float  # as it was last given
     is_users: bool  # a subclass, which may keep more than PyTorch's own state
@@ -62,7 +62,7 @@ class PyTorch(Library):
 
     def step(self, theta: Array, oracle: RunOracle, state: Any, lr: float) -> tuple[Array, Any]:
         with _in_float64_on_one_thread():
-            optimizer, last_lr, _ = state if isinstance(state, _State) else self._begun(theta, lr, state)
+            optimizer, last_lr, _ = state if isinstance(state, _TorchState) else self._begun(theta, lr, state)
             (group,) = optimizer.param_groups
             (tensor,) = group["params"]
             if lr != last_lr:  # only then, since an optimizer may adapt its own
@@ -70,15 +70,15 @@ class PyTorch(Library):
             tensor.detach().numpy()[:] = theta
             for rows in oracle.batches():
                 optimizer.step(partial(_closure, tensor, oracle, rows))
-        return tensor.detach().numpy(), _State(optimizer, lr, is_users=not self.code.library)
+        return tensor.detach().numpy(), _TorchState(optimizer, lr, is_users=not self.code.library)
 
-    def _begun(self, theta: Array, lr: float, saved: Any) -> _State:
+    def _begun(self, theta: Array, lr: float, saved: Any) -> _TorchState:
         tensor, rate = torch.tensor(theta, requires_grad=True), {"lr": lr} if self.rate_place(self.code) else {}
         optimizer = self.factory(self.code)([tensor], **rate, **made(unflattened(self.code.arguments), _no_call))
         if saved:
             lr, group, optimizer.state[tensor] = _converted(saved, np.ndarray, torch.tensor)
             optimizer.param_groups[0].update(group)
-        return _State(optimizer, lr, is_users=not self.code.library)
+        return _TorchState(optimizer, lr, is_users=not self.code.library)
 
 
 def _converted(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:

@@ -4,9 +4,10 @@ import numpy as np
 
 from pipeline.data.dataset import Dataset
 from pipeline.data.table.recipe import encode, gaps, named_columns, numbers_in
+from pipeline.data.table.selection import USED_BY_DEFAULT
 from pipeline.data.table.sheet import Sheet
 from pipeline.data.table.summaries import ask_about_totals, remarks_on_summaries
-from pipeline.data.table.wording import find, folded, listed, naming
+from pipeline.data.table.wording import find, folded, listed, naming, quotes_in
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
@@ -21,7 +22,7 @@ def with_test_rows(dataset: Dataset, sheet: Sheet) -> Dataset:
             columns[name] for name in find([*recipe["columns"], dataset.target], [*columns], "testing")
         )
         known = set(map(folded, [*recipe["columns"], *recipe["left_out"], dataset.target]))
-        others = [name for name, column in columns.items() if sheet.kinds[column.name] in ("number", "category")]
+        others = [name for name, column in columns.items() if sheet.kinds[column.name] in USED_BY_DEFAULT]
         if others := [name for name in others if folded(name) not in known]:
             raise GdsweepError(f"it has other columns than the training file: {listed(others, 6)}.")
         y = target.codes(list(dataset.classes)) if dataset.classes else numbers_in(target, sheet, recipe)
@@ -42,8 +43,6 @@ def with_test_rows(dataset: Dataset, sheet: Sheet) -> Dataset:
         raise GdsweepError(f"{sheet.name}: it has no row to test on: {'; '.join(lost) or 'it is empty'}.")
     skipped = [*lost, *sheet.grid.left_out]
     remarks = remarks_on_summaries(sheet)
-    summary = f"{sheet.name}: {counted(rows.sum(), 'test row')}." + (
-        f" Left out: {'; '.join(skipped)}." if skipped else ""
-    )
-    quotes = [note[note.index(" (") :] for note in skipped if " (" in note] + [f"\n{remark}" for remark in remarks]
-    return dataset.tested_on(x[rows], y[rows], "\n".join([summary, *remarks]), quotes)
+    left_out = f" Left out: {'; '.join(skipped)}." if skipped else ""
+    summary = "\n".join([f"{sheet.name}: {counted(rows.sum(), 'test row')}.{left_out}", *remarks])
+    return dataset.tested_on(x[rows], y[rows], summary, quotes_in(skipped, remarks))

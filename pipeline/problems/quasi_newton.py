@@ -68,7 +68,7 @@ class Pairs:
         return rest - ((self._bends[filled] * shares + changes @ rest) @ inverse) @ steps
 
 
-class Search:
+class QuasiNewton:
     def __init__(self, at: Evaluate, coordinates: Coordinates, memory: Pairs) -> None:
         self._at, self._coordinates, self._memory = at, coordinates, memory
         self.evaluations = 0
