@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.dataset import checked_sparse, laid_out
+from pipeline.data.features import Polynomial
 from pipeline.data.matrices import dense
 from pipeline.data.table.typed import sheet_of
 from pipeline.engine.fitted import Fitted
@@ -18,7 +19,8 @@ from pipeline.problems.readout import Readout
 from pipeline.support.words import printable
 from pipeline.tracking.model_errors import as_bad_request
 
-_NEEDED = ("columns", "categories", "decimal")  # of a recipe. The rest names columns that the model does not use.
+# Of a recipe. The rest names columns that the model does not use.
+_NEEDED = ("columns", "categories", "decimal", "one_hot_once")
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,10 @@ class ExportedModel:
         fitted = self.fitted
         facts = {
             "readout": asdict(fitted.predictor.model.readout),
-            "degree": fitted.predictor.degree,
+            "degree": fitted.predictor.polynomial.degree,
             "theta": fitted.theta.tolist(),
             "classes": list(fitted.classes),
-            "recipe": {key: fitted.recipe[key] for key in _NEEDED},
+            "recipe": {key: fitted.recipe.get(key) for key in _NEEDED},
             "is_sparse": self.is_sparse,
         }
         return json.dumps(facts, indent=1).encode()
@@ -56,6 +58,6 @@ class ExportedModel:
 def _load_pyfunc(file: str) -> ExportedModel:
     """The name is MLflow's."""
     facts = json.loads(Path(file).read_bytes())
-    predictor = Predictor(Readout(**facts["readout"]), facts["degree"])
+    predictor = Predictor(Readout(**facts["readout"]), Polynomial.of(facts["degree"], facts["recipe"]))
     fitted = Fitted(predictor, np.array(facts["theta"], float), facts["classes"], facts["recipe"])
     return ExportedModel(fitted, facts["is_sparse"])

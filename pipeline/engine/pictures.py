@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
+from pipeline.data.features import Polynomial
 from pipeline.data.splits import split_of
 from pipeline.descent.result import Result
 from pipeline.engine.inputs import Inputs
@@ -89,7 +90,7 @@ def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:
         features=dataset.features,
         target=dataset.target,
         classes=classes,
-        predict=Predictor(replace(model, classes=len(classes)), source.degree).values,
+        predict=Predictor(replace(model, classes=len(classes)), Polynomial.of(source.degree, dataset.recipe)).values,
     )
 
 

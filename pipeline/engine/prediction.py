@@ -9,6 +9,7 @@ import pandas as pd
 
 from pipeline.data.base import NO_DATA, Source
 from pipeline.data.dataset import laid_out
+from pipeline.data.features import Polynomial
 from pipeline.data.libsvm import aligned
 from pipeline.data.matrices import Matrix
 from pipeline.data.sources import SOURCES
@@ -69,7 +70,7 @@ def fitted_of(record: Record, inputs: Inputs) -> Fitted:
     if model.plugin and not hasattr(model.users.instance, "predict"):
         raise GdsweepError(f"{model.plugin.origin} has no method predict(theta, x).")
     theta = np.array(list(record.result.theta.values()))
-    return Fitted(Predictor(model, record.settings["data.degree"]), theta, classes, recipe)
+    return Fitted(Predictor(model, Polynomial.of(record.settings["data.degree"], recipe)), theta, classes, recipe)
 
 
 def tell_of_doubts(record: Record, observer: Observer) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pipeline.data.base import Outline, Source
 from pipeline.data.dataset import Dataset, check_size
-from pipeline.data.features import expanded_count
+from pipeline.data.features import Polynomial
 from pipeline.data.library import Library
 from pipeline.data.matrices import extremes
 from pipeline.data.splits import split_of
@@ -45,7 +45,7 @@ class Preflight:
         self.summaries: dict[str, None] = {}  # what was read
         self.sizes: dict[str, Size] = {}  # by job id
         self._sizes: dict[tuple[Source, Loss | Function], Size] = {}
-        self._outlined: dict[tuple[Outline, int, Loss], Size] = {}
+        self._outlined: dict[tuple[Outline, Polynomial, Loss], Size] = {}
         self._problem: dict[tuple[Source, Loss | Function], Problem] = {}
         self._failures: dict[Source, str] = {}
         self._parents: dict[str | None, StoredRun] = {run.id: run for run in parents}
@@ -74,7 +74,7 @@ class Preflight:
     def _check_outline(self, job: Job) -> None:
         """Refuse what is too large before any data of the launch is made."""
         if (outline := job.data.outline) and job.model.takes_data:
-            key = outline, job.data.degree, job.model.unpenalized
+            key = outline, Polynomial(job.data.degree), job.model.unpenalized
             if key not in self._outlined:
                 check_size(outline.rows, outline.features, "data.n_samples with data.n_features")
                 self._outlined[key] = _size(*key)
@@ -134,7 +134,8 @@ class Preflight:
         if dataset.summary:
             self.summaries[dataset.summary] = None
         classes = classes_for(loss, dataset)
-        size = _size(Outline(len(dataset.y), len(dataset.features), len(classes)), source.degree, loss)
+        outline = Outline(len(dataset.y), len(dataset.features), len(classes))
+        size = _size(outline, Polynomial.of(source.degree, dataset.recipe), loss)
         _check_magnitudes(dataset, source.degree)
         size = size._replace(holds_out=not split_of(source, dataset, classes).training.all())
         if loss.is_foreign:
@@ -145,9 +146,9 @@ class Preflight:
         return size
 
 
-def _size(outline: Outline, degree: int, loss: Loss) -> Size:
+def _size(outline: Outline, polynomial: Polynomial, loss: Loss) -> Size:
     """Refuses one that is past a limit."""
-    columns = expanded_count(outline.rows, outline.features, degree) + loss.intercept
+    columns = polynomial.count(outline.rows, outline.features) + loss.intercept
     classes = outline.classes if outline.classes in loss.class_counts else 0
     if (parameters := len(replace(loss, classes=classes).is_weight(columns))) > MAX_PARAMETERS:
         raise GdsweepError(f"model={loss.name} has {parameters:,} parameters here; the limit is {MAX_PARAMETERS:,}.")

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from pipeline.data.files import Files
 from pipeline.data.sources import FileSource, Table
 from pipeline.record.kept import kept_dataset, kept_file
 from pipeline.record.reading import DamagedRecordError
-from pipeline.record.record import Record
+from pipeline.record.record import DataFacts, Record
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import Store
 
@@ -33,7 +33,7 @@ class RecordedTables:
     def add(self, table: FileSource, record: Record) -> bool:
         """Gives false where it holds another version."""
         held = self._records.setdefault(table.unprepared, record)
-        return bool(held.data and record.data and held.data.digest == record.data.digest)
+        return bool(held.data and record.data and _version(held.data) == _version(record.data))
 
     def load(self, source: Source, files: Files) -> Dataset:
         same_file = [(table, record) for table, record in self._records.items() if table.path == source.users_file]
@@ -79,7 +79,7 @@ class RecordedTables:
             files = self._files.setdefault((table.path, path, test), Files({table.path: path, **tests}))
             with suppress(GdsweepError):
                 if (dataset := table.load(files)).digest == record.data.digest:
-                    return replace(dataset, file=record.file), files
+                    return replace(dataset, file=record.file, recipe=record.data.recipe), files
             # A variation of a format 1 run keeps that run's rows.
             if isinstance(table, Table) and (record.format == 1 or record.parent):
                 from pipeline.record.format_1_tables import as_first_read
@@ -95,6 +95,10 @@ class RecordedTables:
         raise MissingInputError(
             f"{name} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
         )
+
+
+def _version(data: DataFacts) -> tuple[str, dict[str, Any] | None]:
+    return data.digest, data.recipe
 
 
 def _only(dataset: Dataset, columns: tuple[str, ...]) -> Dataset | None:

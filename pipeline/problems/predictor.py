@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data.features import polynomial
+from pipeline.data.features import Polynomial
 from pipeline.data.matrices import Matrix, is_sparse
 from pipeline.support.arrays import Array
 
@@ -36,7 +36,7 @@ class NewRows:
 @dataclass(frozen=True)
 class Predictor:
     model: Any  # a Loss with its classes counted, or its Readout
-    degree: int
+    polynomial: Polynomial
 
     def values(self, theta: Array, x: Matrix) -> Array:
         """(thetas, rows): predictions, or class numbers."""
@@ -52,4 +52,4 @@ class Predictor:
 
     def _blocks(self, x: Matrix) -> Iterator[NewRows]:
         for start in range(0, x.shape[0] or 1, ROWS_AT_ONCE):
-            yield NewRows.of(polynomial(x[start : start + ROWS_AT_ONCE], self.degree), self.model.intercept)
+            yield NewRows.of(self.polynomial.expand(x[start : start + ROWS_AT_ONCE]), self.model.intercept)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
-from pipeline.data.features import polynomial, polynomial_names
+from pipeline.data.features import Polynomial
 from pipeline.data.splits import split_of
 from pipeline.problems.design import Design
 from pipeline.problems.held_out import HeldOut
@@ -35,9 +35,10 @@ class Sample:
     def of(cls, loss: Loss, source: Source, dataset: Dataset) -> "Sample":
         classes = classes_for(loss, dataset)
         loss, split = replace(loss.unpenalized, classes=len(classes)), split_of(source, dataset, classes)
-        x, y = polynomial(dataset.x, source.degree), loss.encode(class_numbers(dataset, classes))
+        polynomial = Polynomial.of(source.degree, dataset.recipe)
+        x, y = polynomial.expand(dataset.x), loss.encode(class_numbers(dataset, classes))
         train = slice(None) if split.training.all() else split.training
-        design = Design(x[train], y[train], _columns(loss, dataset, source.degree), loss.intercept, source.standardize)
+        design = Design(x[train], y[train], _columns(loss, dataset, polynomial), loss.intercept, source.standardize)
         names = _distinct(loss.parameter_names(design.names, classes), range(0))
 
         def blocks(rows: Array) -> list[Rows]:
@@ -76,11 +77,11 @@ class Sample:
         return found
 
 
-def _columns(loss: Loss, dataset: Dataset, degree: int) -> list[str]:
+def _columns(loss: Loss, dataset: Dataset, polynomial: Polynomial) -> list[str]:
     """Distinct names. Where one of ours meets one of the data's, ours gives way."""
     ours = ["intercept"] if loss.intercept else []
     theirs = range(len(ours), len(ours) + len(dataset.features))
-    return _distinct(ours + polynomial_names(dataset.features, degree), theirs)
+    return _distinct(ours + polynomial.names(dataset.features), theirs)
 
 
 def _distinct(names: list[str], first: range) -> list[str]:

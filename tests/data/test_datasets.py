@@ -1,16 +1,18 @@
+import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
 import pipeline
 from pipeline.data import table
-from pipeline.data.features import polynomial, polynomial_names
+from pipeline.data.features import Polynomial
 from pipeline.data.splits import held_out, held_out_of
 from pipeline.support.cores import one_blas_thread
 from pipeline.support.errors import GdsweepError
-from tests.helpers import admitted, dataset, result, results, theta, write_table
+from tests.helpers import admitted, artifacts_of, dataset, result, results, theta, write_table
 
 
 @pytest.mark.parametrize(("rows", "features", "noise"), [(100, 1, 35), (57, 7, 0), (3000, 40, 2)])
@@ -36,8 +38,28 @@ def test_classification_is_scikit_learns(rows, features, classes):
 
 def test_polynomial_features_are_scikit_learns():
     x, theirs = np.random.default_rng(0).normal(size=(9, 3)), preprocessing.PolynomialFeatures(3, include_bias=False)
-    np.testing.assert_allclose(polynomial(x, 3), theirs.fit_transform(x))
-    assert polynomial_names("abc", 3) == [name.replace(" ", "*") for name in theirs.get_feature_names_out(list("abc"))]
+    np.testing.assert_allclose(Polynomial(3).expand(x), theirs.fit_transform(x))
+    assert Polynomial(3).names("abc") == [name.replace(" ", "*") for name in theirs.get_feature_names_out(list("abc"))]
+
+
+@pytest.mark.parametrize("degree", [2, 3, 4])
+def test_a_polynomial_of_categories_spans_all_products_with_no_column_to_spare(degree):
+    rng = np.random.default_rng(degree)
+    town, kind = (np.eye(levels)[rng.integers(levels, size=600)][:, 1:] for levels in (4, 2))
+    x = np.c_[rng.normal(size=600), town, rng.normal(size=600), kind]
+    polynomial = Polynomial(degree, (range(1, 4), range(5, 6)))
+    ours, every = polynomial.expand(x), Polynomial(degree).expand(x)
+    assert polynomial.count(*x.shape) == ours.shape[1] == np.linalg.matrix_rank(ours) == np.linalg.matrix_rank(every)
+
+
+def test_a_polynomial_of_a_table_has_one_theta_and_predicts_with_it():
+    area, town = np.arange(12.0), np.array(["east", "north", "west"] * 4)
+    rows = pd.DataFrame({"town": town, "area": area, "price": 1 + area**2 + 3 * area * (town == "west")})
+    (run_id,) = pipeline.run("data.degree=2", "optimizer=lbfgs", "tracking.series=[]", data=rows).runs["run_id"]
+    names = ["intercept", "town=north", "town=west", "area", "town=north*area", "town=west*area", "area^2"]
+    found = json.loads((artifacts_of(run_id) / "result.json").read_text())["theta"]
+    assert found == pytest.approx(dict(zip(names, [1, 0, 0, 0, 0, 3, 1], strict=True)), abs=1e-6)
+    np.testing.assert_allclose(pipeline.predict(run_id, rows)["prediction"], rows["price"], atol=1e-6)
 
 
 def test_scaling_and_the_fit_see_only_the_training_rows():

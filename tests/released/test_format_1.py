@@ -169,6 +169,13 @@ def test_old_and_new_held_out_scores_rank_together(cli):
     assert pipeline.load("diabetes").ranked.table["contest"].nunique() == 1
 
 
+def test_its_categories_are_still_multiplied_like_numbers():
+    (run_id,) = pipeline.vary(stored("frame")["lr=auto"], "data.degree=2").runs["run_id"]
+    assert {"soil=loam^2", "soil=loam*soil=sand"} < set(result_of(run_id)["theta"])
+    assert list(pipeline.rerun(run_id)["verdict"]) == ["identical"]
+    assert pipeline.predict(run_id, pd.DataFrame({"water": [1], "soil": ["loam"]}))["prediction"].notna().all()
+
+
 def test_without_its_files_it_is_compared_by_its_tags(cli):
     before = pipeline.load("statuses").winner
     shutil.rmtree("runs/artifacts")

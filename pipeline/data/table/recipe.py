@@ -22,6 +22,7 @@ def numeric_recipe(features: Sequence[str], target: str) -> Recipe:
         "target": target,
         "columns": list(features),
         "categories": {},  # by column; the first is the baseline
+        "one_hot_once": True,  # in each product of a polynomial
         "left_out": {},  # column: why
         "positions": None,  # all the columns, where the features came without names
         "decimal": None,
