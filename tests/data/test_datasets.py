@@ -78,6 +78,17 @@ def test_scaling_and_the_fit_see_only_the_training_rows():
         )
 
 
+@pytest.mark.parametrize(("name", "options"), [("iris", {}), ("diabetes", {"scaled": False}), ("breast_cancer", {})])
+def test_shipped_data_is_what_scikit_learn_loads(name, options):
+    data, theirs = dataset(f"data={name}"), getattr(datasets, f"load_{name}")(**options)
+    assert data.features == tuple(column.removesuffix(" (cm)").replace(" ", "_") for column in theirs.feature_names)
+    np.testing.assert_allclose(data.x, theirs.data, rtol=1e-15)
+    if data.classes:
+        np.testing.assert_array_equal(np.array(data.classes)[data.y.astype(int)], theirs.target_names[theirs.target])
+    else:
+        np.testing.assert_array_equal(data.y, theirs.target)
+
+
 def test_accuracy_on_both_parts():
     x, y = datasets.load_breast_cancer(return_X_y=True)
     outcome, test = (
