@@ -5,6 +5,7 @@ classes have one row of weights.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import combinations, islice
 
 import numpy as np
 
@@ -62,19 +63,46 @@ def separating_direction(design: Design, blocks: Sequence[Block], fitted: Array,
 
 def _doubts_gram(blocks: Iterable[Block], in_doubt: Array) -> Array | None:
     """That of the rows which give these margins, or None as soon as it plainly has no null space."""
-    gram, count, due = np.zeros((1, 1)), 0, 0
-    for rows in _margin_rows(blocks, in_doubt):
-        gram, count = gram + rows.T @ rows, count + len(rows)
-        if count >= max(due, 2 * len(gram)):  # most data is settled by its first rows
-            if _is_regular(gram):
+    gram, first, count, due = np.zeros((0, 0)), 0, 0, 0
+    for x, y in _at_least_square(blocks):
+        chosen, first = in_doubt[first : first + len(y)], first + len(y)
+        gram = gram if len(gram) else np.zeros([(chosen.shape[1] - 1) * x.shape[1]] * 2)
+        _add_margins(gram, x, y, chosen)
+        count += int(chosen.sum())
+        if count >= max(due, 2 * len(gram)) or (first == len(in_doubt) and count >= len(gram)):
+            if _is_regular(gram):  # most data is settled by its first rows
                 return None
             due = 2 * count
-    return None if _is_regular(gram) else gram
+    return gram
+
+
+def _at_least_square(blocks: Iterable[Block]) -> Iterator[Block]:
+    """Joined, since adding a flat block to a Gram matrix takes longer than its product."""
+    blocks = iter(blocks)
+    for x, y in blocks:
+        xs, ys = zip((x, y), *islice(blocks, x.shape[1] // len(y)), strict=True)
+        yield np.vstack(xs), np.concatenate(ys)
+
+
+def _add_margins(gram: Array, x: Array, y: Array, chosen: Array) -> None:
+    """To a Gram matrix. A margin involves the weights of just two classes, so it is done a pair at a time."""
+    last = chosen.shape[1] - 1
+    by_class = gram.reshape(last, x.shape[1], last, x.shape[1])
+    for one, other in combinations(range(last + 1), 2):
+        rows = x[(y == one) & chosen[:, other] | (y == other) & chosen[:, one]]
+        product = rows.T @ rows
+        by_class[one, :, one] += product
+        if other < last:
+            by_class[other, :, other] += product
+            by_class[one, :, other] -= product
+            by_class[other, :, one] -= product
 
 
 def _is_regular(gram: Array) -> bool:
+    lowered = gram.copy()
+    np.fill_diagonal(lowered, gram.diagonal() - PLAINLY * np.trace(gram))
     try:
-        np.linalg.cholesky(gram - PLAINLY * np.trace(gram) * np.eye(len(gram)))
+        np.linalg.cholesky(lowered.T)
     except np.linalg.LinAlgError:
         return False
     return True

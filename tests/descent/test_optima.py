@@ -11,6 +11,7 @@ from scipy import optimize, special
 from sklearn import linear_model
 
 from pipeline.problems.problem import Problem
+from pipeline.problems.separation import _doubts_gram
 from tests.helpers import ROOT, dataset, problem_of, result, results, theta, with_ones, write_table
 
 IMPORTS = "import numpy as np\nfrom scipy.special import expit\nclass Thing:\n"
@@ -204,6 +205,19 @@ def test_partial_separation_names_its_columns(model, standardize):
     outcome = result(*words)
     assert outcome.status == "stalled" and "partly separable, by dept=c, so" in outcome.reason
     assert result(*words[:-1], *outcome.reason.partition("; try ")[2].split()).status == "converged"
+
+
+@pytest.mark.parametrize("classes", [2, 3, 6])
+def test_the_gram_matrix_of_the_margins_in_doubt_is_that_of_their_rows(classes):
+    rng = np.random.default_rng(classes)
+    x, y = rng.normal(size=(200, 9)), rng.integers(classes, size=200)
+    in_doubt = (rng.random((200, classes)) < 0.6) & (y[:, None] != np.arange(classes))
+    blocks = list(zip(np.split(x, 50), np.split(y, 50), strict=True))
+    assert _doubts_gram(blocks, in_doubt) is None
+    x[:, 0] = x[:, 1]
+    signs = np.eye(classes)[:, :-1]
+    rows = np.array([np.kron(signs[y[row]] - signs[rival], x[row]) for row, rival in np.argwhere(in_doubt)])
+    np.testing.assert_allclose(_doubts_gram(blocks, in_doubt), rows.T @ rows, atol=1e-11)
 
 
 def test_a_plug_in_with_partial_separation_has_no_optimum_either():
