@@ -25,6 +25,7 @@ def optima_ahead(problems: Iterable[Problem]) -> Iterator[None]:
     worth_it = [problem for problem in dict.fromkeys(problems) if problem.is_worth_solving_ahead]
     searches = _Searches(sorted(worth_it, key=lambda problem: -problem.l2))  # in the order in which runs tend to end
     try:
+        searches.start()
         yield
     finally:
         searches.give_up()
@@ -37,6 +38,8 @@ class _Searches:
         self._asked: dict[Problem, tuple[Array, Future[Point]]] = {}
         self._together = lru_cache(maxsize=1)(lambda *some: some[0].together(some))
         self._searching = min(len(problems), AT_ONCE)
+
+    def start(self) -> None:
         for problem, optimum in self._waiting:
             problem.ahead = optimum
         with ctrl_c_held():

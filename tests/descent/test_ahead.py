@@ -66,3 +66,17 @@ def test_leaving_early_ends_the_searches_and_loses_no_optimum(monkeypatch):
             thread.join(20)
             assert not thread.is_alive()
     assert all(problem.optimum.loss > 0 for problem in problems)
+
+
+def test_no_optimum_is_left_waiting_for_a_thread_that_could_not_start(monkeypatch):
+    problems = with_penalties(LARGE, 0.1, 1)
+
+    def refused(thread):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
+        patch.setattr(threading.Thread, "start", refused)
+        with optima_ahead(problems):
+            pass
+    assert not any(problem.is_being_solved for problem in problems)
+    assert all(problem.optimum.loss > 0 for problem in problems)
