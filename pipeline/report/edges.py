@@ -4,13 +4,14 @@ import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
+from pipeline.jobs.schema import KEYS
 from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import labels, numbers_of, setting_texts
+from pipeline.support.kinds import Number
 
 MAX_NOTES = 4
 _TUNED = ("optimizer.", "model.", "data.degree")  # more steps or more rows are no choice to be tuned
-_LOWEST = {"data.degree": 1, "optimizer.batch_size": 1, "model.hidden": 1}  # and 0 for other keys
 
 
 def edges(ranking: Ranking) -> list[str]:
@@ -31,7 +32,9 @@ def _edges_of(ranking: Ranking, key: str) -> list[str]:
     rivals = ["contest"] if is_of_problem(key) else ["problem", "optimizer"]
     grids = values.groupby([table[name] for name in {*rivals, ranking.per or "contest"}], dropna=False)
     low, high = grids.transform("min"), grids.transform("max")
-    on_edge = (low < high) & np.isfinite(values) & ((values == high) | ((values == low) & (low != _LOWEST.get(key, 0))))
+    least, most = _range_of(key)
+    at_an_end = ((values == high) & (high != most)) | ((values == low) & (low != least))
+    on_edge = (low < high) & np.isfinite(values) & at_an_end
     bests = ranking.leaders[~ranking.leaders["broken"]] if ranking.per else ranking.winners
     owners, texts, notes = _owners(ranking), setting_texts(table[key]), []
     for setting in bests.index[on_edge[bests.index]]:
@@ -39,6 +42,12 @@ def _edges_of(ranking: Ranking, key: str) -> list[str]:
         whose = f" for {owners[setting]}" if owners[setting] else ""
         notes.append(f"The best {key}{whose}, {texts[setting]}, is on the edge of its grid: the {end} tried.")
     return notes
+
+
+def _range_of(key: str) -> tuple[float, float]:
+    """Beyond which there is nothing to try. Zero counts as an end for any key."""
+    kind = KEYS[key].bare_kind if key in KEYS else None
+    return (max(kind.least, 0), kind.most) if isinstance(kind, Number) else (0, np.inf)
 
 
 def _owners(ranking: Ranking) -> "pd.Series[str]":

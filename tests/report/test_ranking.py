@@ -222,6 +222,23 @@ def test_a_best_value_on_the_edge_is_told(costs, told):
     assert edges(rank(frame_of(*runs))) == told
 
 
+@pytest.mark.parametrize(
+    ("key", "best", "other", "is_told"),
+    [
+        ("optimizer.history_size", 1, 5, False),
+        ("optimizer.history_size", 2, 5, True),
+        ("optimizer.history_size", 100, 5, False),
+        ("optimizer.decay", 1.0, 0.5, False),
+        ("optimizer.batch_size", 1, 8, False),
+        ("optimizer.of_a_plugin", 0, 1, False),
+        ("optimizer.of_a_plugin", 1, 0, True),
+    ],
+)
+def test_the_end_of_a_keys_range_is_no_edge(key, best, other, is_told):
+    runs = ({key: value, "gradient_evals": cost, "final_loss": 1.0} for value, cost in ((best, 5), (other, 9)))
+    assert bool(edges(rank(frame_of(*runs)))) == is_told
+
+
 def test_each_optimizer_has_its_own_grid_and_zero_is_no_edge(cli):
     pipeline.run("optimizer=gd", "optimizer.lr=0.5,1,1.5")
     pipeline.run("optimizer=momentum", "optimizer.lr=0.01,0.1", "optimizer.momentum=0,0.95")
