@@ -16,14 +16,13 @@ from pipeline.record.labels import labels_on
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
 from pipeline.report import notebook
-from pipeline.report.contests import with_rivals
 from pipeline.report.edges import edges
 from pipeline.report.frames import histories_frame, runs_frame
 from pipeline.report.latex import latex
 from pipeline.report.measures import SCORES_AND_BASELINES
 from pipeline.report.ordering import WITHIN_A_PROBLEM
 from pipeline.report.overall import cost_ratios, overall_order
-from pipeline.report.ranking import NO_KEY, Ranking, rank
+from pipeline.report.ranking import NO_KEY, Ranking, rank, rank_with_rivals
 from pipeline.report.sheets import Sheet, sheets
 from pipeline.report.spreadsheet import csv_text
 from pipeline.report.where import where as filtered
@@ -258,7 +257,7 @@ class Study:
 
     @cached_property
     def _whole(self) -> Ranking:
-        return rank(with_rivals(runs_frame([*self.stored, *(self.earlier or ())]), len(self.stored)))
+        return rank_with_rivals(self.stored, self.earlier or ())
 
     @property
     def _lists_every_setting(self) -> bool:

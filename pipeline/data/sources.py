@@ -68,13 +68,11 @@ class Libsvm(FileSource):
     reads_pairs = True
 
     def load(self, files: Files) -> Dataset:
-        from pipeline.data.libsvm import dataset_of, read_examples, with_test_rows
+        from pipeline.data.libsvm import Examples, dataset_of, read_examples, with_test_rows
 
-        dataset = files.content(
-            self.path, self.name, lambda path: dataset_of(read_examples(path, self.path), self.path)
-        )
+        dataset = files.content(self.path, Dataset, lambda path: dataset_of(read_examples(path, self.path), self.path))
         if test := self.test_path:
-            examples = files.content(test, self.name, lambda path: read_examples(path, test))
+            examples = files.content(test, Examples, lambda path: read_examples(path, test))
             dataset = with_test_rows(dataset, examples, test)
         return self._with_files(dataset, files)
 

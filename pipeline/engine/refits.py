@@ -4,9 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.jobs.folds import refit_of
 from pipeline.jobs.job import Job
-from pipeline.report.contests import with_rivals
-from pipeline.report.frames import runs_frame
-from pipeline.report.ranking import rank
+from pipeline.report.ranking import rank_with_rivals
 from pipeline.report.refits import typical_best_step, validated_winners
 from pipeline.report.settings import REPEATS
 from pipeline.tracking.store import StoredRun
@@ -14,7 +12,7 @@ from pipeline.tracking.store import StoredRun
 
 def refits(jobs: Mapping[str, Job], runs: Sequence[StoredRun], earlier: Sequence[StoredRun]) -> list[Job]:
     """A job for each winner that is among these, by job id. One that an earlier run beats never meets the test rows."""
-    ranking, found = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs))), []
+    ranking, found = rank_with_rivals(runs, earlier), []
     for setting in validated_winners(ranking).index:
         folds = ranking.runs[ranking.runs["setting"] == setting]
         # The first seeds, not the luckiest.

@@ -1,5 +1,6 @@
 """Which setting won. docs/comparing.md gives the rules, and contests.py says who may be compared with whom."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,10 +9,12 @@ import pandas as pd
 
 from pipeline.data.base import NO_DATA
 from pipeline.jobs.keys import is_of_problem
-from pipeline.report.contests import HELD_OUT, grouped
+from pipeline.report.contests import HELD_OUT, grouped, with_rivals
+from pipeline.report.frames import runs_frame
 from pipeline.report.measures import METRICS, NEEDED, aggregated, measured
 from pipeline.report.ordering import best_first, by_problem
 from pipeline.report.settings import differing, full_name, labels, setting_keys
+from pipeline.tracking.store import StoredRun
 
 NO_KEY = "none"  # as `best_per`, it leaves out the table of each optimizer's best
 
@@ -123,6 +126,13 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
     rows = runs["setting"].map(pd.Series(range(len(table)), table.index))
     runs = runs.assign(place=rows.rank(method="first").astype(int)).sort_index()
     return Ranking(runs, table, shown, refits, by, _compared_key(frame, table, shown, best_per))
+
+
+def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun]) -> Ranking:
+    """A launch's runs, with the experiment's others that they compete with. Its own refits are the latest."""
+    ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)))
+    is_own = ranking.refits["run_id"].isin([run.id for run in runs])
+    return replace(ranking, refits=pd.concat([ranking.refits[~is_own], ranking.refits[is_own]]))
 
 
 def _metric(frame: pd.DataFrame, name: str) -> str:

@@ -130,6 +130,13 @@ def test_only_a_winner_of_the_whole_experiment_meets_the_test_rows(rows, cli):
     assert "Fitted again" in pipeline.load().where("l2 = 10").winner
 
 
+def test_a_launch_gives_the_refit_that_it_names_although_its_winner_has_another():
+    words = "data.folds=2", "optimizer.lr=0.5", "init=normal"
+    studies = [pipeline.run(*words, f"init.seed={seeds}") for seeds in ("2", "1,2", "2")]
+    assert studies[0].refit == studies[2].refit != studies[1].refit
+    assert all(study.refit[:8] in study.winner for study in studies)
+
+
 def test_a_setting_that_lacks_a_fold_is_no_rival_and_is_not_refitted():
     pipeline.run("data.folds=3", "optimizer.lr=0.1")
     assert len(pipeline.run("data.folds=3", "data.fold=0,1", "optimizer.lr=0.5").runs) == 2
@@ -242,6 +249,14 @@ def test_refusals(cli, words, test_file, cause):
     table = ["data=table", "data.path=a.csv", "data.test_path=b.csv", "model=logistic"] if test_file else []
     assert cause in cli("run", *table, *words.split(), "tracking.uri=new.db", code=2).text
     assert not Path("new.db").exists()
+
+
+def test_a_libsvm_file_may_train_one_job_and_test_another_but_not_its_own(cli):
+    Path("a.svm").write_text("1 1:1\n2 1:3\n4 1:4\n")
+    Path("b.svm").write_text("1 1:2\n3 1:5\n")
+    assert "is the training file" in cli("run", "data=libsvm", "data.path=a.svm", "data.test_path=a.svm", code=2).text
+    study = pipeline.run("data=libsvm", "search=zip", "data.path=a.svm,b.svm", "data.test_path=b.svm,a.svm")
+    assert study.runs["test_r2"].count() == 2
 
 
 def test_jobs_without_folds_have_no_key_of_them():
