@@ -20,7 +20,7 @@ from pipeline.problems.problem import Objective
 from pipeline.problems.targets import class_numbers, classes_for
 from pipeline.record.record import Record
 from pipeline.report.contours import Surface
-from pipeline.report.run_plots import Fitted, Path, Scene, draw_run
+from pipeline.report.run_plots import Course, Scene, ShownData, draw_run
 from pipeline.report.style import Picture
 from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
@@ -45,7 +45,7 @@ def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict
 
 def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
     """Without a scene, only the curves."""
-    return draw_run(Path(result.status, list(result.theta), result.history, _optimum(result), result.metrics), scene)
+    return draw_run(Course(result.status, list(result.theta), result.history, _optimum(result), result.metrics), scene)
 
 
 def surface_of(record: Record, inputs: Inputs) -> Surface:
@@ -66,7 +66,7 @@ def scene_of(model: Loss | Function, source: Source, dataset: Dataset) -> Scene:
     if not model.takes_data:
         return Scene(loss, USUAL_GRID if model.is_foreign else FINE_GRID, minima, None)
     is_costly = len(dataset.y) > MAX_CONTOUR_ROWS or model.is_foreign
-    return Scene(loss, COARSE_GRID if is_costly else USUAL_GRID, minima, _fitted(model, source, dataset))
+    return Scene(loss, COARSE_GRID if is_costly else USUAL_GRID, minima, _shown_data(model, source, dataset))
 
 
 def _losses(objective: Objective, theta: Array, may_raise: bool) -> Array:
@@ -78,12 +78,12 @@ def _losses(objective: Objective, theta: Array, may_raise: bool) -> Array:
     return np.concatenate([_losses(objective, one[None], may_raise) for one in theta])
 
 
-def _fitted(model: Loss, source: Source, dataset: Dataset) -> Fitted:
+def _shown_data(model: Loss, source: Source, dataset: Dataset) -> ShownData:
     classes = classes_for(model, dataset)
     split = split_of(source, dataset, classes)
     seen = np.flatnonzero(split.training | split.validation | split.test)
     rows = np.sort(np.random.default_rng(0).permutation(seen)[:MAX_POINTS])
-    return Fitted(
+    return ShownData(
         x=dataset.x[rows],
         y=class_numbers(dataset, classes)[rows],
         held_out=~split.training[rows],

@@ -23,29 +23,31 @@ EVERY_SETTING = "every setting"
 
 
 @dataclass(frozen=True)
-class Kind:
+class FigureKind:
     caption: str
     needs: str
 
 
 KINDS = {
-    "scores": Kind(
+    "scores": FigureKind(
         "The score on held-out rows. A dotted line joins a run that stopped short to its optimum's score.",
         "data.test_fraction or data.folds, and several models scored on the same rows",
     ),
-    "held_out": Kind(
+    "held_out": FigureKind(
         "The loss on held-out rows. Where it rises while the training loss falls, the model overfits. "
         "Only the training loss includes a penalty.",
         "data.folds or test rows, and a run that did not diverge",
     ),
-    "profile": Kind(
+    "profile": FigureKind(
         "The share of the problems that each solves within a multiple of the lowest cost. Higher is better.",
         "two optimizers or settings that both met two or more problems, and a run that converged",
     ),
-    "curves": Kind("How fast each setting closes in.", "a run that did not fail"),
-    "rates": Kind("What each learning rate came to. The grey strip holds those with no value.", "several optimizer.lr"),
-    "map": Kind("What each pair of values came to.", "two or more keys that differ"),
-    "paths": Kind("Theta's way over the contours of the loss.", "runs of one problem, with two parameters"),
+    "curves": FigureKind("How fast each setting closes in.", "a run that did not fail"),
+    "rates": FigureKind(
+        "What each learning rate came to. The grey strip holds those with no value.", "several optimizer.lr"
+    ),
+    "map": FigureKind("What each pair of values came to.", "two or more keys that differ"),
+    "paths": FigureKind("Theta's way over the contours of the loss.", "runs of one problem, with two parameters"),
 }
 
 

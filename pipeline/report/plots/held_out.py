@@ -16,6 +16,7 @@ from pipeline.report.plots.curves import MAX_POINTS, MAX_SEEDS, scale_costs, sca
 from pipeline.report.ranking import Ranking
 from pipeline.report.sources import Curve, Sources
 from pipeline.report.style import Entries, close_in, sampled_steps
+from pipeline.support.arrays import Array
 from pipeline.support.baselines import BASELINES, ROWS
 
 MOST_SHOWN = 4  # settings, of two lines each
@@ -69,7 +70,8 @@ def _mean_curves(sources: Sources, runs: pd.DataFrame, name: str) -> Curve:
     dearest = max(both[0], key=lambda curve: curve.cost[-1]).cost
     cost = dearest[sampled_steps(len(dearest), MAX_POINTS)]
 
-    def at_costs(curve: Curve, went_back: bool) -> np.ndarray:
-        return curve.values[np.clip(curve.cost.searchsorted(cost, "right") - 1, 0, len(curve.cost) - 1 - went_back)]
+    def at_costs(curve: Curve, went_back: bool) -> Array:
+        last = len(curve.cost) - (2 if went_back else 1)
+        return curve.values[np.clip(curve.cost.searchsorted(cost, "right") - 1, 0, last)]
 
     return Curve(cost, np.array([np.mean(list(map(at_costs, curves, went_back)), axis=0) for curves in both]))
