@@ -36,7 +36,7 @@ class Listed(NamedTuple):
 
 
 def list_experiments(uri: Uri, observer: Observer) -> list[Listed]:
-    """Those that hold runs of ours, the last launched first."""
+    """The experiments that hold runs of ours, the last launched first."""
     address = Address.of(uri)
     with open_store(address) as store:
         rows = [row for one in store.experiments() if (row := _listed(store, address, one, observer))]

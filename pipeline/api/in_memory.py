@@ -49,7 +49,7 @@ def _file_of(data: Data, sparse: bool, folder: Path) -> Path:
 
 
 def overrides_for(stand_in: str) -> list[str]:
-    """Those that read the file of this name."""
+    """The overrides that read the file of this name."""
     if stand_in.startswith(TEST_STEM):
         return [f"data.test_path={stand_in}"]
     return [f"data={'libsvm' if stand_in == SPARSE_FILE else 'table'}", f"data.path={stand_in}"]

@@ -30,7 +30,7 @@ def say(content: Any = "", style: str = "", wrap: bool = True, aside: bool = Fal
 
 
 def save(content: str | bytes, destination: str | Path) -> None:
-    """To a file, which is never left half written, or with - to standard output."""
+    """Writes to a file, which is never left half written, or with - to standard output."""
     content = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     if destination == "-":
         sys.stdout.buffer.write(content)

@@ -85,12 +85,12 @@ class Source(Part):
 
     @property
     def unsplit(self) -> Self:
-        """With no rows held out."""
+        """The same source with no rows held out."""
         return replace(self, test_fraction=0.0, folds=None, fold=None)
 
     @property
     def unprepared(self) -> Self:
-        """Without the keys that only say how its numbers are used, and so equal where those numbers are."""
+        """The source without the keys that only say how its numbers are used, and so equal where those numbers are."""
         return replace(self.unsplit, standardize=False, degree=1, seed=self.seed if self.is_random else 0)
 
 

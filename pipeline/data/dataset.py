@@ -46,7 +46,10 @@ class Dataset:
     test_count: int = 0  # how many of the last rows came from a test file
 
     def tested_on(self, x: Matrix, y: NDArray[np.float64], summary: str, quotes: Sequence[str] = ()) -> "Dataset":
-        """With a test file's rows after its own. No rows are then drawn, so their places in the source go."""
+        """The dataset with a test file's rows after its own.
+
+        No rows are then drawn, so their places in the source go.
+        """
         return replace(
             self,
             x=stacked(self.x, x),
@@ -60,7 +63,7 @@ class Dataset:
 
     @property
     def public_summary(self) -> str:
-        """Fit to be stored where others read it."""
+        """The summary without its quotes, to be stored where others read it."""
         summary = self.summary
         for quote in self.quotes:
             summary = summary.replace(quote, "")
@@ -72,7 +75,7 @@ class Dataset:
 
     @cached_property
     def digest(self) -> str:
-        """Of the content alone: the same numbers and names give the same digest from any file."""
+        """A hash of the content alone: the same numbers and names give the same digest from any file."""
         digest = hashlib.sha256(json.dumps([self.x.shape, self.features, self.target, self.classes]).encode())
         for array in arrays_of(self.x).values():
             digest.update(array.data)
@@ -89,7 +92,7 @@ def numbered(count: int) -> tuple[str, ...]:
 
 
 def check_size(rows: int, features: int, what: str) -> None:
-    """Call this before allocating."""
+    """Refuses dense data that is past a limit. Call it before allocating."""
     if features > MAX_FEATURES:
         raise GdsweepError(f"{what} gives {features:,} features; the limit is {MAX_FEATURES:,}.")
     if rows * features > MAX_CELLS:

@@ -18,7 +18,7 @@ def dense(x: Matrix) -> Array:
 
 
 def arrays_of(x: Matrix) -> dict[str, Array]:
-    """Those that hold its numbers."""
+    """The arrays that hold its numbers."""
     if not is_sparse(x):
         return {"numbers": np.ascontiguousarray(x)}
     return {"numbers": x.data, "columns": x.indices.astype(np.int32, copy=False), "starts": x.indptr.astype(np.int64)}
@@ -36,7 +36,7 @@ def sparse_rows(numbers: Array, columns: Array, starts: Array, width: int) -> Ma
 
 
 def stacked(top: Matrix, bottom: Matrix) -> Matrix:
-    """Sparse where the top is."""
+    """The rows of one above those of the other. It is sparse where the top is."""
     if not is_sparse(top):
         return np.vstack([top, dense(bottom)])
     from scipy.sparse import vstack
@@ -46,7 +46,7 @@ def stacked(top: Matrix, bottom: Matrix) -> Matrix:
 
 
 def squares(x: Matrix, axis: int) -> Array:
-    """Their sums along an axis."""
+    """The sums of the squared entries along an axis."""
     return np.asarray((x * x).sum(axis=axis))
 
 

@@ -41,7 +41,7 @@ def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Spli
 
 
 def held_out_digest(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
-    """Of the held-out rows' places in their source, and of their targets. The features are no part of it."""
+    """A hash of the held-out rows' places in their source, and of their targets. The features are no part of it."""
     split = split_of(source, dataset, classes)
     if not len(test := np.flatnonzero(split.validation | split.test)):
         return ""

@@ -17,7 +17,7 @@ TELLING = 0.1  # past this, one parameter's error says little: its optimum may b
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Each is an error, as a share of the optimum's own size."""
+    """How far a run ended from the optimum. Each number is an error, as a share of the optimum's own size."""
 
     gap: float
     at_bottom: bool  # it has the optimum's loss, which may be flat there

@@ -11,7 +11,7 @@ DIGITS = 20  # binary, or six decimal ones. A run that nears its optimum would i
 
 
 class Best(NamedTuple):
-    """Of one run, or of several with the runs first."""
+    """The best step so far and its point: of one run, or of several with the runs first."""
 
     step: Array
     val_loss: Array

@@ -23,7 +23,7 @@ def of_divergence(run: Run, trace: Trace) -> str:
 
 
 def of_trouble(run: Run, trace: Trace) -> str:
-    """Where more steps would not help."""
+    """What went wrong, where more steps would not help. Else it is empty."""
     optimizer, loss, noise = run.optimizer, trace.curves.loss, TIGHT * abs(trace.curves.loss[0])
     if run.theory or optimizer.finds_its_rate or trace.iterations < 2:
         return _above_limit(run)

@@ -19,7 +19,7 @@ MANY_PARAMETERS = 10_000  # past this, it is kept only at powers of ten
 
 
 class Curves(NamedTuple):
-    """Each has a value for every step."""
+    """A run's series. Each has a value for every step."""
 
     loss: Array
     gap: Array  # NaN where no optimum is known
@@ -61,7 +61,7 @@ class Trace:
 
     @cached_property
     def returned(self) -> "Trace":
-        """With a last step that goes back to the best theta, so that each curve ends on the result. No cost does."""
+        """The trace with a last step that goes back to the best theta, so that each curve but the costs ends there."""
         if self.best is None:
             return self
         step, theta, gradient = self.best.step, self.best.theta, self.best.gradient
@@ -120,7 +120,7 @@ class Logbook:
         self.gradient[places, runs] = window.gradient[:, columns].swapaxes(0, 1)
 
     def fill_gaps(self, run: int, first: int, last: int) -> None:
-        """Of the steps that were taken before its optimum was found. It waits for that."""
+        """Fills in the gaps of the steps that were taken before its optimum was found. It waits for that."""
         gap, loss = (curve[first : last + 1, run] for curve in (self.curves.gap, self.curves.loss))
         if (early := np.isnan(gap)).any():
             gap[early] = self._problems[run].gaps_of_losses(loss[early])
@@ -144,7 +144,10 @@ class Logbook:
         return Page(first, curves, self.steps[places], self.theta[places, run], self.gradient[places, run])
 
     def restore(self, run: int, pages: Sequence[Page], last: int) -> None:
-        """From pages of any logbooks of that run, which may overlap. Raises ValueError if they leave a step out."""
+        """Refills a run's steps from pages of any of its logbooks, which may overlap.
+
+        Raises ValueError if they leave a step out.
+        """
         has_curves, has_theta = np.zeros(last + 1, bool), self.steps > last
         for page in pages:
             stretch = slice(page.first, page.first + len(page.curves.loss))

@@ -22,7 +22,7 @@ FIRST_WINDOW, LONGEST_WINDOW = 16, 512
 
 
 class State(NamedTuple):
-    """Of the runs that go on. Each member is a NamedTuple of arrays with the runs first."""
+    """Where the runs that go on stand. Each member is a NamedTuple of arrays with the runs first."""
 
     point: Point
     cost: Cost
@@ -71,14 +71,14 @@ class Descent:
         return self._step
 
     def snapshot(self, run: int) -> Snapshot:
-        """Of a run that goes on, or has just used up its steps. It changes as the descent goes on."""
+        """The state of a run that goes on, or has just used up its steps. It changes as the descent goes on."""
         row = int(np.searchsorted(self._active, run))
         state = [rows_of(part, np.array([row]))._asdict() for part in self._state]
         shuffler = self._shufflers[row] if self._shufflers else None
         return Snapshot(self._step, state, shuffler, float(self._watch.early_loss[run]))
 
     def resume(self, snapshots: Sequence[Snapshot]) -> None:
-        """Before the first window, with one for each run. They were taken of one descent, at one step."""
+        """Goes on from a snapshot of each run, before the first window. They were taken of one descent, at one step."""
         self._step = snapshots[0].step
         self._state = State._make(
             type(part)(*(np.concatenate([one.state[at][name] for one in snapshots]) for name in snapshots[0].state[at]))

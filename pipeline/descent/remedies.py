@@ -79,7 +79,7 @@ def _promising_start(run: Run) -> Overrides:
 
 
 def for_a_finite_optimum(run: Run) -> Overrides:
-    """Where there is a penalty already, it is an intercept that runs away, and none helps."""
+    """Adds a penalty. Where there is one already, it is an intercept that runs away, and none helps."""
     return {} if run.problem.l2 else _standardizing(run) | _more_l2(run, FIRST_L2) | dependable(run)
 
 
@@ -88,7 +88,7 @@ def against_overfitting(run: Run) -> Overrides:
 
 
 def to_go_on(run: Run) -> Overrides:
-    """For a run whose budget ended before its patience did."""
+    """The remedy for a run whose budget ended before its patience did."""
     faster = _standardizing(run) | ({"optimizer.lr": AUTO} if has_far_too_low_a_rate(run) else {})
     if not (faster or run.optimizer.is_dependable) and run.rule.max_iter >= USUAL_STEPS:
         return dependable(run)
@@ -96,14 +96,14 @@ def to_go_on(run: Run) -> Overrides:
 
 
 def for_shorter_steps(run: Run) -> Overrides:
-    """For a run whose start had its lowest validation loss. A line search has no rate to lower."""
+    """The remedy for a run whose start had its lowest validation loss. A line search has no rate to lower."""
     if run.optimizer.finds_its_rate:
         return _more_l2(run, FIRST_L2)
     return {"optimizer.lr": short(min(run.optimizer.lr, run.safe_rate) / SHORTER, 2)}
 
 
 def against_swings(run: Run) -> Overrides:
-    """For a run that stopped early at a passing rise of its validation loss."""
+    """The remedy for a run that stopped early at a passing rise of its validation loss."""
     if not run.optimizer.finds_its_rate and run.optimizer.lr > run.safe_rate:
         return {"optimizer.lr": AUTO}
     return {"stop.patience": _count(LONGER * run.rule.threshold(run.problem, run.start))}

@@ -72,7 +72,7 @@ class Relative(StopRule):
 
 
 class Gradient(StopRule):
-    """After the update whose gradient was shorter than tol, as tutorials do."""
+    """Ends after the update whose gradient was shorter than tol, as tutorials do."""
 
     def is_met(self, window: Point, steps: Array, weights: Array, threshold: Array) -> Array:
         return (norms(window.gradient[:, :-1]) < threshold) & (steps > 0)

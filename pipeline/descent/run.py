@@ -30,7 +30,7 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """None of its parts' keys is auto."""
+    """A job that is ready to descend: none of its parts' keys is auto."""
 
     problem: Problem
     start: Array
@@ -64,7 +64,7 @@ class Run:
 
     @cached_property
     def theory(self) -> Theory | None:
-        """For steps that are linear in the gradient, at a constant rate on all rows of a quadratic."""
+        """What theory predicts, for linear steps at a constant rate on all rows of a quadratic."""
         optimizer, recurrence, hessian = self.optimizer, self.optimizer.recurrence, self.problem.hessian
         if not (recurrence and hessian and optimizer.schedule == "constant" and optimizer.batch_size is None):
             return None

@@ -33,7 +33,7 @@ def of_runs(optimizer: Optimizer, runs: Array) -> Optimizer:
 
 
 def rows_of(arrays: Any, runs: Array | int) -> Any:
-    """Of a NamedTuple of arrays, each with the runs first."""
+    """Some runs' rows of a NamedTuple of arrays, each with the runs first."""
     return type(arrays)(*(array[runs] for array in arrays))
 
 

@@ -16,7 +16,7 @@ class Start(Part):
     group = "init"
 
     def theta_for(self, problem: Problem, taken_seed: int | None) -> Array:
-        """In the coordinates of the descent. The stream of `taken_seed` has made the data."""
+        """The start, in the coordinates of the descent. The stream of `taken_seed` has made the data."""
         raise NotImplementedError
 
     def check(self, parameters: int, order: str) -> None:

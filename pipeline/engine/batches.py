@@ -28,7 +28,7 @@ class Batch:
 
 
 def batches(jobs: Sequence[Job], preflight: Preflight, parts: int = 1) -> Iterator[Batch]:
-    """At least `parts` batches where there are jobs enough. Data is loaded as each is asked for."""
+    """Cuts jobs into batches, at least `parts` where there are jobs enough. Data is loaded as each is asked for."""
     alike: dict[Hashable, list[Job]] = {}
     for job in jobs:
         size = preflight.sizes[job.id]

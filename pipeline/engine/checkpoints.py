@@ -68,7 +68,7 @@ class Started:
         }
 
     def saved(self, descent: Descent, place: int, first: int, origin: str, seconds: float) -> Parts:
-        """With its steps from `first` on. Raises NotPlainError for a plug-in's state that cannot be saved."""
+        """A checkpoint with its steps from `first` on. Raises NotPlainError where a plug-in's state cannot be saved."""
         snapshot = packed(descent.snapshot(place))
         head = Head(self.facts, origin, descent.step, self.run.rule.max_iter, seconds, snapshot)
         page = descent.logbook.page(place, first, descent.step)
@@ -111,7 +111,7 @@ def passed_over(is_own: bool, error: BaseException) -> str:
 
 
 def resume(descent: Descent, started: Sequence[Started]) -> None:
-    """From their checkpoints."""
+    """Puts a new descent in the state of its runs' checkpoints."""
     classes, snapshots = _classes_in_state(started[0].run), []
     for place, one in enumerate(started):
         assert one.checkpoint is not None

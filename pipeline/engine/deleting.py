@@ -137,7 +137,7 @@ class Deletion:
         return f"A run stays while its model is registered: {versions}. To free it, delete that version in MLflow."
 
     def tell_exceptions(self) -> None:
-        """For a user who is not asked."""
+        """Notes what will stay, for a user who is not asked."""
         for note in self._exceptions():
             self._observer.note(note)
 

@@ -22,7 +22,7 @@ _REGISTRY_NAME = re.compile(r"\w([\w .-]{0,248}\w)?")  # other signs would mean 
 
 
 def model_files(store: Store, address: Address, record: Record) -> dict[str, bytes]:
-    """By path. Refuses a run that makes no model."""
+    """The files of the run's model, by path. Refuses a run that makes no model."""
     _refuse_unfit(record, address)
     fitted, is_sparse = fitted_of(record, Inputs(store, ())), reads_pairs(record)
     had_no_names = is_sparse or (fitted.recipe.get("positions") and not fitted.recipe["categories"])
@@ -47,7 +47,7 @@ def check_registry_name(name: str) -> None:
 
 
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> None:
-    """It may hold this model already, or a part of it, but nothing else."""
+    """Writes a model. The folder may hold it already, or a part of it, but nothing else."""
     try:
         if folder.exists() and not folder.is_dir():
             raise GdsweepError(f"{folder} is a file. Name a new or empty folder for the model.")

@@ -29,7 +29,7 @@ class Fitted:
         return self._table(x[whole], whole, taken), "" if whole.all() else "; ".join(gaps(sheet, self.recipe))
 
     def of_matrix(self, x: Matrix) -> pd.DataFrame:
-        """Its columns are the run's features, and have no gaps."""
+        """The predictions for a matrix whose columns are the run's features, and have no gaps."""
         return self._table(x, np.ones(x.shape[0], bool), ())
 
     def _table(self, x: Matrix, whole: NDArray[np.bool_], taken: Collection[Any]) -> pd.DataFrame:
@@ -50,7 +50,7 @@ class Fitted:
 
 
 def labels_of(classes: Sequence[str]) -> NDArray[Any]:
-    """As the target had them, so that the two can be compared."""
+    """The classes in the type that the target had, so that the two can be compared."""
     if list(classes) == ["False", "True"]:
         return np.array([False, True], dtype=object)
     numbers = [int(n) if float(n).is_integer() else n for n in pd.to_numeric(pd.Series(classes), errors="coerce")]

@@ -26,7 +26,7 @@ POINTS_AN_UPDATE, POINTS_A_CURVE = 10, 1000  # at most, and about, with each upd
 
 
 class Follower:
-    """Each method takes runs by their places in the descent."""
+    """Watches one descent. Each method takes runs by their places in the descent."""
 
     def __init__(self, descent: Descent, first: Started, began: float, saves: bool) -> None:
         self._notes: list[str] = []
@@ -41,14 +41,14 @@ class Follower:
         self._next_update = time.monotonic() + (SECONDS_BETWEEN_UPDATES if saves else np.inf)
 
     def progress(self, going: Mapping[int, Started], seconds: float) -> Progress:
-        """After each window. `seconds` is what each run has cost so far."""
+        """What to tell the launch after a window. `seconds` is what each run has cost so far."""
         under_way = sum(self._descent.step / one.run.rule.max_iter for one in going.values())
         progress = Progress([], under_way, self._looked_at(going), self._updates(going, seconds), self._notes)
         self._notes = []
         return progress
 
     def last_state(self, place: int, one: Started, trace: Trace, seconds: float) -> bytes | None:
-        """Of a long run that has just used up its steps, from which more steps can go on."""
+        """The packed state of a long run that has just used up its steps, from which more steps can go on."""
         parts = self._saved(place, one, 0, seconds) if self._is_long and trace.ending == Ending.BUDGET else {}
         return packed(dict(parts)) if parts else None
 

@@ -44,7 +44,7 @@ def recorded_figures(record: Record, inputs: Inputs, observer: Observer) -> dict
 
 
 def run_figures(result: Result, scene: Scene | None) -> dict[str, Picture]:
-    """Without a scene, only the curves."""
+    """A run's plots, by name. Without a scene, they are only the curves."""
     return draw_run(Course(result.status, list(result.theta), result.history, _optimum(result), result.metrics), scene)
 
 

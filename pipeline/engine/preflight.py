@@ -52,14 +52,14 @@ class Preflight:
         self._optimizers: set[Plugin | None] = set()
 
     def admit(self, jobs: Sequence[Job]) -> list[Job]:
-        """Gives them with their ids."""
+        """Checks the jobs, and gives them with their ids."""
         for job in jobs:
             self._check_outline(job)
         with one_blas_thread(), np.errstate(all="ignore"):
             return [self._admitted(job) for job in jobs]
 
     def data(self, source: Source) -> Dataset | str:
-        """Or what a user's generator raised, which fails its own jobs and no others."""
+        """The dataset, or what a user's generator raised, which fails its own jobs and no others."""
         if source not in self._failures:
             try:
                 with one_blas_thread():

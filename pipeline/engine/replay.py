@@ -54,7 +54,7 @@ def looked_into(cases: Sequence[Case], preflight: Preflight) -> Iterator[Rerun]:
 
 
 def replayed(cases: Sequence[Case], preflight: Preflight) -> list[Case]:
-    """Those that are in doubt get a replay."""
+    """Gives the cases back, with a replay for each that is in doubt."""
     replays = _solved([_replay_of(job, rerun) for job, rerun in cases if rerun.is_in_doubt], preflight)
     return [(job, replace(rerun, replay=next(replays)) if rerun.is_in_doubt else rerun) for job, rerun in cases]
 

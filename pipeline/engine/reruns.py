@@ -36,7 +36,7 @@ STEPS_OF_A_RECORD = 1000  # what it takes there besides its history
 
 
 def verify(store: Store, runs: Sequence[StoredRun], inputs: Inputs, observer: Observer) -> list[Check]:
-    """Writes nothing."""
+    """Computes the runs again, and holds each against its record. It writes nothing."""
     whole = [run for run in runs if run.status != "failed"]
     if not whole:
         raise GdsweepError("A failed run has no result to check. Launch its sweep again, which redoes it.")

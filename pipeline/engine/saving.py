@@ -26,7 +26,7 @@ class Saving:
         self._parents, self._noted = {run.id: run for run in parents}, set[str]()
 
     def offers(self, jobs: Sequence[Job]) -> dict[str, Offer]:
-        """By job id."""
+        """What each job may go on from, by its id."""
         own: Mapping[str, dict[str, bytes]] = {}
         with self._noting("Interrupted runs start again."):
             own = self._file.read([job.id for job in jobs])
@@ -46,12 +46,12 @@ class Saving:
                 self._unsaved = {}
 
     def drop(self, stored: Collection[str]) -> None:
-        """Those of jobs whose records are stored."""
+        """Removes the checkpoints that this launch knows of, for jobs whose records are stored."""
         if ended := [id for id in self.saved if id in stored]:
             self.drop_all(ended)
 
     def drop_all(self, job_ids: Collection[str]) -> None:
-        """Also those that a launch left which was killed just as it had stored their runs."""
+        """Removes these jobs' checkpoints, also those of a launch that was killed just after storing their runs."""
         self.saved.difference_update(job_ids)
         with self._noting("The checkpoints of finished runs stay."):
             self._file.drop(job_ids)

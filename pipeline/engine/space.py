@@ -68,7 +68,7 @@ class Allowance:
         self._address, self._series, self._observer, self._has_told = address, tuple(series), observer, False
 
     def check(self, jobs: Sequence[Job], sizes: Mapping[str, Size], later: int) -> None:
-        """Before the jobs run. A search will add up to `later` more like them."""
+        """Call it before the jobs run. A search will add up to `later` more like them."""
         if not jobs:
             return
         steps = [0 if job.stop.can_be_met else job.stop.max_iter for job in jobs]

@@ -28,7 +28,7 @@ USUAL_DECAY = 0.5
 
 
 def decay_for(values: Settings) -> Any:
-    """Its default is auto so that one which the user set is known as that, and can be a library's own `decay`."""
+    """The schedule's decay. Its default is auto, so that one which the user set can be a library's own `decay`."""
     return USUAL_DECAY if values.get("optimizer.decay") == AUTO else values.get("optimizer.decay")
 
 

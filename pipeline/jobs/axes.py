@@ -43,7 +43,7 @@ class Axis:
 
 
 def range_values(*bounds: Any, what: str) -> list[float]:
-    """From its start, stop and step. In decimal, so that range(0.1,0.4,0.1) ends on 0.3, not 0.30000000000000004."""
+    """The values from a start, stop and step. They are worked out in decimal, so that 0.1 + 0.2 is 0.3."""
     start, stop, step = (Decimal(repr(bound)) for bound in bounds)
     if not (start.is_finite() and stop.is_finite() and step.is_finite() and step):
         raise GdsweepError(f"{what} needs finite bounds and a step other than 0.")

@@ -7,7 +7,7 @@ from pipeline.jobs.job import Job
 
 
 def each_fold(job: Job) -> list[Job]:
-    """Or the job itself, where it has no folds or names one."""
+    """A job for each fold; or the job itself, where it has no folds or names one."""
     if job.data.folds is None or job.data.fold is not None:
         return [job]
     return [_on(job, fold) for fold in range(job.data.folds)]

@@ -36,7 +36,7 @@ class Job:
 
     @property
     def plugins(self) -> list[Plugin]:
-        """Those that are source files."""
+        """Its plug-ins that are source files, and not a library's optimizers."""
         return [part.plugin for part in self.parts if part.plugin and not part.plugin.library]
 
     @property
@@ -54,7 +54,7 @@ class Job:
 
     @property
     def deciding_settings(self) -> dict[str, Any]:
-        """Without those that the data's digest stands for."""
+        """Its settings without those that the data's digest stands for."""
         moot = {f"data.{name}" for name, key in self.data.declared_keys().items() if not key.in_job_id}
         return {key: value for key, value in self.settings.items() if key not in moot}
 

@@ -46,7 +46,7 @@ def in_hydras_grammar(argument: str) -> str:
 
 
 def literal(text: str) -> str:
-    """As an override's value, with nothing in it taken for a sweep or an interpolation."""
+    """The text as an override's value, with nothing in it taken for a sweep or an interpolation."""
     escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     return QuotedString(escaped, Quote.single).with_quotes()
 

@@ -31,7 +31,7 @@ def check_pairing(job: Job) -> None:
 
 
 def check_pace(job: Job) -> None:
-    """For a job that a glob led to, so that nobody waits for hours on one that they did not name."""
+    """Refuses a very slow job that a glob led to, so that nobody waits for hours on one that they did not name."""
     if job.model.is_foreign and job.optimizer.cancels_noise:
         cause = "calls a plug-in's loss twice for each mini-batch, which is slow, so it runs only by name"
         raise PairingError(Unfit(job.optimizer.name, cause))

@@ -108,7 +108,7 @@ class Optimizer(Part):
         return oracle.for_the_log(theta), state
 
     def epoch(self, oracle: Oracle, batch_size: int, theta: Array, state: Any, lr: Array) -> tuple[Array, Any]:
-        """Where the whole step cannot be compiled."""
+        """An update for each mini-batch, in Python, for where the whole step cannot be compiled."""
         for gradient_at, share in oracle.epoch(batch_size):
             theta, state = self.update(theta, gradient_at(theta), state, lr)
             theta = oracle.proximal(theta, share * lr)
@@ -127,7 +127,7 @@ class Optimizer(Part):
         """Refuses an optimizer that is wrongly written."""
 
     def rates(self, steps: Array, max_iter: Array) -> Array:
-        """For the update from each of these steps. The schedule begins where the warm-up ends."""
+        """The rate of the update from each of these steps. The schedule begins where the warm-up ends."""
         lr: Any = self.lr
         if self.warmup is not None:
             lr = lr * np.minimum((steps + 1) / np.maximum(self.warmup, 1), 1)
@@ -135,7 +135,7 @@ class Optimizer(Part):
         return lr * SCHEDULES[self.schedule].share(steps, Timescale(self.decay, self.decay_steps, max_iter))
 
     def at_safe_rate(self, outset: Outset) -> Self:
-        """For lr=auto: one over the largest curvature."""
+        """The optimizer with the rate of lr=auto: one over the largest curvature."""
         curvature = outset.problem.curvature(outset.start) * outset.problem.batch_steepness(self.batch_size)
         return replace(self, lr=float(self.noise_damping / curvature))
 

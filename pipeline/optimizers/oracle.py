@@ -20,7 +20,7 @@ class Outset(NamedTuple):
 
 
 class Cost(NamedTuple):
-    """Of each run so far."""
+    """What each run has spent so far."""
 
     gradient_evals: Array  # passes over the rows
     loss_evals: Array  # those among them that were trials of a line search

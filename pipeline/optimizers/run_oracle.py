@@ -33,7 +33,10 @@ class Account:
         self.is_paid, self.reported = any(_same(one.theta, point.theta) for one in known), point
 
     def passes(self, rows: int) -> tuple[float, float]:
-        """In all, and on trials. As for our own methods, the pass at the reported point counts with the next step."""
+        """The passes in all, and on trials.
+
+        That at the reported point counts with the next step, as for our methods.
+        """
         return self.spent / rows - int(self.is_paid), self.on_trials / rows
 
 
@@ -45,15 +48,15 @@ class RunOracle:
         self.n_rows, self.rng = outset.problem.rows, account.rng
 
     def loss(self, theta: Any, rows: Any = None) -> float:
-        """With all penalties."""
+        """The loss, with all penalties."""
         return float(self._at(theta, rows, is_trial=True).loss + self._problem.offset)
 
     def gradient(self, theta: Any, rows: Any = None) -> Array:
-        """With l2, but without l1."""
+        """The gradient, with l2 but without l1."""
         return self._at(theta, rows).gradient.copy()
 
     def hessian_times(self, theta: Any, vector: Any, rows: Any = None) -> Array:
-        """By a central difference of gradients, but at the cost of one."""
+        """The Hessian times a vector, by a central difference of gradients, but at the cost of one."""
         theta, vector, rows = self._checked(theta), self._checked(vector, "the vector"), self._numbers(rows)
         self._pay(rows)
         if not vector.any():
@@ -92,7 +95,7 @@ class RunOracle:
 
     @property
     def row_L(self) -> float:
-        """That of the steepest row."""
+        """The curvature of the steepest row."""
         return self.L * self._problem.batch_steepness(1)
 
     def _at(self, theta: Any, rows: Any, is_trial: bool = False) -> Point:

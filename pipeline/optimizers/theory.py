@@ -44,7 +44,7 @@ class Recurrence:
 
 
 def rate_of_best_pair(hessian: Curvatures, looks_ahead: bool) -> float:
-    """Of the rate and momentum that shrink the slowest direction fastest (Polyak; Lessard, Recht and Packard)."""
+    """The rate of the pair that shrinks the slowest direction fastest (Polyak; Lessard, Recht and Packard)."""
     steepest, flattest = hessian.largest, hessian.smallest
     return 4 / (3 * steepest + flattest if looks_ahead else (steepest**0.5 + flattest**0.5) ** 2)
 

@@ -21,7 +21,10 @@ AT_ONCE = 4  # searches. A pass for so many costs about as much as two lone ones
 
 @contextmanager
 def optima_ahead(problems: Iterable[Problem]) -> Iterator[None]:
-    """Of problems of one kind. Asking for an optimum waits for it. Those that are not found by the end are given up."""
+    """Searches meanwhile for the optima of problems of one kind. Asking for one waits for it.
+
+    Searches that have not ended with the block are given up.
+    """
     worth_it = [problem for problem in dict.fromkeys(problems) if problem.is_worth_solving_ahead]
     searches = _Searches(sorted(worth_it, key=lambda problem: -problem.l2))  # in the order in which runs tend to end
     try:

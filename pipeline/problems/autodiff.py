@@ -11,7 +11,7 @@ from pipeline.support.plugin import Plugin, describe
 
 
 def uses_jax(code: Plugin) -> bool:
-    """Where JAX is not installed, the plug-in's own import says so."""
+    """Whether the plug-in imports JAX. Where that is not installed, the plug-in's own import says so."""
     return "jax" in code.imported and find_spec("jax") is not None
 
 

@@ -47,7 +47,7 @@ class CompositeFit(Fit):
 
     @cached_property
     def baseline(self) -> Point:
-        """With the weights as near zero as their bounds allow."""
+        """The best point with the weights as near zero as their bounds allow."""
         if not self.own_start.any():
             return super().baseline
         is_weight = self.loss.is_weight(self.design.p) > 0

@@ -32,7 +32,7 @@ class Coordinates:
 
 @dataclass(frozen=True)
 class Flattened(Coordinates):
-    """With no basis, for a Hessian that the diagonal turns into 1 + steep steep'."""
+    """Coordinates with no basis, for a Hessian that the diagonal turns into 1 + steep steep'."""
 
     steep: Array
 

@@ -48,7 +48,7 @@ class Design:
 
     @cached_property
     def non_zeros(self) -> tuple[Array, Array, Array]:
-        """Where each row begins among them, their columns, and their numbers."""
+        """The non-zeros row by row: where each row begins among them, their columns, and their numbers."""
         from scipy.sparse import csr_array, vstack
 
         x = vstack([csr_array(rows.columns.T) for rows in self.blocks], format="csr")
@@ -56,7 +56,7 @@ class Design:
 
     @cached_property
     def strips(self) -> Strips:
-        """For the compiled loops."""
+        """The rows as the compiled loops read them."""
         return Strips.of(self.blocks)
 
     @cached_property
@@ -228,7 +228,7 @@ class Design:
 
     @cached_property
     def column_squares(self) -> Array:
-        """Their means."""
+        """Each column's mean square."""
         return self._mean(lambda rows: squares(rows.columns, axis=1)) if self.is_wide else squares(self.root, axis=0)
 
     @cached_property
@@ -248,7 +248,7 @@ class Design:
 
     @cached_property
     def longest_row(self) -> float:
-        """Its squared length."""
+        """The squared length of the longest row."""
         return max(float(squares(rows.columns, axis=0).max()) for rows in self.blocks)
 
 

@@ -82,7 +82,7 @@ class Fit(Problem):
 
     @cached_property
     def spectrum(self) -> Curvatures:
-        """Of the Hessian for least squares, and of a bound on it for the other linear models."""
+        """The curvatures of the Hessian for least squares, and of a bound on it for the other linear models."""
         return self._iterated or self._factorized
 
     @cached_property

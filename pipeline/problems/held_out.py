@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class HeldOut:
-    """Its methods take (thetas, parameters), and give a number for each."""
+    """Scores thetas on some held-out rows. Its methods take (thetas, parameters), and give a number for each."""
 
     def __init__(self, loss: Loss, training: Design, blocks: Sequence[Rows]) -> None:
         # A plug-in gets an object of its own, so that nothing which it remembers of these rows reaches the descent.

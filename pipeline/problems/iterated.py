@@ -19,7 +19,7 @@ IN_THE_SPAN = 1e-4  # the share of a random vector that solving for it may miss
 
 
 class Iterated(Curvatures):
-    """Of `factor` X'X / n, plus l2 on each column but the intercept's."""
+    """The curvatures of `factor` X'X / n, plus l2 on each column but the intercept's."""
 
     def __init__(self, design: Design, factor: float, l2: float, is_bound: bool) -> None:
         """`is_bound` means that it is no Hessian itself, but only bounds one."""

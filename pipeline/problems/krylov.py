@@ -46,7 +46,7 @@ def solve(times: Product, target: Array, most: int = MOST_STEPS) -> tuple[Array,
 
 
 def eigenvalues(times: Product, start: Array, most: int) -> Ritz:
-    """Those that this vector leans on, as far as solving for it shows them."""
+    """The eigenvalues that this vector leans on, as far as solving for it shows them."""
     entries = []
     for step in islice(_steps(times, start), most):
         entries.append((step.diagonal, step.beside))

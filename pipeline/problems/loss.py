@@ -65,11 +65,11 @@ class Loss(Model):
         return terms.losses.sum(axis=-1), rows.backward(terms.slope)
 
     def summed(self, theta: Array, rows: Rows) -> Array:
-        """The loss alone."""
+        """The loss for each run, summed over the rows, without its gradient."""
         return self.terms(rows.forward(theta), rows.y).losses.sum(axis=-1)
 
     def kernel(self, columns: int) -> "Kernel":
-        """The same, compiled."""
+        """The loss and its gradient, compiled for data of so many columns."""
         from pipeline.compiled.kernel import Kernel
 
         return Kernel.pointwise(type(self).terms, self, columns)
@@ -92,7 +92,7 @@ class Loss(Model):
         return 1
 
     def first_layer(self, theta: Array, columns: int) -> Array:
-        """(..., units, columns)"""
+        """Theta's weights on the data's columns, as (..., units, columns)."""
         return theta[..., : self.units * columns].reshape(*theta.shape[:-1], -1, columns)
 
     def is_weight(self, columns: int) -> Array:
@@ -127,11 +127,11 @@ class Loss(Model):
         """Refuses a loss that is wrongly written, given a few rows."""
 
     def largest_curvature(self, of_scores: float, design: Design, start: Array) -> float:
-        """Given that of a linear model with this loss."""
+        """The model's largest curvature, given that of a linear model with this loss."""
         return of_scores
 
     def adapted_to(self, design: Design) -> Self:
-        """With whatever it takes from the training rows, once its keys are numbers."""
+        """The loss with whatever it takes from the training rows, once its keys are numbers."""
         return self
 
     def offset(self, design: Design) -> float:
@@ -153,11 +153,11 @@ class Loss(Model):
         return layer.ravel()
 
     def typical_slope(self, loss: float) -> float:
-        """Of a row's loss in its score, where the mean loss is this."""
+        """The typical slope of a row's loss in its score, where the mean loss is this."""
         return float(np.sqrt(2 * self.curvature * loss))
 
     def telling_gradient(self, loss: Array, theta: Array) -> float:
-        """One that is not small, in whitened coordinates, for a search that begins at about this loss and theta."""
+        """A gradient that is not small, in whitened coordinates, for a search from about this loss and theta."""
         least = np.sqrt(NOTHING_EXPLAINED / self.curvature) * self.typical_slope(abs(float(loss)))
         return float(max(least, NO_SPREAD * length(theta)))
 
@@ -166,7 +166,7 @@ class Loss(Model):
         return np.asarray
 
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
-        """Where the problem has no single finite optimum."""
+        """What stands for the optimum, where the problem has no single finite one."""
         return None
 
     def obstacle(self, design: Design, penalty: Penalty, theta: Array, loss: float) -> Obstacle | None:

@@ -13,7 +13,7 @@ NO_CLASSES, TWO_CLASSES, MANY_CLASSES = range(0), range(2, 3), range(2, 101)
 
 
 class Statement(NamedTuple):
-    """Of a model whose parameters are its own, and not weights on the data's columns."""
+    """What a model says of its parameters, where they are its own and not weights on the data's columns."""
 
     names: Sequence[str]
     start: Array  # the customary one
@@ -46,7 +46,7 @@ class Model(Part):
 
     @property
     def parameter_order(self) -> str:
-        """In words."""
+        """What its parameters are, in words."""
         return listed(self.statement.names) if self.statement else ""
 
     @property
@@ -55,7 +55,7 @@ class Model(Part):
         return {}
 
     def why_not(self, key: str) -> str:
-        """Where the model is the cause that a key does not apply: that, in words."""
+        """Why a key does not apply, in words, where the model is the cause."""
         return ""
 
     @property
@@ -68,5 +68,5 @@ class Model(Part):
 
     @property
     def starts_at_zero(self) -> bool:
-        """Under init=auto."""
+        """Whether init=auto starts it at zero."""
         return self.statement is None and self.penalty.allows_zero

@@ -65,7 +65,7 @@ class PassLayout:
 
     @cached_property
     def work(self) -> int:
-        """Of one run's pass."""
+        """The multiplications of one run's pass."""
         return self.work_of(sum(len(rows.y) for rows in blocks_for(self.loss, self.designs[0])))
 
     def work_of(self, rows: int) -> int:

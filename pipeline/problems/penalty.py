@@ -41,7 +41,7 @@ class Penalty:
         return not (self.l1 or self.is_bounded)
 
     def spectrum(self, root: Array, intercept: bool) -> Spectrum:
-        """Of the Hessian with this penalty, given A with A'A that of the loss."""
+        """The curvatures of the Hessian with this penalty, given A with A'A that of the loss."""
         return Spectrum.with_ridge(root, self.l2, intercept) if self else Spectrum.of(root)
 
     def of(self, weights: Array) -> Array | float:
@@ -50,7 +50,7 @@ class Penalty:
 
 @dataclass(frozen=True)
 class Penalties:
-    """Those of several runs."""
+    """The penalties of several runs."""
 
     ridge: Array | None  # (runs, parameters); None where no run has a penalty
     nonsmooth: Nonsmooth | None = None  # it adds to the loss, and not to the gradient
@@ -60,7 +60,7 @@ class Penalties:
         return cls(np.outer([penalty.l2 for penalty in penalties], is_weight) if any(penalties) else None)
 
     def add(self, theta: Array, loss: Array, gradient: Array) -> None:
-        """In place."""
+        """Adds the penalties to the loss and the gradient, in place."""
         if self.ridge is not None:
             pull = self.ridge * theta
             loss += 0.5 * dots(pull, theta)

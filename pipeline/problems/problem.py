@@ -28,7 +28,10 @@ LEAST_CURVATURE = 1e-7  # that differences of gradients can tell from none, as a
 
 
 class Point(NamedTuple):
-    """Of one run, or of several with the runs first. The loss includes any l1, and the gradient leaves it out."""
+    """A theta with its loss and gradient: of one run, or of several with the runs first.
+
+    The loss includes any l1, and the gradient leaves it out.
+    """
 
     theta: Array
     loss: Array
@@ -119,7 +122,7 @@ class Objective(ABC):
         return None
 
     def take(self, runs: Array) -> Self:
-        """That of some of the runs."""
+        """The objective of some of the runs."""
         return self
 
     def epoch(self, shufflers: Sequence["np.random.Generator"], size: int) -> Iterator[Callable[[Array], Array]]:
@@ -208,12 +211,12 @@ class Problem(ABC):
 
     @cached_property
     def loss_scale(self) -> float:
-        """It may be zero."""
+        """The size of the baseline's loss. It may be zero."""
         return abs(float(self.baseline.loss)) if np.isfinite(self.baseline.loss) else 0.0
 
     @cached_property
     def gradient_weights(self) -> Array:
-        """Times these, no part of the gradient depends on its parameter's unit."""
+        """Factors by which no part of the gradient depends on its parameter's unit."""
         return np.ones(self.size)
 
     @cached_property
@@ -238,7 +241,7 @@ class Problem(ABC):
 
     @property
     def hessian(self) -> Curvatures | None:
-        """Where it is the same at every theta."""
+        """The Hessian's curvatures, where they are the same at every theta."""
         return None
 
     @property
@@ -252,11 +255,11 @@ class Problem(ABC):
         return 2 * max(map(self._measured_curvature, points)) or 1.0
 
     def evened(self, gradient: Array) -> Array:
-        """Times a guess at the inverse Hessian, and times the largest curvature, so that 1 / L stays a good rate."""
+        """The gradient times a guess at the inverse Hessian, and times L, so that 1 / L stays a good rate."""
         return gradient
 
     def hessian_times(self, point: Point, direction: Array) -> Array:
-        """For a direction of length 1, by a difference of gradients."""
+        """The Hessian times a direction of length 1, by a difference of gradients."""
         step = DIFFERENCE * max(length(point.theta), 1.0)
         return (self.at(point.theta + step * direction).gradient - point.gradient) / step
 
@@ -269,7 +272,7 @@ class Problem(ABC):
 
     @cached_property
     def smallest_curvature(self) -> float:
-        """At the optimum, along the directions that change the loss. NaN where it is not known."""
+        """The least curvature at the optimum, along the directions that change the loss. NaN where it is not known."""
         if self.hessian:
             return self.hessian.smallest
         found = np.empty(0) if self.optimum.theta is None else self.curvatures_at(self.at(self.optimum.theta))
@@ -357,7 +360,7 @@ class Problem(ABC):
         return (error := float(np.abs(theta - best).max() / yardstick)), error
 
     def obstacle(self, theta: Array, loss: float) -> Obstacle | None:
-        """One that the problem knows of by its form."""
+        """An obstacle that the problem knows of by its form."""
         return Obstacle(self.optimum.endless) if self.optimum.endless else None
 
     # What is reported.
@@ -376,7 +379,7 @@ class Problem(ABC):
         return self.penalty.l2
 
     def to_user(self, theta: Array) -> Array:
-        """From the coordinates of the descent to the user's units."""
+        """Converts theta from the coordinates of the descent to the user's units."""
         return theta
 
     def from_user(self, theta: Array) -> Array:
@@ -401,7 +404,7 @@ class Problem(ABC):
         return least or NOTHING_EXPLAINED
 
     def _measured_curvature(self, theta: Array) -> float:
-        """By power iteration."""
+        """The largest curvature at theta, by power iteration."""
         point, direction = self.at(theta), np.random.default_rng(0).normal(size=len(theta))
         for _ in range(POWER_ITERATIONS):
             direction = self.hessian_times(point, direction / length(direction))

@@ -74,7 +74,7 @@ class QuasiNewton:
         self.evaluations = 0
 
     def steps(self, place: Place, by_slopes: bool) -> Iterator[Place]:
-        """Until no step can be found. Falls are measured `by_slopes` where the loss has no digits left to show them."""
+        """Each next place, until none is found. Falls are measured `by_slopes` where the loss has no digits left."""
         while found := self._line_search(place, self._memory.direction(place.slopes), by_slopes):
             there, is_sound = found
             yield there

@@ -48,7 +48,7 @@ class Sample:
 
     @cached_property
     def held_out(self) -> dict[str, HeldOut]:
-        """By how the names of their scores begin."""
+        """The sets of held-out rows, by how the names of their scores begin."""
         blocks = {"val_": self.validation, "test_": self.test}
         return {prefix: HeldOut(self.loss, self.design, own) for prefix, own in blocks.items() if own}
 
@@ -57,7 +57,7 @@ class Sample:
         return {f"{prefix}loss": rows.loss for prefix, rows in self.held_out.items()}
 
     def scores(self, theta: Array) -> dict[str, Array]:
-        """Of each theta, on the training rows and on any held-out ones, and the baseline of each that is known."""
+        """Each theta's scores on the training rows and on any held-out ones, and each baseline that is known."""
         blocks = self.design.blocks if self.classes else blocks_for(self.loss, self.design)
         found = main_score(self.loss, theta, blocks, self.design.y) | self.held_out_scores(theta)
         return found | {

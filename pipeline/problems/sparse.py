@@ -61,12 +61,12 @@ class SparseBatches(Rows):
         return np.array([rows.backward(own) for rows, own in zip(self.parts, slopes, strict=True)])
 
     def take(self, runs: Any) -> Rows:
-        """Of one run."""
+        """The mini-batch of one run."""
         return self.parts[runs]
 
 
 def sparse_blocks(x: Matrix, y: Array, scale: Array, intercept: bool) -> list[Rows]:
-    """With each column divided by its scale, after a column of ones if there is an intercept."""
+    """The rows in blocks, with each column divided by its scale, after a column of ones if there is an intercept."""
     from scipy.sparse import csr_array, hstack
 
     def block(start: int, end: int) -> Rows:

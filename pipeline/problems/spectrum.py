@@ -38,7 +38,7 @@ class Curvatures(ABC):
     @property
     @abstractmethod
     def smallest(self) -> float:
-        """Of those that are not zero."""
+        """The least of the curvatures that are not zero."""
 
     @property
     def condition(self) -> float:
@@ -59,7 +59,7 @@ class Curvatures(ABC):
 
     @abstractmethod
     def parts(self, error: Array, weights: Array) -> Eigenparts:
-        """Of the gradient at this distance from the optimum. Times `weights`, its entries have no unit."""
+        """The parts of the gradient at this distance from the optimum. Times `weights`, its entries have no unit."""
 
     @abstractmethod
     def determined(self, weights: Array) -> Array:
@@ -111,7 +111,7 @@ class Spectrum(Curvatures):
 
     @classmethod
     def with_ridge(cls, root: Array, l2: float, intercept: bool) -> "Spectrum":
-        """Of A'A plus l2 on each column but the intercept's."""
+        """The spectrum of A'A plus l2 on each column but the intercept's."""
         free, columns = int(intercept), root.shape[1]
         if columns <= len(root) + free:
             return cls.of(np.vstack([root, np.sqrt(l2) * np.eye(columns)[free:]]))

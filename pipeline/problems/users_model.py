@@ -32,7 +32,7 @@ class UsersModel:
 
     @cached_property
     def takes_data(self) -> bool:
-        """Unless loss() can take theta and no more."""
+        """True, unless loss() can take theta and no more."""
         try:
             signature = inspect.signature(self._plain.loss)
         except (TypeError, ValueError):

@@ -135,7 +135,7 @@ def _other_ending(was: Result, now: Result, slack: bool = False) -> Iterator[str
 
 
 def _differences(was: Result, now: Result) -> Iterator[str]:
-    """In any bit."""
+    """Each way in which two results differ, in any bit."""
     yield from _mismatches(was, now)
     old, new = was.history.loss, now.history.loss
     if (step := _first(old[: len(new)] != new[: len(old)])) is not None:

@@ -34,7 +34,7 @@ class Commands:
 
 
 def description_of(record: Record, commands: Commands) -> Callable[[str], str]:
-    """From the run's id, which only the store knows."""
+    """A function that makes the text from the run's id, which only the store knows."""
     result = record.result
     parts = [f"**{result.status}**: {markdown.prose(clipped(result.reason, MAX_REASON))}"]
     if warnings := warnings_on(result.metrics, result.history.arrays()):  # in the first line, which MLflow shows
@@ -65,7 +65,7 @@ def _made_by(parent: str | None, commands: Commands) -> str:
 
 
 def relocated(description: str, commands: Commands, new_ids: Mapping[str, str]) -> str:
-    """For a copy of its run, with the other store and the ids there. What a user added stays."""
+    """The description for a copy of its run, with the other store and the ids there. What a user added stays."""
 
     def moved(line: str) -> str:
         if launch := _RUN.match(line):

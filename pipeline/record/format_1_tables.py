@@ -28,7 +28,7 @@ _MISSING = {spelling for gap in _GAPS for spelling in (gap, gap.lower(), gap.upp
 
 
 def as_first_read(path: Path, dialect: Dialect, facts: DataFacts) -> Dataset | None:
-    """None if the file does not hold the recorded numbers."""
+    """The dataset as that release read it, or None if the file does not hold the recorded numbers."""
     for separator in dict.fromkeys([dialect.separator, " "]):  # that release was quicker to split at spaces
         sheet = _sheet(path, replace(dialect, separator=separator))
         if sheet and (dataset := _matching(sheet, facts)):

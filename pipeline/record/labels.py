@@ -27,7 +27,7 @@ def tags_of(tracking: Tracking) -> dict[str, str]:
 
 
 def with_note(description: str, labels: Mapping[str, str]) -> str:
-    """As its first line, in place of an earlier note."""
+    """The description with the user's note as its first line, in place of an earlier note."""
     if NOTE_TAG not in labels:
         return description
     return f"Note: {clipped(markdown.prose(labels[NOTE_TAG]), MAX_SHOWN_NOTE)}\n\n{_NOTE.sub('', description)}"

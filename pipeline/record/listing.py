@@ -24,7 +24,10 @@ def checked(store: Store, runs: Sequence[StoredRun], observer: Observer) -> list
 
 
 def one_a_job(runs: Sequence[StoredRun]) -> list[StoredRun]:
-    """Of runs that are oldest first. A job has several where one was restored, or could not be deleted."""
+    """Each job's newest run, of runs that are oldest first. A failed one counts only where the job has no other.
+
+    A job has several where one was restored, or could not be deleted.
+    """
     newest = {run.job_id: run for run in runs} | {run.job_id: run for run in runs if run.status != "failed"}
     return [run for run in runs if newest[run.job_id] is run]
 

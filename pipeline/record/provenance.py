@@ -36,18 +36,18 @@ def environment() -> dict[str, str]:
 
 
 def environment_with(packages: Sequence[str]) -> dict[str, str]:
-    """With the versions of those that only some runs use."""
+    """The environment, with the versions of packages that only some runs use."""
     return environment() | {name: _version(name) for name in packages} if packages else environment()
 
 
 def changes_since(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
-    """Those between two environments that can change a result."""
+    """The changes between two environments that can change a result."""
     facts = [*NUMERIC_FACTS, *(package for package in now if package not in environment())]
     return [f"{fact} {then.get(fact)} -> {now[fact]}" for fact in facts if then.get(fact) != now[fact]]
 
 
 def git_state() -> dict[str, Any]:
-    """Of the working directory, where the user's configs and plug-ins are."""
+    """The commit of the working directory, where the user's configs and plug-ins are."""
     command = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
     try:
         status = subprocess.run(command, capture_output=True, timeout=10, check=True).stdout

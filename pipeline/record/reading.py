@@ -35,7 +35,7 @@ _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class DamagedRecordError(GdsweepError):
-    """It costs that run alone."""
+    """A record that cannot be read. It costs that run alone."""
 
     def __init__(self, run: StoredRun, fault: str) -> None:
         super().__init__(f"Run {run.id[:8]} {fault}")
@@ -89,7 +89,7 @@ def tried_histories(
 
 
 def sound(tried: Iterable[T | DamagedRecordError], observer: Observer, consequence: str) -> list[T]:
-    """Without the damaged ones, which the observer is told of."""
+    """What was read, without the damaged records, which the observer is told of."""
     found = list(tried)
     damaged = [one for one in found if isinstance(one, DamagedRecordError)]
     for error in damaged[:MOST_NAMED]:

@@ -51,7 +51,10 @@ class PluginFacts:
 
 @dataclass(frozen=True)
 class Timing:
-    """For display alone. The jobs of a batch advance together, so their spans overlap and their shares do not."""
+    """When a job ran, for display alone.
+
+    The jobs of a batch advance together, so their spans overlap and their shares do not.
+    """
 
     began: float  # in seconds since 1970
     ended: float
@@ -112,7 +115,7 @@ class Record:
 
     @property
     def file(self) -> TableFile | None:
-        """That its data was read from."""
+        """The file that its data was read from."""
         return self.data.file if self.data else None
 
     def edits(self, plugins: Mapping[str, Plugin | PluginFacts]) -> list[str]:

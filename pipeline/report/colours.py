@@ -42,7 +42,7 @@ def setting_colours(settings: pd.DataFrame, keys: list[str]) -> "pd.Series[str]"
 
 
 def run_colours(ranking: Ranking) -> dict[str, str]:
-    """By run id. The seeds of a setting share its colour, unless there is no other setting."""
+    """Each run's colour, by its id. The seeds of a setting share its colour, unless there is no other setting."""
     runs = ranking.runs
     if len(ranking.table) == 1 < len(runs):
         return {run_id: distinct_colour(number) for number, run_id in enumerate(runs["run_id"])}

@@ -52,7 +52,7 @@ KINDS = {
 
 
 def all_figures(ranking: Ranking, sources: Sources, every_setting: bool) -> dict[str, Picture]:
-    """By kind, or as 'kind: problem' where a few problems get a figure each."""
+    """The figures that suit the runs: by kind, or as 'kind: problem' where a few problems get a figure each."""
     found = {
         f"{kind}: {part}" if part else kind: draw for kind in KINDS for part, draw in _panels(kind, ranking, sources)
     }
@@ -62,7 +62,7 @@ def all_figures(ranking: Ranking, sources: Sources, every_setting: bool) -> dict
 
 
 def one_figure(kind: str, ranking: Ranking, sources: Sources) -> Picture:
-    """With a panel for each of a few problems."""
+    """The figure of one kind, with a panel for each of a few problems."""
     if kind not in KINDS:
         raise GdsweepError(f"There is no figure '{kind}'.{did_you_mean(kind, KINDS)} There are {', '.join(KINDS)}.")
     if draws := [draw for _, draw in _panels(kind, ranking, sources)]:

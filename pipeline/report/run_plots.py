@@ -39,12 +39,12 @@ class Course:
 
     @property
     def result_step(self) -> int:
-        """To whose theta the last step goes back, where the run stopped early."""
+        """The step whose theta is the result: the last, or the best where the run stopped early."""
         return int(self.metrics.get("best_step", self.last_step))
 
     @property
     def onward(self) -> History:
-        """Without a last step that goes back."""
+        """The history without a last step that goes back."""
         if self.result_step == self.last_step:
             return self.history
         return History(**{name: values[:-1] for name, values in self.history.arrays().items()})

@@ -33,7 +33,7 @@ def full_name(name: str, known: Sequence[str], kind: str) -> str:
 
 
 def differing(runs: pd.DataFrame, keys: Sequence[str]) -> list[str]:
-    """Without those that merely follow from the options chosen, as momentum=0.9 does from optimizer=momentum."""
+    """The keys that differ, but for those that follow from an option, as momentum=0.9 does from optimizer=momentum."""
     codes = pd.DataFrame({key: pd.factorize(runs[key])[0] for key in keys}, index=runs.index).drop_duplicates()
     varying = [key for key in keys if codes[key].nunique() > 1]
     models = [codes[key] for key in varying if key in ("model", "model.lower", "model.upper")]

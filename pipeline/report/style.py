@@ -126,7 +126,7 @@ def logarithmic(axes: Axes, which: str) -> None:
 
 
 def log_ticks(axis: Axis, most: int = 8) -> None:
-    """In plain text, since typesetting them would take longer than the rest of the figure."""
+    """Sets logarithmic ticks in plain text, since typesetting them would take longer than the rest of the figure."""
     low, high = axis.get_view_interval()
     decades = math.log10(high) - math.log10(low)
     between = next((ticks for ticks in ((1, 2, 5), (1, 3)) if len(ticks) * decades < most - 1), (1,))
@@ -136,7 +136,7 @@ def log_ticks(axis: Axis, most: int = 8) -> None:
 
 
 def close_in(axes: Axes, baseline: float, losses: Sequence[Array], headroom: float = 0.08) -> None:
-    """On where pairs of a training and a held-out loss part, which a high start would flatten."""
+    """Narrows the y axis to where pairs of a training and a held-out loss part, which a high start would flatten."""
     later = [pair[:, np.argmin(pair[1]) :] for pair in losses if pair[1].min() < baseline]
     if len(later) == len(losses):
         scale = axes.yaxis.get_transform()

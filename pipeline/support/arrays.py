@@ -11,7 +11,7 @@ Array = NDArray[Any]
 
 
 def dots(first: Array, second: Array) -> Array:
-    """Along the last axis. Under MKL, np.vecdot gives a row other bits at another place in memory."""
+    """Dot products along the last axis. Under MKL, np.vecdot gives a row other bits at another place in memory."""
     return np.add.reduce(first * second, axis=-1)
 
 
@@ -21,7 +21,7 @@ def norms(vectors: Array) -> Array:
 
 
 def length(values: Array) -> float:
-    """Of all the values as one vector. It is NumPy's kind of float, by which dividing never raises."""
+    """The length of all the values as one vector. It is NumPy's kind of float, by which dividing never raises."""
     return np.float64(norms(values.ravel()))
 
 

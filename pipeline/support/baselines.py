@@ -39,7 +39,7 @@ def warnings_on(metrics: Mapping[str, float], curves: Mapping[str, Any]) -> list
 
 
 def no_better(metrics: Mapping[str, float], model: str = "it") -> str:
-    """Where the main score does not beat its baseline: on held-out rows, if there are any."""
+    """A sentence, where the main score does not beat its baseline: on held-out rows, if there are any."""
     names = [(rows, rows + kind) for rows in reversed(ROWS) for kind in ("accuracy", "r2")]
     rows, name = next(((rows, name) for rows, name in names if baseline_name(name) in metrics), ("", ""))
     if not name or metrics.get(name, float("inf")) > metrics[baseline_name(name)] + ROUNDING:

@@ -27,7 +27,7 @@ def flush(paths: Collection[Path]) -> None:
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Each by its path within the folder."""
+    """Writes each file to its path within the folder."""
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

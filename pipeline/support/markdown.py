@@ -14,7 +14,7 @@ _MARKS_IN_HTML = re.compile(r"[`~<>&]")
 
 
 def prose(text: str) -> str:
-    """On one line, which must not begin with it."""
+    """The text escaped and on one line. It must not stand at the beginning of a line."""
     return _MARKS.sub(_entity, printable(" ".join(text.split())))
 
 
@@ -36,7 +36,7 @@ def command(line: str) -> str:
 
 
 def commands_replaced(text: str, program: str, replacement: Callable[[str], str]) -> str:
-    """With each `command` of that program replaced by what is made of its line."""
+    """The text with each `command` of that program replaced by what is made of its line."""
 
     def replaced(block: re.Match[str]) -> str:
         return replacement(html.unescape(block[1]).replace(" \\\n  ", " "))

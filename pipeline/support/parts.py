@@ -64,17 +64,17 @@ class Part:
     @classmethod
     @cache
     def declared_keys(cls) -> dict[str, Key]:
-        """By the names of their fields."""
+        """Its keys, by the names of their fields."""
         return {one.name: one.metadata["key"] for one in fields(cls) if "key" in one.metadata}
 
     @classmethod
     def full_name(cls, field_name: str) -> str:
-        """As it is typed on the command line."""
+        """A key's name as it is typed on the command line."""
         return f"{cls.group}.{field_name}" if cls.group else field_name
 
     @classmethod
     def of(cls, name: str, values: Settings, plugin: Plugin | None = None) -> Self:
-        """With its keys taken from a job's values, and checked."""
+        """The part with its keys taken from a job's values, and checked."""
 
         def checked(field_name: str, spec: Key) -> Any:
             return spec.checked(full_name := cls.full_name(field_name), values.get(full_name))

@@ -127,7 +127,10 @@ class Plugin:
         return instance
 
     def refuse_text_for_numbers(self, error: BaseException) -> None:
-        """Where that may be why its code raised. Such text is not converted, as some plug-ins do want "1" or "007"."""
+        """Refuses an argument that is a number as text, where that may be why its code raised.
+
+        Such text is not converted, as some plug-ins do want "1" or "007".
+        """
         for name, value in self.arguments.items() if isinstance(error, TypeError) else ():
             for text in value if isinstance(value, list) else [value]:
                 if isinstance(text, str) and _NUMBER.fullmatch(text.strip()):
@@ -167,7 +170,7 @@ def module_of(target: Any) -> str:
 
 
 def library_in(target: str) -> str:
-    """That of LIBRARIES in which the target lies, if any."""
+    """The one of LIBRARIES in which the target lies, if any."""
     package = target.partition(".")[0]
     return package if package in LIBRARIES else ""
 

@@ -29,7 +29,7 @@ def environment_without(*names: str) -> Iterator[None]:
 
 @contextmanager
 def silenced(*libraries: str) -> Iterator[None]:
-    """Their warnings and logs are noise to our users, and may quote a URI with its password."""
+    """Hides these libraries' warnings and logs. They are noise to our users, and may quote a URI with its password."""
     names = [
         *libraries,
         *(name for name in list(logging.root.manager.loggerDict) if name.partition(".")[0] in libraries),

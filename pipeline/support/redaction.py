@@ -16,7 +16,10 @@ _ALONE = re.compile(r"(?:[\w+]+:/+)?(?:[^:/]*:)?(.*)@", re.S), re.compile(rf".*?
 
 
 def redact(text: str, *uris: str) -> str:
-    """Given the URIs, also hide the pieces of their secrets that a library's message may quote out of place."""
+    """The text with the secrets of any URI hidden.
+
+    Given the URIs, it also hides the pieces of their secrets that a library's message may quote out of place.
+    """
     secrets = [
         found[1]
         for uri in uris

@@ -36,14 +36,14 @@ def short(value: float, digits: int = 3) -> str:
 
 
 def printable(text: str) -> str:
-    """With control codes spelled out, so that users' text cannot steer a terminal."""
+    """The text with control codes spelled out, so that users' text cannot steer a terminal."""
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
 def on_one_line(text: str) -> str:
-    """With a space for each line break or other control code."""
+    """The text with a space for each line break or other control code."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 

@@ -59,7 +59,7 @@ class CheckpointFile:
         return 0
 
     def drop(self, job_ids: Collection[str] | None = None) -> None:
-        """By default, all of its experiment."""
+        """Removes these jobs' checkpoints, or by default all of its experiment's."""
         if self.file.exists():
             with self._opened() as database:
                 if job_ids is None:

@@ -65,7 +65,7 @@ class ClientModels:
 
 
 def logged_models(client: MlflowClient, experiment_id: str) -> list[LoggedModel] | None:
-    """Those that we made, or none where a server is too old to know of them."""
+    """The experiment's models that we made, or none where a server is too old to know of them."""
     try:
         found = list(pages(partial(client.search_logged_models, [experiment_id])))
     except MlflowException as error:

@@ -82,7 +82,7 @@ class ClientUpkeep:
 
     @reporting("write the files of")
     def claim(self, experiment: Experiment, name: str) -> None:
-        """By a file, whose name says when it was made."""
+        """Claims it by a file, whose name says when it was made."""
         folder, claim = f"{experiment.artifact_uri}/claims", f"{name}.{int(time.time())}-{uuid.uuid4().hex}"
         self._files.write(folder, {claim: b"A launch is using this kept file.\n"})
         self._closers.callback(self._files.remove_if_allowed, folder, claim)

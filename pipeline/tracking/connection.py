@@ -75,7 +75,7 @@ def reported(address: Address, action: str) -> Iterator[None]:
 
 
 def reporting(action: str) -> Callable[[F], F]:
-    """For methods of what has an `address`. Their faults become messages, and Ctrl-C ends the wait for them."""
+    """Decorates a method of what has an `address`. Its faults become messages, and Ctrl-C ends the wait for it."""
 
     def decorate(method: F) -> F:
         @wraps(method)
@@ -134,7 +134,7 @@ def pages(search: Callable[..., Any]) -> Iterator[Any]:
 
 
 def interruptibly(call: Callable[[], T]) -> T:
-    """In a thread, since Ctrl-C does not reach a database driver that waits for a lock."""
+    """Calls it in a thread, since Ctrl-C does not reach a database driver that waits for a lock."""
     return DaemonThreads(1).submit(call).result()
 
 

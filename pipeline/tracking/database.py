@@ -29,7 +29,7 @@ def checked_uri(address: Address) -> str:
 
 
 def client_for(address: Address, create: bool) -> "MlflowClient":
-    """Its registry is the store's own, since MLflow would open another unchecked."""
+    """MLflow's client. Its registry is the store's own, since MLflow would open another unchecked."""
     from mlflow import MlflowClient
 
     def connect() -> MlflowClient:

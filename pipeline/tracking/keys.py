@@ -27,6 +27,6 @@ def valid_key(name: str) -> str:
 
 @lru_cache(maxsize=1024)  # the jobs of a sweep share most of their params
 def clipped(text: str, most: int = MAX_VALUE) -> str:
-    """Visibly. The artifacts hold the whole."""
+    """The text, visibly cut to this length. The artifacts hold the whole."""
     text = text.replace("\0", "").encode(errors="replace").decode()
     return text if len(text) <= most else text[: most - 4] + " ..."

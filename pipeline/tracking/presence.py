@@ -21,7 +21,7 @@ SECONDS_OF_SILENCE = 900  # it allows for slow steps, and for clocks that differ
 
 
 class Presence:
-    """Of this launch, and of the others that have used the store from here."""
+    """Signs of life: of this launch, and of the others that have used the store from here."""
 
     def __init__(self, address: Address) -> None:
         self._address, self._token, self._lock = address, "", ExitStack()

@@ -59,7 +59,7 @@ class Repositories:
         self.remove_if_allowed(uri, name)
 
     def sizes(self, uri: str) -> dict[str, int]:
-        """By name. That of a folder or a link ends in a slash."""
+        """The sizes of a folder's entries, by name. That of a folder or a link ends in a slash."""
         repository = self._repository(uri)
         local = getattr(repository, "artifact_dir", None)  # MLflow follows links
         sizes = {}

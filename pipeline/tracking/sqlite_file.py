@@ -61,7 +61,7 @@ def explained(file: Path, action: str, what: str = "the store") -> Iterator[None
 
 
 def create_database(file: Path) -> None:
-    """Under another name and a lock, since a half-made store never opens again."""
+    """Makes it under another name and a lock, since a half-made store never opens again."""
     with explained(file, "create"):
         file.parent.mkdir(parents=True, exist_ok=True)
         with locked(file):

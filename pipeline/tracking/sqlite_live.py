@@ -63,7 +63,7 @@ class SqliteLiveRuns:
                 )
 
     def discard(self, runs: Sequence[LiveRun]) -> None:
-        """For good, since all that they hold is in the job's next run too."""
+        """Removes them for good, since all that they hold is in the job's next run too."""
         if runs:
             with self._writing() as db:
                 for run in filter(self.is_open, runs):

@@ -81,7 +81,7 @@ class SqliteUpkeep:
         return dict(self._read(query))
 
     def claim(self, experiment: Experiment, name: str) -> None:
-        """By a lock, which the system frees however the process ends."""
+        """Claims it by a lock, which the system frees however the process ends."""
         claim = self._claims / f"{name}.{uuid.uuid4().hex}"
         with explained(self._file, "write the files of"):
             self._claims.mkdir(parents=True, exist_ok=True)
@@ -182,7 +182,7 @@ def _run_ids(file: Path) -> list[str]:
 
 
 def _sizes(folder: Path) -> dict[str, int]:
-    """Of its files, by name."""
+    """The sizes of its files, by name."""
     with suppress(OSError), os.scandir(folder) as entries:
         return {entry.name: entry.stat().st_size for entry in entries if entry.is_file(follow_symlinks=False)}
     return {}

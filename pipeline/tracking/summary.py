@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 
     @classmethod
     def claimed(cls, tags: Mapping[str, str], started: int) -> "Summary":
-        """Whatever text the tags hold."""
+        """The summary that the tags claim, whatever text they hold."""
         texts = [tags.get(tag, "") for tag in _FIELD_TAGS]
         status, reason, job_id, parent, problem, held_out, reached, versions, format = texts
         costs = [int(cost) if cost.isdigit() else float(cost) for cost in _COST.findall(reached)]

@@ -91,7 +91,7 @@ class Layout(NamedTuple):
 
 
 def layout_of(rows: list[Line], dialect: Dialect, separator: str) -> Layout:
-    """From the first rows that aren't blank."""
+    """Finds the table's header and body, from the first rows that aren't blank."""
     rows = [row for row in rows if row.number > 1 or not row.label.startswith("sep=")]
     if not rows:
         raise GdsweepError("it is empty.")

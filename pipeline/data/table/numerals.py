@@ -39,7 +39,7 @@ def is_word(cell: str) -> bool:
 
 
 def is_ambiguous(cell: str) -> bool:
-    """Like 1,234 or 1.234: a number under either decimal mark, but not the same one."""
+    """Whether it is like 1,234 or 1.234: a number under either decimal mark, but not the same one."""
     return ("." in cell or "," in cell) and all(numeral.fullmatch(cell) for numeral in _NUMERAL.values())
 
 

@@ -79,7 +79,7 @@ def named_columns(sheet: Sheet, recipe: Recipe) -> dict[str, Column]:
 
 
 def numbers_in(column: Column, sheet: Sheet, recipe: Recipe) -> NDArray[np.float64]:
-    """Where the training file had decimal commas, 1.234 is no number to guess at."""
+    """The column's numbers. Where the training file had decimal commas, 1.234 is no number to guess at."""
     marks = sheet.grid.marks
     if recipe["decimal"] == "," and (column.is_text or marks.separator) and not (marks.shown or marks.given):
         column.refuse_ambiguous()

@@ -105,7 +105,7 @@ def _score(lines: list[str], mark: str, candidates: list[str]) -> tuple[int, int
 
 
 def regular(content: bytes, separator: str) -> bytes:
-    """Without what the parser would misread: padding, line breaks in cells, and quotes that open no cell."""
+    """The text without what the parser would misread: padding, line breaks in cells, and quotes that open no cell."""
     if separator == " ":
         content = b"\n".join(b" ".join(line.split()) for line in content.split(b"\n"))
     if b'"' not in content:

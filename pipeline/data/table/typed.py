@@ -88,7 +88,10 @@ def _kind(kind: Any) -> str:
 def rows_of(
     names: list[str], columns: list[Any], kinds: dict[int, str], dialect: Dialect, from_python: bool = False
 ) -> tuple[list[Any], Grid]:
-    """Where a format holds nothing but the table, data.skip_rows and data.skip_footer count its rows."""
+    """The columns and grid of a format that holds only the table.
+
+    There, data.skip_rows and data.skip_footer count its rows.
+    """
     rows = len(columns[0]) if columns else 0
     kept = slice(dialect.skip_rows, max(0, rows - (dialect.skip_footer or 0)))
     if not len(numbers := np.arange(1, rows + 1, dtype=np.int32)[kept]):

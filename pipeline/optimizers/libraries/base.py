@@ -36,7 +36,7 @@ class Library(ABC):
     @classmethod
     @abstractmethod
     def rate_place(cls, code: Plugin) -> RatePlace | None:
-        """None where the rate is a schedule, or where there are several or none."""
+        """The argument that takes the rate. None where the rate is a schedule, or where there are several or none."""
 
     @staticmethod
     @abstractmethod

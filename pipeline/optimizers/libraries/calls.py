@@ -31,7 +31,7 @@ def unflattened(arguments: Mapping[str, Any]) -> Any:
 
 
 def made(node: Any, find: Callable[[str], Any]) -> Any:
-    """As Hydra's instantiate would make it, but only of what `find` gives, and with tuples for lists."""
+    """The object that Hydra's instantiate would make, but only of what `find` gives, and with tuples for lists."""
     if isinstance(node, list):
         return tuple(made(one, find) for one in node)
     if not isinstance(node, dict):

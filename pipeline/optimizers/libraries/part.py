@@ -22,7 +22,7 @@ PROBE = 1e3  # a large gradient or theta, to see whether a step grows with it
 
 
 class Stride(NamedTuple):
-    """Of an optimizer whose steps do not grow with the gradient."""
+    """How far an optimizer moves whose steps do not grow with the gradient."""
 
     length: float  # of its first step at rate 1
     is_relative: bool  # to theta's size, as that of LAMB is

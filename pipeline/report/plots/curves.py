@@ -90,7 +90,7 @@ def _mark_the_finish(
 
 
 def scale_values(axes: Axes, drawn: list[Curve], diverged: list[bool]) -> None:
-    """From the lowest that a sound run got to a little above the start, so that no diverging run flattens the rest."""
+    """Sets the y axis from the lowest that a sound run got to just above the start, so none flattens the rest."""
     sound = [curve for curve, lost in zip(drawn, diverged, strict=True) if not lost] or drawn
     low, high = min(curve.values.min() for curve in sound), max(curve.values.max() for curve in drawn)
     start = max(curve.values[:, 0].max() for curve in drawn)

@@ -30,7 +30,7 @@ def held_out_curve(ranking: Ranking) -> str | None:
 
 
 def held_out(ranking: Ranking, sources: Sources, name: str, axes: Axes) -> Entries:
-    """Of the best setting, and of a spread of those that held out the same rows."""
+    """Draws the losses of the best setting, and of a spread of those that held out the same rows."""
     runs = _drawable(ranking).dropna(subset=name)
     rows = ranking.leaders[ranking.leaders.index.isin(runs["setting"])]
     rows = rows[rows["contest"] == rows["contest"].iloc[0]]

@@ -19,7 +19,7 @@ DIVERGED_STEPS = 2  # that are kept in sight: the first steps show why, and the 
 
 
 def drawable_runs(ranking: Ranking) -> pd.DataFrame:
-    """Those with two parameters that met the same rows as the best run, so that one set of contours is true for all."""
+    """The runs with two parameters that met the best run's rows, so that one set of contours is true for all."""
     runs = ranking.runs[ranking.runs["status"] != "failed"].sort_values("place")
     runs = runs[runs.filter(regex="^theta/").count(axis=1) == 2]
     same = [key for key in ("problem", "data.seed", "data.fold") if key in runs]
