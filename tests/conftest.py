@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import runpy
 import shutil
 from pathlib import Path
@@ -81,7 +82,9 @@ def client(store):
 def cli(capsys):
     def run(*arguments, code=0):
         capsys.readouterr()
-        printed = Printed(main(arguments), *capsys.readouterr())
+        ended, (out, err) = main(arguments), capsys.readouterr()
+        # Whichever test first needs a loop is told of the wait.
+        printed = Printed(ended, re.sub(r"(?m)^Compiling the loop .*\n", "", out), err)
         assert printed.code == code, printed.text
         return printed
 
