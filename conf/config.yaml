@@ -67,10 +67,12 @@ hydra:
         gdsweep run optimizer=gd,momentum optimizer.lr=0.01,0.1 init=normal 'init.seed=range(5)'
 
         --config-dir DIR         Your own folder of configs and plug-ins.
+        --config-name NAME       A main config of your own, in that folder.
         --cfg job                Prints the value of every key, and runs nothing.
         --hydra-help             Lists Hydra's own flags.
 
-      Groups, of which you choose an option, as in optimizer=adam. An experiment is a ready-made sweep.
+      Groups, of which you choose an option, as in optimizer=adam. The options of experiment are
+      presets: ready-made runs and sweeps.
 
       $APP_CONFIG_GROUPS
-      Keys, which you set as in optimizer.lr=0.1:
+      Keys, which you set as in optimizer.lr=0.1. null means not set, and auto that gdsweep works it out.

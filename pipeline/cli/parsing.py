@@ -64,7 +64,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     compare.add_argument("--csv", metavar="FILE", help="write a row for every run; - for standard output")
     compare.add_argument("--top", type=int, default=20, metavar="N", help="rows to show (default 20)")
 
-    show = command("show", "show one run, and draw its plots", plugins=True)
+    show = command("show", "print one run's verdict and theta, and write its plots", plugins=True)
     show.add_argument("run_id", metavar="RUN_ID", help="the run's id, or its beginning")
     show.add_argument("--out", metavar="DIR", help="for the plots; default: runs/plots/RUN_ID")
 
@@ -82,7 +82,7 @@ def parsers() -> tuple[Parser, dict[str, Parser]]:
     ui.add_argument("--port", type=int, default=5000, metavar="N", help="where it listens (default 5000)")
     ui.add_argument("--no-browser", action="store_true", help="only print the links")
 
-    rerun = command("rerun", "recompute runs from their records and check them", plugins=True)
+    rerun = command("rerun", "compute runs again and check them; with KEY=VALUE, store changed copies", plugins=True)
     rerun.add_argument("words", nargs="*", metavar="RUN_ID|KEY=VALUE", help="with overrides, new runs are stored")
     rerun.add_argument("--experiment", metavar="NAME", help="all the runs of this experiment, in place of ids")
 

@@ -30,7 +30,9 @@ try:
     import dask
     import distributed
 except ImportError:
-    raise GdsweepError("cluster.address needs Dask. Install gdsweep with its dask extra.") from None
+    raise GdsweepError(
+        "cluster.address needs Dask. Install gdsweep with its dask extra, or pip install 'dask[distributed]'."
+    ) from None
 
 BATCHES_PER_THREAD = 2  # in flight: one being computed and one waiting
 PATIENCE = 5

@@ -92,7 +92,7 @@ def _page(sections):
 
 def _help(sections):
     def paragraph(entry):
-        text = f"{entry.meaning} Default: {entry.default}."
+        text = f"{entry.meaning} Takes {entry.takes}. Default: {entry.default}."
         name = f"  {entry.name} ".ljust(NAME_WIDTH)
         return textwrap.fill(text, WIDTH, initial_indent=name, subsequent_indent=" " * NAME_WIDTH)
 
