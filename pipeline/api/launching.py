@@ -25,6 +25,8 @@ def launch_sweep(
     stand_ins: Mapping[str, Path] | None = None,
 ) -> "Outcome":
     def task(plan: "Plan") -> "Outcome":
+        if stand_ins:
+            plan.unnamed = ("data", "data.path", "data.test_path")
         rounds = plan.rounds()  # a mistyped key is refused before the heavy imports
         from pipeline.data.library import Library
         from pipeline.engine.sweep import sweep

@@ -50,7 +50,7 @@ def _predict_sparse(run: OpenRun, rows: Any, observer: Observer, dialect: Sequen
         raise GdsweepError(f"Run {run.record.label} takes rows in LIBSVM's format, which has no {dialect[0]}.")
     if not isinstance(rows, str | Path):
         return sparse_predictions(run.record, run.inputs, as_sparse(rows), None, observer)
-    x, y, first, *_ = Files().content(str(rows), None, lambda path: read_examples(path, str(rows)))
+    x, y, first, *_ = Files().content(str(rows), None, read_examples)
     labels = pd.DataFrame({"y": y}).convert_dtypes()
     return labels.join(sparse_predictions(run.record, run.inputs, x, first, observer))
 

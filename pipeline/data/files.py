@@ -17,15 +17,19 @@ class Files:
         self.read: dict[str, TableFile] = {}  # by data.path
         self._contents: dict[Hashable, Any] = {}
 
-    def content(self, typed: str, form: Hashable, read: Callable[[Path], T]) -> T:
-        """What `read` makes of a file. `form` tells its ways of reading apart."""
+    def name_of(self, typed: str) -> str:
+        """For messages. Data from Python goes by its argument's name, since its user knows of no file."""
+        return Path(typed).stem if typed in self.stand_ins else typed
+
+    def content(self, typed: str, form: Hashable, read: Callable[[Path, str], T]) -> T:
+        """What `read` makes of a file and its name. `form` tells its ways of reading apart."""
         if (typed, form) not in self._contents:
             path = self.stand_ins.get(typed) or Path(typed).expanduser().absolute()
             try:
                 if not path.exists():
                     others = [file.name for file in path.parent.glob("*")]
                     raise GdsweepError(f"There is no file {path}.{did_you_mean(path.name, others)}")
-                self._contents[typed, form] = read(path)
+                self._contents[typed, form] = read(path, self.name_of(typed))
                 self.read[typed] = TableFile(str(path))
             except OSError as error:
                 raise GdsweepError(f"Cannot read {typed}: {error.strerror or error}.") from None

@@ -70,10 +70,10 @@ class Libsvm(FileSource):
     def load(self, files: Files) -> Dataset:
         from pipeline.data.libsvm import Examples, dataset_of, read_examples, with_test_rows
 
-        dataset = files.content(self.path, Dataset, lambda path: dataset_of(read_examples(path, self.path), self.path))
+        dataset = files.content(self.path, Dataset, lambda path, name: dataset_of(read_examples(path, name), name))
         if test := self.test_path:
-            examples = files.content(test, Examples, lambda path: read_examples(path, test))
-            dataset = with_test_rows(dataset, examples, test)
+            examples = files.content(test, Examples, read_examples)
+            dataset = with_test_rows(dataset, examples, files.name_of(test))
         return self._with_files(dataset, files)
 
 
@@ -95,7 +95,7 @@ class Table(FileSource):
 
         dataset = select(self.read(files), self.target, self.features)
         if test := self.test_path:
-            sheet = files.content(test, self.dialect, lambda path: read_sheet(path, self.dialect, test))
+            sheet = files.content(test, self.dialect, lambda path, name: read_sheet(path, self.dialect, name))
             dataset = with_test_rows(dataset, sheet)
         return self._with_files(dataset, files)
 
@@ -112,7 +112,7 @@ class Table(FileSource):
     def read(self, files: Files) -> "Sheet":
         from pipeline.data.table import read_sheet
 
-        return files.content(self.path, self.dialect, lambda path: read_sheet(path, self.dialect, self.path))
+        return files.content(self.path, self.dialect, lambda path, name: read_sheet(path, self.dialect, name))
 
 
 class PluginSource(Source):

@@ -51,6 +51,7 @@ class Plan:
         self.folders = [Path(s.path) for s in config.hydra.runtime.config_sources if s.schema in ("gdsweep", "file")]
         self.find_plugin: FindPlugin = cache(partial(Plugin.find, folders=self.folders))
         self.arguments: Sequence[str] = ()  # of the command, as they were typed
+        self.unnamed: Collection[str] = ()  # keys that the user did not type, and that no job is named after
         typed = _by_key(arguments)
         preset = _by_key(in_hydras_grammar(f"{key}={as_text(value)}") for key, value in (preset_sweep or {}).items())
         lines = preset | typed
@@ -150,7 +151,8 @@ class Plan:
             if (axis.prefix or axis.key in settings) and axis.key not in overruled
         ]
         if not self._axes:
-            named = [(key.rpartition(".")[2], settings[key]) for key in self._typed if key in settings]
+            typed = [key for key in self._typed if key in settings and key not in self.unnamed]
+            named = [(key.rpartition(".")[2], settings[key]) for key in typed]
         name = " ".join(f"{label}={as_text(value)}" for label, value in named)
         return replace(job, name=name or f"model={job.model.name} optimizer={job.optimizer.name}")
 
