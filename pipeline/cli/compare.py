@@ -2,18 +2,20 @@
 
 import hashlib
 import re
+import shlex
 from argparse import Namespace
 
 from rich import box
 from rich.console import Console, JustifyMethod
 from rich.table import Table
+from rich.text import Text
 
 from pipeline.api.study import Sheet, Study, load
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
 
-SETTING_WIDTH, MAX_LABEL, MAX_STEM = 18, 200, 60
+SETTING_WIDTH, MAX_LABEL, MAX_STEM, MAX_TROUBLES = 18, 200, 60, 4
 
 
 def compare(options: Namespace) -> int:
@@ -64,14 +66,15 @@ def print_study(study: Study, most: int = 20, note: str = "") -> None:
     say(f"\n{study.winner}", "bold")
     for edge in study.edges:
         say(edge)
-    if reasons := study.troubles(4):
-        grid = Table.grid(padding=(0, 1))
-        grid.add_column(no_wrap=True)
-        grid.add_column(overflow="fold")
-        for label, status, reason in reasons:
-            grid.add_row(text(status, STATUS_STYLES[status]), text(f"{label[:MAX_LABEL]}: {reason}"))
+    if troubles := study.troubles(MAX_TROUBLES):
         say()
-        say(grid)
+    for trouble in troubles:
+        reason, remedy = trouble.split()
+        status = text(trouble.status, STATUS_STYLES[trouble.status])
+        say(Text.assemble(status, text(f" {trouble.label[:MAX_LABEL]}: {reason}")))
+        if remedy:
+            options = study.rerun_options([trouble.run_id])
+            say(f"    gdsweep rerun {trouble.run_id[:8]} {shlex.join(remedy)}{options}", wrap=False)
 
 
 def _table(sheet: Sheet) -> Table:

@@ -35,14 +35,14 @@ def _print_failures(outcome: Outcome) -> None:
     names: dict[str, list[str]] = {}
     for run in outcome.runs:
         if run.status == "failed":
-            names.setdefault(run.summary.reason, []).append(run.name)
+            names.setdefault(run.summary.reason, []).append(run.uncut_name)
     for reason, failed in names.items():
         say(f"\n{len(failed):,} failed: {reason}", "red", aside=True, wrap=False)
         say("\n".join(f"  {name}" for name in failed), aside=True)
 
 
 def _print_dry_run(outcome: Outcome) -> int:
-    lines = [f"stored  {run.name}" for run in outcome.runs] + [f"new     {job.name}" for job in outcome.computed]
+    lines = [f"stored  {run.uncut_name}" for run in outcome.runs] + [f"new     {job.name}" for job in outcome.computed]
     say("\n".join(lines), wrap=False)
     points, size, exact = outcome.expected_size()
     say(

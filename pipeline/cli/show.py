@@ -41,7 +41,7 @@ def show(options: Namespace) -> int:
 
 def print_run(record: Record, note: str = "") -> None:
     run, result = record.run, record.result
-    say(f"Run {run.id[:8]}{note}: {run.name}", "bold")
+    say(f"Run {run.id[:8]}{note}: {run.uncut_name}", "bold")
     if run.deleted:
         say(f"It is deleted, so no comparison counts it. To undo that: mlflow runs restore --run-id {run.id}", "yellow")
     say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")), wrap=False)

@@ -120,7 +120,7 @@ def find_run(store: Store, address: Address, prefix: str) -> StoredRun:
             raise GdsweepError(f"{_why_no_result(run)} It has no result yet.")
     if not (some := store.find("", 2000)):
         raise NoStoreError(address)
-    by_text = {text: run for run in some for text in (run.id[: max(len(prefix), 8)], run.name)}
+    by_text = {text: run for run in some for text in (run.id[: max(len(prefix), 8)], run.uncut_name)}
     close = [by_text[text] for text in nearest(prefix, by_text, 3, 0)]
     raise GdsweepError(f"There is no run {prefix}. The nearest: {_listed(close)}.")
 
@@ -158,4 +158,4 @@ def last_written(experiment: Experiment) -> int:
 
 
 def _listed(runs: list[StoredRun]) -> str:
-    return ", ".join(f"{run.id[:12]} ({run.name})" for run in runs)
+    return ", ".join(f"{run.id[:12]} ({run.uncut_name})" for run in runs)

@@ -70,7 +70,7 @@ def _checks(store: Store, runs: Sequence[StoredRun], inputs: Inputs) -> Iterator
         if isinstance(job, Job) and isinstance(record, Record):
             by_table.setdefault(inputs.preflight(record), {})[job.parent] = job, record
         else:
-            yield [Check(record.run.id, record.run.name, "different", str(job))], Progress([])
+            yield [Check(record.run.id, record.run.uncut_name, "different", str(job))], Progress([])
     for preflight, cases in by_table.items():
         doubtful: list[Case] = []
         for progress in Solver().solve_all(batches([job for job, _ in cases.values()], preflight)):

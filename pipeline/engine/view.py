@@ -5,10 +5,21 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from pipeline.engine.lookup import counted_runs
-from pipeline.record.display import COLOUR_TAG, GIVEN_TAG, LOG_GAP, log_gap
+from pipeline.record.display import COLOUR_TAG, LOG_GAP, log_gap
 from pipeline.report.view import EVALS, RANK_TAG, RUNS_CHARTED, view_tags
 from pipeline.support.observer import Observer
-from pipeline.tracking.store import DESCRIPTION_TAG, NAME_TAG, WRITTEN_TAG, Edit, Experiment, Points, Store, StoredRun
+from pipeline.tracking.store import (
+    DESCRIPTION_TAG,
+    GIVEN_TAG,
+    NAME_TAG,
+    UNCUT_TAG,
+    WRITTEN_TAG,
+    Edit,
+    Experiment,
+    Points,
+    Store,
+    StoredRun,
+)
 
 if TYPE_CHECKING:
     from pipeline.report.standing import Standing
@@ -78,10 +89,11 @@ def _changed_tags(run: StoredRun, standing: "Standing") -> dict[str, str]:
     tags = {RANK_TAG: standing.rank}
     if run.name == name:
         tags[NAME_TAG] = name = standing.name or name
+        tags[UNCUT_TAG] = standing.uncut_name if standing.uncut_name != name else ""
     if run.tags.get(COLOUR_TAG, colour) == colour:
         tags[COLOUR_TAG] = colour = standing.colour
     tags[GIVEN_TAG] = f"{name}|{colour}"
-    return {key: value for key, value in tags.items() if run.tags.get(key) != value}
+    return {key: value for key, value in tags.items() if run.tags.get(key, "") != value}
 
 
 def _points(store: Store, run: StoredRun, standing: "Standing") -> Points:

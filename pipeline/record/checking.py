@@ -105,13 +105,13 @@ def check(store: Store, rerun: Rerun) -> Check:
     own = next(_contradictions(store, recorded), None)
     exact = next(_differences(recorded.result, today.result), None)
     if not (own or exact):
-        return Check(run.id, run.name, "identical", "; ".join(rerun.edits))
+        return Check(run.id, run.uncut_name, "identical", "; ".join(rerun.edits))
     if rerun.changes and not (own or rerun.edits or rerun.excess):
-        return Check(run.id, run.name, "within tolerance", "; ".join(rerun.remarks))
+        return Check(run.id, run.uncut_name, "within tolerance", "; ".join(rerun.remarks))
     same_data = (today.data and today.data.digest) == (recorded.data and recorded.data.digest)
     data = [] if same_data else ["the generated data differs"]
     first = own or (rerun.excess if rerun.changes else None) or exact
-    return Check(run.id, run.name, "different", "; ".join([str(first), *rerun.edits, *data, *rerun.changes]))
+    return Check(run.id, run.uncut_name, "different", "; ".join([str(first), *rerun.edits, *data, *rerun.changes]))
 
 
 def _measures(results: Sequence[Result]) -> list[Measures]:

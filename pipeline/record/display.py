@@ -24,6 +24,7 @@ from pipeline.support.words import as_text
 from pipeline.tracking.keys import MAX_NAME, clipped, valid_key
 from pipeline.tracking.store import (
     DESCRIPTION_TAG,
+    GIVEN_TAG,
     NAME_TAG,
     SERIES_TAG,
     Experiment,
@@ -36,7 +37,6 @@ from pipeline.tracking.store import (
 from pipeline.tracking.summary import FORMAT_TAG
 
 COLOUR_TAG = "mlflow.runColor"
-GIVEN_TAG = "gdsweep.given"  # name|colour, as we gave them to a run, by which the user's own are known
 LOG_GAP = "log10_gap"  # MLflow labels every tick below 1e-6 as 0, even on a logarithmic axis
 # Ten to a decade, as it is charted against the logarithm of the step.
 SAMPLED_STEPS = np.unique(np.rint(np.append(0, np.logspace(0, 7, 71))).astype(int))

@@ -25,7 +25,7 @@ def runs_frame(runs: Sequence[StoredRun]) -> pd.DataFrame:
     summaries = [run.summary for run in runs]
     head = {
         "run_id": [run.id for run in runs],
-        "name": [run.name for run in runs],
+        "name": [run.uncut_name for run in runs],
         "status": [summary.status for summary in summaries],
         "status_reason": [summary.reason for summary in summaries],
     }

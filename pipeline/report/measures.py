@@ -81,9 +81,8 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
     counts = groups["status"].value_counts().unstack(fill_value=0).reindex(columns=list(STATUSES), fill_value=0)
     asked = [name for name in (by, baseline_name(by)) if name in runs] if by else []
     medians = dict.fromkeys([*METRICS, *_MEDIANS, "score", "optimum_score", *asked])
-    worst = (
-        runs.sort_values(["penalty", "troubled"], kind="stable").groupby("setting")[["status", "status_reason"]].last()
-    )
+    by_trouble = runs.sort_values(["penalty", "troubled"], kind="stable").groupby("setting")
+    worst = by_trouble[["status", "status_reason", "run_id"]].last()
     # A seed that never got there counts as the dearest.
     evals = runs["evals"].fillna(np.inf).groupby(runs["setting"]).median().replace(np.inf, np.nan)
     folded, typical = groups["folded"].all(), groups[list(medians)].median()
@@ -98,6 +97,7 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
         status=counts.iloc[:, ::-1].idxmax(axis=1),  # the commonest, and the worse in a tie
         agreeing=counts.max(axis=1),
         worst=worst["status"],
+        worst_id=worst["run_id"],
         reason=worst["status_reason"],
         troubled=groups["troubled"].any(),
         penalty=groups["penalty"].mean(),

@@ -16,11 +16,11 @@ _CUTS = ((8, MAX_NAME), (3, MAX_NAME), (1, MAX_NAME), (1, 8), (1, 3))
 ID_DIGITS = 6  # added to names that are alike
 
 
-def run_names(runs: pd.DataFrame, keys: list[str]) -> list[str]:
+def run_names(runs: pd.DataFrame, keys: list[str], cut_to_fit: bool = True) -> list[str]:
     """The values of these keys. Each name is cut only as far as it takes."""
     settings, words = runs[keys].apply(rounded), short_names(keys)
     names = labels(settings, keys)
-    for of_a_key, of_an_option in _CUTS:
+    for of_a_key, of_an_option in _CUTS if cut_to_fit else ():
         if not (too_long := names.str.len() > LETTERS_IN_THE_LIST).any():
             break
         options = {key: settings[key].map(_cut(settings[key], of_an_option)) for key in keys if key in JOB_GROUPS}

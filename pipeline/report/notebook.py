@@ -5,17 +5,18 @@ from html import escape
 
 from pipeline.report.palette import STATUS_COLOURS
 from pipeline.report.sheets import Column, Row, Sheet
+from pipeline.report.wording import Trouble
 from pipeline.support.words import printable
 
 MAX_ROWS, MAX_TROUBLES = 20, 4
 _NO_MATH = "tex2jax_ignore mathjax_ignore"  # or the notebook would typeset what stands between two dollar signs
 
 
-def cell(title: str, findings: Sequence[str], sheets: Sequence[Sheet], troubles: Sequence[tuple[str, str, str]]) -> str:
+def cell(title: str, findings: Sequence[str], sheets: Sequence[Sheet], troubles: Sequence[Trouble]) -> str:
     """It has no style sheet or script, so the notebook's theme holds and its sanitizer leaves it whole."""
     parts = [f"<p><b>{_text(title)}</b></p>", *(f"<p>{_text(finding)}</p>" for finding in findings if finding)]
     parts += [_table(sheet) for sheet in sheets]
-    parts += [f"<p>{_status(status, status)} {_text(label)}: {_text(reason)}</p>" for label, status, reason in troubles]
+    parts += [f"<p>{_status(one.status, one.status)} {_text(one.label)}: {_text(one.reason)}</p>" for one in troubles]
     return "\n".join([f'<div class="{_NO_MATH}">', *parts, "</div>"])
 
 

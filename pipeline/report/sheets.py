@@ -153,7 +153,8 @@ def _legend(ranking: Ranking, optimum_scores: bool, brief: bool) -> str:
     if table["folded"].any():
         notes.append(f"validation scores are means over {ranking.repeats}, with their sd, and the rest medians")
     elif table["runs"].max() > 1:
-        notes.append("medians over seeds" if brief else "medians over seeds, with the range")
+        has_range = not brief and (table["evals_low"] < table["evals_high"]).any()
+        notes.append("medians over seeds, with the range" if has_range else "medians over seeds")
     return f"{'; '.join(notes)}."
 
 

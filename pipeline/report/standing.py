@@ -23,6 +23,7 @@ MAX_DESCRIPTION, MAX_SENTENCE = 4000, 500  # an older MLflow holds 5,000 charact
 class Standing:
     rank: str
     name: str  # empty for an experiment's only run
+    uncut_name: str
     colour: str
     evals: float | None
 
@@ -30,15 +31,17 @@ class Standing:
 def standings(ranking: Ranking) -> dict[str, Standing]:
     """By run id."""
     runs, colours = ranking.runs, run_colours(ranking)
-    rows = zip(runs["run_id"], _ranks(ranking), run_names(runs, differing_keys(ranking)), runs["evals"], strict=True)
+    keys = differing_keys(ranking)
+    names, uncut_names = run_names(runs, keys), run_names(runs, keys, cut_to_fit=False)
+    rows = zip(runs["run_id"], _ranks(ranking), names, uncut_names, runs["evals"], strict=True)
     found = {
-        run_id: Standing(rank, name, colours[run_id], None if pd.isna(evals) else float(evals))
-        for run_id, rank, name, evals in rows
+        run_id: Standing(rank, name, uncut_name, colours[run_id], None if pd.isna(evals) else float(evals))
+        for run_id, rank, name, uncut_name, evals in rows
     }
     for run_id, setting in zip(ranking.refits["run_id"], ranking.refits["setting"], strict=True):
         best = ranking.table.loc[setting]  # it stands above the folds of its setting
         fold, name = found[best["run_id"]], clipped(f"{REFIT} {best['label']}", MAX_NAME)
-        found[run_id] = Standing(f"{fold.rank.partition('.')[0]}.0", name, fold.colour, None)
+        found[run_id] = Standing(f"{fold.rank.partition('.')[0]}.0", name, name, fold.colour, None)
     return found
 
 

@@ -1,9 +1,11 @@
 """What a ranking says, in sentences that are the same in the terminal, on the page and in MLflow."""
 
 import math
+import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -21,6 +23,27 @@ Row = Any  # of a ranking's table
 
 MAX_NAMED = 4  # winners of different problems; more are left to the table
 NOTABLE_SCORE = 0.01  # a smaller difference between a run's score and its optimum's is not worth a sentence
+
+
+class Trouble(NamedTuple):
+    """A setting that did not always end well, as its worst run tells it."""
+
+    label: str
+    status: str
+    reason: str
+    run_id: str
+
+    def split(self) -> tuple[str, list[str]]:
+        """Its reason up to the remedy, and the remedy's overrides."""
+        found = re.fullmatch(r"(.*; try)((?: \S+=\S+)+)", self.reason)
+        return (found[1], found[2].split()) if found else (self.reason, [])
+
+
+def allowing(ranking: Ranking, run_ids: Sequence[str]) -> str:
+    """The options that let these runs' plug-ins run. In a param's name, `_target_` has lost its last underscore."""
+    targets = ranking.runs[ranking.runs["run_id"].isin(run_ids)].filter(regex=r"^\w+\._target$")
+    modules = {str(target).rpartition(".")[0] for key in targets for target in targets[key].dropna()}
+    return "".join(f" --allow {shlex.quote(module)}" for module in sorted(modules))
 
 
 def tally(statuses: Sequence[str]) -> str:
@@ -76,12 +99,13 @@ def winner_within(part: Ranking, whole: Ranking) -> str:
     return f"{behind.iloc[0]} leads this launch, but the experiment holds a better setting. {winner(whole)}"
 
 
-def troubles(ranking: Ranking, most: int) -> list[tuple[str, str, str]]:
-    """Label, status and reason of settings that did not always end well, with each status among them."""
+def troubles(ranking: Ranking, most: int) -> list[Trouble]:
+    """With each status among them."""
     bad = ranking.table[ranking.table["troubled"]]
     turns = bad.groupby("worst").cumcount().sort_values(kind="stable")
     chosen = bad[bad.index.isin(turns.index[:most])]
-    return list(zip(chosen["label"], chosen["worst"], chosen["reason"], strict=True))
+    rows = zip(chosen["label"], chosen["worst"], chosen["reason"], chosen["worst_id"], strict=True)
+    return list(map(Trouble._make, rows))
 
 
 def _cost(ranking: Ranking, row: Row) -> str:
@@ -95,7 +119,7 @@ def _fastest(ranking: Ranking) -> str:
     cost = "" if pd.isna(best["evals"]) else f" in {_cost(ranking, best)}"
     if not table["converged"].any():
         if cost:
-            return f"No run met its stop rule. {name} is the first to reach the optimum{cost}."
+            return f"No run met its stop rule, but {name} reached the optimum first,{cost}."
         return f"No run converged. The closest is {name}, with {measure}."
     if best["status"] == "max_iter" and cost and best["known"]:
         outcome = f"cut the gap to 1e-{best['level']}{cost}, though its steps ran out before its stop rule was met"

@@ -13,6 +13,8 @@ from pipeline.tracking.summary import Summary
 
 MARKS = ("optimizer", "init", "stop.max_iter")  # params that all our runs have. Unlike tags, they cannot be removed.
 NAME_TAG, DESCRIPTION_TAG = "mlflow.runName", "mlflow.note.content"
+GIVEN_TAG = "gdsweep.given"  # name|colour, as we gave them to a run, by which the user's own are known
+UNCUT_TAG = "gdsweep.uncut"  # the name that we gave, where its words were cut to fit MLflow's list
 SERIES_TAG = "gdsweep.series"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
 LAUNCH_TAG = "gdsweep.launch"  # on a live run alone: whose it is, and when it was last updated
@@ -57,6 +59,12 @@ class StoredRun:
     @property
     def name(self) -> str:
         return self.tags.get(NAME_TAG, "")
+
+    @property
+    def uncut_name(self) -> str:
+        """For everywhere but MLflow's list."""
+        is_ours = self.name == self.tags.get(GIVEN_TAG, "").rpartition("|")[0]
+        return (is_ours and self.tags.get(UNCUT_TAG)) or self.name
 
     @property
     def status(self) -> str:

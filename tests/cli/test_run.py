@@ -3,6 +3,8 @@
 import json
 import os
 import pty
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +14,8 @@ import pandas as pd
 import pytest
 import yaml
 
-from tests.helpers import GDSWEEP, artifacts_of, dataset, shell
+import pipeline
+from tests.helpers import GDSWEEP, ROOT, artifacts_of, dataset, shell
 
 
 def runs_of(client, name):
@@ -189,3 +192,31 @@ def test_long_work_shows_a_progress_bar(store):
         process.terminate()
     os.close(ours)
     assert b"jobs" in shown
+
+
+def test_a_remedy_under_a_table_is_a_whole_command(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "40")
+    sweep = "model=poisson", "data=counts", "optimizer.lr=0.001,0.1", "stop.max_iter=150", "tracking.uri=my runs.db"
+    shutil.copytree(ROOT / "docs" / "plugins", "mine")
+    lines = cli("run", "--config-dir", "mine", *sweep).out.splitlines()
+    command = next(shlex.split(line) for line in lines if "gdsweep rerun" in line)
+    assert "converged: " in cli(*command[1:]).text
+    assert command[-4:] == ["--allow", "counts", "--allow", "poisson"]
+    assert "--allow counts --allow poisson" in pipeline.load(uri="my runs.db").report()
+
+
+def test_names_are_cut_only_in_mlflows_list(cli, client):
+    cli("run", "data.standardize=true,false", "stop.max_iter=5,6")
+    run = next(run for run in runs_of(client, "regression") if run.info.run_name == "sta=true max=5")
+    for command in ("show", "rerun"):
+        assert "standardize=true max_iter=5" in cli(command, run.info.run_id).text
+    client.update_run(run.info.run_id, name="mine")
+    assert "mine" in cli("rerun", run.info.run_id).text
+
+
+def test_data_from_python_is_called_by_its_argument(capsys):
+    x, y = np.arange(8.0)[:, None], np.arange(8.0) ** 2
+    study = pipeline.run("optimizer.lr=0.5", data=(x, y), test_data=(x + 0.5, y))
+    said = capsys.readouterr().err
+    assert said.startswith("data: 8 rows") and "test_data: 8" in said and "parquet" not in said
+    assert (study.name, list(study.runs["name"])) == ("data", ["lr=0.5"])

@@ -116,8 +116,8 @@ class Reader:
 
 
 def _named_run(printed):
-    """The run in a command that the output suggests, or else its first."""
-    found = re.findall(rf"gdsweep \w+ ({_RUN_ID.pattern})", printed) or _RUN_ID.findall(printed)
+    """The run that the output suggests to show or to predict with, or else its first."""
+    found = re.findall(rf"gdsweep (?:show|predict) ({_RUN_ID.pattern})", printed) or _RUN_ID.findall(printed)
     return found[0] if found else None
 
 

@@ -51,7 +51,8 @@ def test_many_runs_and_settings_fit_80_columns(cli):
     swept = "optimizer.lr=interval(0.01,2)", "optimizer.beta1=interval(0,0.9)", "optimizer.beta2=interval(0.5,0.9)"
     more = "optimizer.eps=interval(1e-9,1e-8)", "stop.tol=interval(1e-9,1e-8)", "stop.max_iter=interval(5,50)"
     lines = cli("run", "search=random", "search.trials=200", "optimizer=adam", *swept, *more).out.splitlines()
-    assert max(map(len, lines)) <= 80 and len(lines) < 120 and "…" not in "".join(lines)
+    wrapped = [line for line in lines if "gdsweep rerun" not in line]  # a command stays whole, to be pasted
+    assert max(map(len, wrapped)) <= 80 and len(lines) < 120 and "…" not in "".join(lines)
     assert "180 more settings" in " ".join(lines)
 
 
