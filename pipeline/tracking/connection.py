@@ -14,7 +14,7 @@ from pipeline.support.quiet import environment_defaults, environment_without, si
 from pipeline.support.redaction import redact
 from pipeline.support.threads import DaemonThreads
 from pipeline.tracking.address import Address
-from pipeline.tracking.sqlite_file import TELEMETRY_OFF
+from pipeline.tracking.empty_database import TELEMETRY_OFF
 
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])

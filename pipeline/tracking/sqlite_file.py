@@ -1,10 +1,7 @@
 """The SQLite file itself: making it, connecting to it, and saying what went wrong with it."""
 
-import os
 import shutil
 import sqlite3
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,16 +11,13 @@ from typing import Any
 
 from pipeline.support.disk import locked
 from pipeline.support.errors import GdsweepError
+from pipeline.tracking.empty_database import make_empty_database
 
-# Looking for garbage, among the imports and at the exit, would take 40% of its time.
-_MAKE = """import gc; gc.disable()
-from mlflow import MlflowClient; MlflowClient('sqlite:///new.db').search_experiments(); gc.freeze()"""
 # Without them, SQLite finds one run's curve for MLflow by scanning every run's.
 _PLANNER_HINTS = """ANALYZE sqlite_master; INSERT INTO sqlite_stat1 VALUES
     ('metrics', 'sqlite_autoindex_metrics_1', '1000000 500000 1000 1 1 1 1'),
     ('metrics', 'index_metrics_run_uuid_key_step', '1000000 2000 100 1'),
     ('metrics', 'index_metrics_run_uuid', '1000000 2000')"""
-TELEMETRY_OFF = {"MLFLOW_DISABLE_TELEMETRY": "true"}
 SECONDS_TO_WAIT = 60  # for another program that holds the database
 SECONDS_BETWEEN_LOOKS = 0.1
 
@@ -75,14 +69,12 @@ def create_database(file: Path) -> None:
 
 
 def _make(folder: Path, artifacts: Path) -> Path:
-    # In a process of its own, which spares the caller MLflow's import, logging and cached engines.
-    command = [sys.executable, "-P", "-c", _MAKE]
-    made = subprocess.run(command, cwd=folder, env={**TELEMETRY_OFF, **os.environ}, capture_output=True, text=True)
-    if made.returncode:
-        errors = [line for line in made.stderr.splitlines() if "Error" in line]
-        raise OSError(errors[-1] if errors else f"MLflow ended with code {made.returncode}")
-    with closing(connect(folder / "new.db")) as database:
-        database.execute("UPDATE experiments SET artifact_location = ?", [(artifacts / "0").as_uri()])
+    make_empty_database(new := folder / "new.db")
+    with closing(connect(new)) as database:
+        database.execute(
+            "UPDATE experiments SET artifact_location = :uri, creation_time = :now, last_update_time = :now",
+            {"uri": (artifacts / "0").as_uri(), "now": time.time_ns() // 10**6},
+        )
         database.executescript(_PLANNER_HINTS)
         database.executescript("PRAGMA page_size = 16384; VACUUM")  # metrics go in a fifth faster
-    return folder / "new.db"
+    return new

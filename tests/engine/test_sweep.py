@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from platformdirs import user_cache_path
 
 import pipeline
 from tests.helpers import GDSWEEP, shell, sql, wait_until, write_table
@@ -101,8 +102,11 @@ def test_a_signal_keeps_the_finished_jobs(store, number):
 
 
 @pytest.mark.parametrize("moment", ["creation", "files", "random"])
-def test_kill_then_the_same_command(empty_store, moment):
-    if moment != "creation":
+def test_kill_then_the_same_command(empty_store, moment, monkeypatch):
+    if moment == "creation":  # by MLflow, as a copy from the cache is too quick to hit
+        monkeypatch.setenv("NUMBA_CACHE_DIR", os.environ.get("NUMBA_CACHE_DIR") or str(user_cache_path()))
+        monkeypatch.setenv("XDG_CACHE_HOME", str(Path("cache").absolute()))
+    else:
         Path("runs").mkdir()
         shutil.copy(empty_store, "runs")
     marks = {"creation": "runs/.mlflow.db.new-*/new.db", "files": "runs/artifacts/*/*/artifacts"}
