@@ -21,7 +21,7 @@ _KEEP_THE_ROWS = ("data.degree", "data.standardize", "data.features")
 
 def grouped(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The runs with their `setting`, `problem` and `contest`; apart, the refits of those; and a setting's keys."""
-    fold = _column(runs, "data.fold")
+    fold = column_of(runs, "data.fold")
     runs = runs.assign(folded=numbers_of(fold).notna())
     if (splits := _splits(runs)).nunique() > 1:
         runs = runs.assign(**{"data.split": splits, "problem": runs["problem"] + splits.map(value_text)})
@@ -44,12 +44,12 @@ def grouped(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
 
 def with_rivals(runs: pd.DataFrame, count: int) -> pd.DataFrame:
     """The first `count` runs, and those of the rest that share a problem or held-out rows with them."""
-    rows = _held_out_rows(runs).mask(_column(runs, "data.fold") == REFIT, "")
+    rows = _held_out_rows(runs).mask(column_of(runs, "data.fold") == REFIT, "")
     problems = runs["problem"][rows.isin(set(rows[:count]) - {""})]
     return runs[runs["problem"].isin({*runs["problem"][:count], *problems})]
 
 
-def _column(runs: pd.DataFrame, key: str) -> "pd.Series[Any]":
+def column_of(runs: pd.DataFrame, key: str) -> "pd.Series[Any]":
     return runs.reindex(columns=[key])[key]
 
 
@@ -60,8 +60,8 @@ def _numbered(runs: pd.DataFrame, keys: list[str]) -> "pd.Series[int]":
 def _splits(runs: pd.DataFrame) -> "pd.Series[Any]":
     """The seeds that must each choose a winner, as one's test rows are among another's validation rows."""
     same_rows = runs["data"].isin([name for name, source in SOURCES.items() if not source.is_random])
-    tested = _column(runs, "data.folds").notna() & (_column(runs, "data.test_fraction") > 0)
-    return _column(runs, "data.seed").where(same_rows & tested)
+    tested = column_of(runs, "data.folds").notna() & (column_of(runs, "data.test_fraction") > 0)
+    return column_of(runs, "data.seed").where(same_rows & tested)
 
 
 def _unequal(runs: pd.DataFrame, key: str) -> "pd.Series[str] | None":
@@ -73,7 +73,7 @@ def _unequal(runs: pd.DataFrame, key: str) -> "pd.Series[str] | None":
     if key == "data.fold":  # data.folds tells a whole set of 3 from one of 5
         values = values.mask(values.str.count(",") + 1 == runs["data.folds"], "")
         return values if values.nunique() > 1 else None
-    values = values.mask(_column(runs, "data.split").notna(), "")
+    values = values.mask(column_of(runs, "data.split").notna(), "")
     if (values == "").all():
         return None
     same = values.groupby(runs["problem"]).nunique().max() == 1 and values[values != ""].nunique() == 1
@@ -97,7 +97,7 @@ def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
 
 def _held_out_rows(runs: pd.DataFrame) -> "pd.Series[str]":
     """Text that is equal where the same rows were held out, and empty where none were."""
-    digests = _column(runs, "held_out").astype(object).fillna("")
+    digests = column_of(runs, "held_out").astype(object).fillna("")
     if "data.test_fraction" not in runs:
         return digests
     # Record format 1 has no digest, so the settings must show that the rows were the same.

@@ -16,6 +16,7 @@ _TUNED = ("optimizer.", "model.", "data.degree")  # more steps or more rows are 
 
 def edges(ranking: Ranking) -> list[str]:
     """A sentence for each."""
+    ranking = ranking.complete
     keys = [key for key in ranking.keys if key.startswith(_TUNED) and key != ranking.per]
     notes = [note for key in keys for note in _edges_of(ranking, key)]
     if len(notes) > MAX_NOTES + 1:

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.report.contests import HELD_OUT
+from pipeline.report.contests import HELD_OUT, column_of
+from pipeline.report.settings import numbers_of
 from pipeline.support.baselines import baseline_name
 from pipeline.tracking.summary import STATUSES
 
@@ -86,12 +87,16 @@ def aggregated(runs: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataFr
     # A seed that never got there counts as the dearest.
     evals = runs["evals"].fillna(np.inf).groupby(runs["setting"]).median().replace(np.inf, np.nan)
     folded, typical = groups["folded"].all(), groups[list(medians)].median()
+    fold, folds = (numbers_of(column_of(runs, key)) for key in ("data.fold", "data.folds"))
     # The folds that went well say too little of a setting that also diverged.
     broken = groups["wrecked"].all() | (folded & groups["wrecked"].any())
     scores = [name for name in medians if name.endswith("score") or "val_" in name]
-    typical.loc[folded, scores] = groups[scores].mean().mask(broken, axis=0)[folded]
+    # Each fold counts once, though it may have had more seeds than another.
+    by_fold = runs.groupby(["setting", fold])[scores].mean()
+    typical.loc[folded, scores] = by_fold.groupby("setting").mean().reindex(table.index).mask(broken, axis=0)[folded]
     return table.join(typical).assign(
         folded=folded,
+        lacks_folds=folded & (fold.groupby(runs["setting"]).nunique() < folds.groupby(runs["setting"]).first()),
         runs=groups.size(),
         converged=counts["converged"],
         status=counts.iloc[:, ::-1].idxmax(axis=1),  # the commonest, and the worse in a tie

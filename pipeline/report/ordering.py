@@ -34,11 +34,12 @@ def by_problem(table: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataF
     """Contests stand in the order of their settings, and the problems of each by the score of their best row."""
     best = in_order(table.drop_duplicates("problem"), [key for key in keys if is_of_problem(key)])
     best = best.assign(
-        lost=best.groupby("contest")["broken"].transform("all"),
+        lost=best.groupby("contest")["broken"].transform("all") | best["lacks_folds"],
         turn=pd.factorize(best["contest"])[0],
         lack=-lasting_score(best).round(SCORE_DECIMALS),
+        auc_lack=-best["val_auc"].round(SCORE_DECIMALS),  # accuracies are often level, above all with a rare class
     )
-    order = ["lost", "turn", "broken", "lack", "penalty"]
+    order = ["lost", "turn", "broken", "lack", "penalty", "auc_lack"]
     if by in HELD_OUT:
         order = ["lost", "turn", "broken", "asked"]
     elif by and by not in WITHIN_A_PROBLEM:

@@ -14,6 +14,7 @@ from pipeline.report.frames import runs_frame
 from pipeline.report.measures import METRICS, NEEDED, aggregated, measured
 from pipeline.report.ordering import best_first, by_problem
 from pipeline.report.settings import differing, full_name, labels, setting_keys
+from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import StoredRun
 
 NO_KEY = "none"  # as `best_per`, it leaves out the table of each optimizer's best
@@ -96,7 +97,14 @@ class Ranking:
     @property
     def winners(self) -> pd.DataFrame:
         """The first row of each contest. One in which every setting is broken has none."""
-        return self.table[~self.table["broken"]].drop_duplicates("contest")
+        table = self.complete.table
+        return table[~table["broken"]].drop_duplicates("contest")
+
+    @cached_property
+    def complete(self) -> "Ranking":
+        """Without the settings that lack a fold, as after an interruption, if others have been through all theirs."""
+        lacking = self.table["lacks_folds"]
+        return self._of(self.table[~lacking]) if lacking.any() and self.table["folded"][~lacking].any() else self
 
     @property
     def scored_rivals(self) -> pd.DataFrame:
@@ -105,8 +113,10 @@ class Ranking:
         return rivals[rivals["score"].notna()]
 
     def of_problem(self, problem: str) -> "Ranking":
-        table = self.table[self.table["problem"] == problem]
-        keys, runs = differing(table, self.keys), self.runs[self.runs["problem"] == problem]
+        return self._of(self.table[self.table["problem"] == problem])
+
+    def _of(self, table: pd.DataFrame) -> "Ranking":
+        keys, runs = differing(table, self.keys), self.runs[self.runs["setting"].isin(table.index)]
         per = self.per if self.per in keys else None
         return replace(self, runs=runs, table=_labelled(table, keys), keys=keys, per=per)
 
@@ -120,9 +130,14 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
     by = by and _metric(frame, by)
     lacking = {name: np.nan for name in NEEDED if name not in frame}
     runs, refits, keys = grouped(frame.reset_index(drop=True).assign(**lacking))
+    if by and by.startswith("test_") and runs["folded"].all():
+        raise GdsweepError(
+            f"Only the refit meets the test rows, so {by} cannot order these settings. Try val_{by[5:]}."
+        )
     runs, shown = best_first(measured(runs), "setting", by), differing(runs, keys)
     table = by_problem(best_first(aggregated(runs, keys, by), "problem", by), shown, by)
-    table = _labelled(table, shown).assign(rank=_ranks(table, "problem"))
+    within = "contest" if table["folded"].all() and table["problem"].is_unique else "problem"
+    table = _labelled(table, shown).assign(rank=_ranks(table, within))
     rows = runs["setting"].map(pd.Series(range(len(table)), table.index))
     runs = runs.assign(place=rows.rank(method="first").astype(int)).sort_index()
     return Ranking(runs, table, shown, refits, by, _compared_key(frame, table, shown, best_per))

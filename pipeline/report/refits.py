@@ -16,12 +16,7 @@ MAX_TOLD = 4
 
 def validated_winners(ranking: Ranking) -> pd.DataFrame:
     """Those that have been through all their folds."""
-    winners = ranking.winners[ranking.winners["folded"]]
-    runs = ranking.runs[ranking.runs["setting"].isin(winners.index)]
-    if runs.empty:
-        return winners
-    folds = runs.groupby("setting")
-    return winners[(folds["data.fold"].nunique() == folds["data.folds"].first())[winners.index]]
+    return ranking.winners[ranking.winners["folded"] & ~ranking.winners["lacks_folds"]]
 
 
 def typical_best_step(folds: pd.DataFrame) -> int | None:

@@ -53,7 +53,15 @@ def tally(statuses: Sequence[str]) -> str:
 
 def winner(ranking: Ranking) -> str:
     """Which setting is best, and what qualifies that."""
-    return " ".join([_choice(ranking), *_baseline_notes(ranking), *refit_notes(ranking), *_test_caveat(ranking)])
+    ranked = ranking.complete
+    notes = [*_baseline_notes(ranked), *refit_notes(ranked), *_test_caveat(ranked), *_lacking_folds(ranking)]
+    return " ".join([_choice(ranked), *notes])
+
+
+def _lacking_folds(ranking: Ranking) -> list[str]:
+    if not (count := len(ranking.table) - len(ranking.complete.table)):
+        return []
+    return [f"That leaves out {counted(count, 'setting')} without all the folds. A launch adds those that are missing."]
 
 
 def _baseline_notes(ranking: Ranking) -> list[str]:
@@ -93,7 +101,8 @@ def _choice(ranking: Ranking) -> str:
 def winner_within(part: Ranking, whole: Ranking) -> str:
     """The winner of a launch. It is not called best where the rest of its experiment holds a better one."""
     settings = whole.runs.loc[whole.runs["run_id"].isin(part.winners["run_id"]), "setting"]
-    behind = whole.table.loc[settings[~settings.isin(whole.winners.index)], "label"]
+    behind = whole.table.loc[settings[~settings.isin(whole.winners.index)]]
+    behind = behind.loc[behind.index.isin(whole.complete.table.index), "label"]
     if behind.empty:
         return winner(part)
     return f"{behind.iloc[0]} leads this launch, but the experiment holds a better setting. {winner(whole)}"
@@ -167,10 +176,12 @@ def _best_validated(ranking: Ranking) -> str:
     verb = "has the best validation score," if len(ranking.table) > 1 else "scores"
     sentence = f"{best['label']} {verb} {ranking.score} {best['score']:.4g} (sd {best['score_sd']:.2g} over {over})"
     behind = best["score"] - others["score"]
-    if len(level := others[(others["tier"] == best["tier"]) | (behind < LEVEL_SCORES)]):
-        sentence += _level_with(level)
-    elif len(near := others[behind < best["score_sd"] / math.sqrt(max(folds - 1, 1))]):
-        sentence += f", within one standard error of {listed(list(near['label']), 1)}"
+    is_level = (others["tier"] == best["tier"]) | (behind < LEVEL_SCORES)
+    sentence += _level_with(others[is_level])
+    if others["val_auc"][is_level & (others["problem"] != best["problem"])].max() < best["val_auc"] - LEVEL_SCORES:
+        sentence += f" but ahead by val_auc {best['val_auc']:.4g}"
+    if len(near := others[~is_level & (behind < best["score_sd"] / math.sqrt(max(folds - 1, 1)))]):
+        sentence += f", {'and ' if is_level.any() else ''}within one standard error of {listed(list(near['label']), 1)}"
     return f"{sentence}. {_status_note(best)}".rstrip()
 
 

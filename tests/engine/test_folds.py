@@ -138,9 +138,33 @@ def test_a_launch_gives_the_refit_that_it_names_although_its_winner_has_another(
 
 
 def test_a_setting_that_lacks_a_fold_is_no_rival_and_is_not_refitted():
-    pipeline.run("data.folds=3", "optimizer.lr=0.1")
-    assert len(pipeline.run("data.folds=3", "data.fold=0,1", "optimizer.lr=0.5").runs) == 2
-    assert "different rows" in pipeline.load().winner
+    refit = pipeline.run("data.folds=3", "model.l2=0.1,1").refit
+    partial = pipeline.run("data.folds=3", "data.fold=0,1", "model.l2=0.01")
+    assert len(partial.runs) == 2 and "a better setting" not in partial.winner
+    study = pipeline.load()
+    assert study.winner.startswith("l2=0.1 has the best") and "leaves out 1 setting" in study.winner
+    assert list(study.ranking()["model.l2"]) == [0.1, 1, 0.01] and study.refit == refit
+    assert list(pipeline.experiments()["winner"]) == ["l2=0.1"]
+
+
+def test_a_fold_with_more_seeds_counts_no_more():
+    words = "data.folds=3", "init=normal"
+    before = pipeline.run(*words).ranking()["val_r2"][0]
+    pipeline.run(*words, "data.fold=0", "init.seed=1,2")
+    assert pipeline.load().ranking()["val_r2"].tolist() == [pytest.approx(before)]
+
+
+def test_level_accuracies_are_told_apart_by_auc_and_never_by_the_test_rows():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 2))
+    rare = rng.random(200) < 0.1 / (1 + np.exp(-3 * x[:, 0]))
+    words = "model=logistic", "optimizer=fista", "data.folds=3", "data.test_fraction=0.2"
+    study = pipeline.run(*words, "model.l2=0.1", "model.upper=0,9", data=(x, rare))
+    ranking = study.ranking()
+    assert ranking["val_accuracy"].nunique() == 1 and list(ranking["rank"]) == [1, 2]
+    assert list(ranking["model.upper"]) == [9, 0] and "ahead by val_auc" in study.winner
+    with pytest.raises(pipeline.GdsweepError, match="Only the refit meets the test rows"):
+        study.by("test_accuracy").ranking()
 
 
 def test_after_early_stops_the_refit_takes_their_median_step_on_their_schedule(rows):
