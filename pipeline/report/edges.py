@@ -37,7 +37,7 @@ def _edges_of(ranking: Ranking, key: str) -> list[str]:
     at_an_end = ((values == high) & (high != most)) | ((values == low) & (low != least))
     on_edge = (low < high) & np.isfinite(values) & at_an_end
     bests = ranking.leaders[~ranking.leaders["broken"]] if ranking.per else ranking.winners
-    owners, texts, notes = _owners(ranking), setting_texts(table[key]), []
+    owners, texts, notes = _owners(ranking, key), setting_texts(table[key]), []
     for setting in bests.index[on_edge[bests.index]]:
         end = "largest" if values[setting] == high[setting] else "smallest"
         whose = f" for {owners[setting]}" if owners[setting] else ""
@@ -51,7 +51,8 @@ def _range_of(key: str) -> tuple[float, float]:
     return (max(kind.least, 0), kind.most) if isinstance(kind, Number) else (0, np.inf)
 
 
-def _owners(ranking: Ranking) -> "pd.Series[str]":
+def _owners(ranking: Ranking, swept: str) -> "pd.Series[str]":
     """What tells one best setting's grid from another's."""
     problem_keys = ranking.problem_keys if ranking.table["contest"].nunique() > 1 else []
-    return labels(ranking.table, [key for key in ranking.keys if key in (*problem_keys, "optimizer", ranking.per)])
+    keys = [key for key in ranking.keys if key in (*problem_keys, "optimizer", ranking.per) and key != swept]
+    return labels(ranking.table, keys)

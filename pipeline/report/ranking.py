@@ -103,8 +103,10 @@ class Ranking:
     @cached_property
     def complete(self) -> "Ranking":
         """Without the settings that lack a fold, as after an interruption, if others have been through all theirs."""
-        lacking = self.table["lacks_folds"]
-        return self._of(self.table[~lacking]) if lacking.any() and self.table["folded"][~lacking].any() else self
+        table = self.table[~self.table["lacks_folds"]]
+        if len(table) == len(self.table) or not table["folded"].any():
+            return self
+        return replace(self, table=table, runs=self.runs[self.runs["setting"].isin(table.index)])
 
     @property
     def scored_rivals(self) -> pd.DataFrame:
@@ -113,10 +115,8 @@ class Ranking:
         return rivals[rivals["score"].notna()]
 
     def of_problem(self, problem: str) -> "Ranking":
-        return self._of(self.table[self.table["problem"] == problem])
-
-    def _of(self, table: pd.DataFrame) -> "Ranking":
-        keys, runs = differing(table, self.keys), self.runs[self.runs["setting"].isin(table.index)]
+        table = self.table[self.table["problem"] == problem]
+        keys, runs = differing(table, self.keys), self.runs[self.runs["problem"] == problem]
         per = self.per if self.per in keys else None
         return replace(self, runs=runs, table=_labelled(table, keys), keys=keys, per=per)
 

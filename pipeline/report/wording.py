@@ -54,14 +54,14 @@ def tally(statuses: Sequence[str]) -> str:
 def winner(ranking: Ranking) -> str:
     """Which setting is best, and what qualifies that."""
     ranked = ranking.complete
-    notes = [*_baseline_notes(ranked), *refit_notes(ranked), *_test_caveat(ranked), *_lacking_folds(ranking)]
+    notes = [*_baseline_notes(ranked), *_lacking_folds(ranking), *refit_notes(ranked), *_test_caveat(ranked)]
     return " ".join([_choice(ranked), *notes])
 
 
 def _lacking_folds(ranking: Ranking) -> list[str]:
     if not (count := len(ranking.table) - len(ranking.complete.table)):
         return []
-    return [f"That leaves out {counted(count, 'setting')} without all the folds. A launch adds those that are missing."]
+    return [f"That leaves out {counted(count, 'setting')} with folds still to run."]
 
 
 def _baseline_notes(ranking: Ranking) -> list[str]:
@@ -101,8 +101,8 @@ def _choice(ranking: Ranking) -> str:
 def winner_within(part: Ranking, whole: Ranking) -> str:
     """The winner of a launch. It is not called best where the rest of its experiment holds a better one."""
     settings = whole.runs.loc[whole.runs["run_id"].isin(part.winners["run_id"]), "setting"]
-    behind = whole.table.loc[settings[~settings.isin(whole.winners.index)]]
-    behind = behind.loc[behind.index.isin(whole.complete.table.index), "label"]
+    rivals = whole.complete.table
+    behind = rivals.loc[settings[settings.isin(rivals.index) & ~settings.isin(whole.winners.index)], "label"]
     if behind.empty:
         return winner(part)
     return f"{behind.iloc[0]} leads this launch, but the experiment holds a better setting. {winner(whole)}"

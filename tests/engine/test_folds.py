@@ -118,6 +118,7 @@ def test_seeds_and_folds_are_one_row_and_the_first_seed_is_refitted():
 def test_seeds_that_draw_other_test_rows_from_one_table_choose_apart(rows):
     study = pipeline.run(*SWEEP, "data.test_fraction=0.25", "data.seed=0,1", data=rows)
     assert list(study.ranking()["runs"]) == [3] * 6 and len(study.refits) == 2
+    assert study.where("l2 > 0.1").edges[0].startswith("The best model.l2 for split=0, ")
 
 
 def test_only_a_winner_of_the_whole_experiment_meets_the_test_rows(rows, cli):
