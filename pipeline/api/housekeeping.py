@@ -130,7 +130,7 @@ def _listed(store: Store, address: Address, experiment: Experiment, observer: Ob
     size += CheckpointFile(address, experiment.id).size({run.job_id for run in unfinished})
     with suppress(GdsweepError):  # files may be out of reach where the runs are not
         kept = store.upkeep.kept_bytes(experiment) if digests else {}
-        size += sum(size for name, size in kept.items() if name.startswith(tuple(digests)))
+        size += sum(taken for name, taken in kept.items() if name.startswith(tuple(digests)))
     seconds = max(last_written(experiment) / 1e9, *(run.started / 1e3 for run in runs + unfinished))
     return Listed(
         experiment.name,

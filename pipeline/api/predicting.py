@@ -13,7 +13,7 @@ from pipeline.api.runs import OpenRun
 from pipeline.data.files import Files
 from pipeline.data.libsvm import read_examples
 from pipeline.data.sources import Table
-from pipeline.data.table import Dialect
+from pipeline.data.table.grid import Dialect
 from pipeline.data.table.typed import sheet_of
 from pipeline.engine.prediction import predictions, reads_pairs, source_columns, sparse_predictions
 from pipeline.jobs.schema import KEYS

@@ -16,7 +16,7 @@ def print_outcome(outcome: Outcome) -> int:
     reused = f" ({earlier:,} already stored)" if earlier else ""
     if len(runs) == 1:
         print_run(outcome.only_record(), f" in {outcome.experiment}{reused}")
-        say(f"\nPlots: gdsweep show {runs[0].id[:8]}{store}", wrap=False)
+        say(f"\nPlots: gdsweep show {runs[0].label}{store}", wrap=False)
     else:
         from pipeline.api.study import launched
         from pipeline.cli.compare import print_study

@@ -28,7 +28,7 @@ def show(options: Namespace) -> int:
         for name, label in opened.labels.items():
             say(f"{name}: {label}")
         figures, sources = opened.figures(observer), opened.sources(observer)
-    folder = Path(options.out or Path("runs", "plots", record.run.id[:8]))
+    folder = Path(options.out or Path("runs", "plots", record.run.label))
     for name, figure in figures.items():
         save(figure.png(), folder / f"{name}.png")
     if figures:
@@ -41,7 +41,7 @@ def show(options: Namespace) -> int:
 
 def print_run(record: Record, note: str = "") -> None:
     run, result = record.run, record.result
-    say(f"Run {run.id[:8]}{note}: {run.uncut_name}", "bold")
+    say(f"Run {run.label}{note}: {run.uncut_name}", "bold")
     if run.deleted:
         say(f"It is deleted, so no comparison counts it. To undo that: mlflow runs restore --run-id {run.id}", "yellow")
     say(Text.assemble(text(result.status, STATUS_STYLES[result.status]), text(f": {result.reason}")), wrap=False)

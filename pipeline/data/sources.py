@@ -18,7 +18,8 @@ from pipeline.support.kinds import FLAG, NAMES, Kind, Or, Text, whole
 from pipeline.support.parts import key
 
 if TYPE_CHECKING:
-    from pipeline.data.table import Dialect, Sheet
+    from pipeline.data.table.grid import Dialect
+    from pipeline.data.table.sheet import Sheet
 
 
 def _reading_key(kind: Kind, meaning: str) -> Any:
@@ -90,13 +91,12 @@ class Table(FileSource):
     skip_footer: int | None = _reading_key(whole(0, MAX_ROWS), "How many lines stand below the table")
 
     def load(self, files: Files) -> Dataset:
-        from pipeline.data.table import read_sheet, select
         from pipeline.data.table.held_out_file import with_test_rows
+        from pipeline.data.table.selection import select
 
         dataset = select(self.read(files), self.target, self.features)
-        if test := self.test_path:
-            sheet = files.content(test, self.dialect, lambda path, name: read_sheet(path, self.dialect, name))
-            dataset = with_test_rows(dataset, sheet)
+        if self.test_path:
+            dataset = with_test_rows(dataset, replace(self, path=self.test_path).read(files))
         return self._with_files(dataset, files)
 
     def only_columns_of(self, other: FileSource) -> tuple[str, ...]:
@@ -105,12 +105,12 @@ class Table(FileSource):
 
     @property
     def dialect(self) -> "Dialect":
-        from pipeline.data.table import Dialect
+        from pipeline.data.table.grid import Dialect
 
         return Dialect(**{field.name: getattr(self, field.name) for field in fields(Dialect)})
 
     def read(self, files: Files) -> "Sheet":
-        from pipeline.data.table import read_sheet
+        from pipeline.data.table.formats import read_sheet
 
         return files.content(self.path, self.dialect, lambda path, name: read_sheet(path, self.dialect, name))
 

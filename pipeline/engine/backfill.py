@@ -45,7 +45,7 @@ def add_from_recomputed(
     for _, rerun in replayed(pairs, preflight):
         run, result, path = rerun.recorded.run, rerun.recorded.result, (rerun.replay or rerun.today.result).whole_path
         if rerun.excess or path is None or len(path) != result.steps + 1:
-            observer.note(f"Run {run.id[:8]} takes another path here, so it gets no theta. force=true replaces it.")
+            observer.note(f"Run {run.label} takes another path here, so it gets no theta. force=true replaces it.")
             additions.append(_addition(run, result, [name for name in wanted if name != "theta"]))
         else:
             path[result.history.step] = result.history.theta

@@ -87,7 +87,7 @@ class Copier:
                 (record,) = read_records(self._target, [copies[run.job_id]], with_history=False)
                 self._target.models.log(record.run, model_files(self._target, self._address, record))
             except GdsweepError as error:
-                self._observer.note(f"The model of run {run.id[:8]} is not copied. {error}")
+                self._observer.note(f"The model of run {run.label} is not copied. {error}")
         registered = self._source.upkeep.registered() if runs else {}
         if versions := [registered[run.id] for run in runs if run.id in registered]:
             self._observer.note(f"The registry is not copied. To register {listed(versions)} there, use export.")

@@ -133,7 +133,7 @@ class Deletion:
         return notes
 
     def _why_in_use(self) -> str:
-        versions = listed([f"{run.id[:8]} as {self._registered[run.id]}" for run in self._in_use])
+        versions = listed([f"{run.label} as {self._registered[run.id]}" for run in self._in_use])
         return f"A run stays while its model is registered: {versions}. To free it, delete that version in MLflow."
 
     def tell_exceptions(self) -> None:

@@ -13,7 +13,8 @@ from pipeline.data.features import Polynomial
 from pipeline.data.libsvm import aligned
 from pipeline.data.matrices import Matrix
 from pipeline.data.sources import SOURCES
-from pipeline.data.table import Sheet, numeric_recipe
+from pipeline.data.table.recipe import numeric_recipe
+from pipeline.data.table.sheet import Sheet
 from pipeline.engine.fitted import Fitted
 from pipeline.engine.inputs import Inputs
 from pipeline.problems.predictor import Predictor

@@ -15,10 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.table import Dialect, Sheet
 from pipeline.data.table.column import Column
 from pipeline.data.table.formats import read_every_row
+from pipeline.data.table.grid import Dialect
 from pipeline.data.table.recipe import matrix
+from pipeline.data.table.sheet import Sheet
 from pipeline.record.record import DataFacts
 from pipeline.support.errors import GdsweepError
 

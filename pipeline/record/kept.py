@@ -48,7 +48,7 @@ def keep_source(store: Store, experiment: Experiment, plugin: Plugin) -> None:
 
 def keep_file(store: Store, experiment: Experiment, name: str, file: Path) -> None:
     store.upkeep.claim(experiment, name)  # or a delete could take it before a run is stored that needs it
-    store.keep_table(experiment, name, file)
+    store.keep_file(experiment, name, file)
 
 
 def kept_names(record: Record) -> dict[str, list[str]]:
@@ -71,7 +71,7 @@ def sound_kept_file(store: Store, record: Record, name: str) -> Path | None:
 
 def kept_file(store: Store, record: Record, name: str | None) -> Path | None:
     """The name comes from a record, so it must be a digest and no path."""
-    return store.kept_table(record.run, name) if name and KEPT_NAME.fullmatch(name) else None
+    return store.kept_file(record.run, name) if name and KEPT_NAME.fullmatch(name) else None
 
 
 def holds_back(store: Store, record: Record) -> bool:

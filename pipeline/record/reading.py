@@ -38,7 +38,7 @@ class DamagedRecordError(GdsweepError):
     """A record that cannot be read. It costs that run alone."""
 
     def __init__(self, run: StoredRun, fault: str) -> None:
-        super().__init__(f"Run {run.id[:8]} {fault}")
+        super().__init__(f"Run {run.label} {fault}")
         self.run = run
 
     @classmethod

@@ -137,8 +137,7 @@ class Record:
 
     @property
     def label(self) -> str:
-        """How messages name a stored one."""
-        return self.run.id[:8]
+        return self.run.label
 
 
 @cache

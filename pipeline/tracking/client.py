@@ -188,12 +188,12 @@ class ClientStore:
             yield from each(self._threads, partial(self._files.read, name=name), [run.artifact_uri for run in runs])
 
     @reporting("write the files of")
-    def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
-        self._files.keep_table(experiment.artifact_uri, key, file)
+    def keep_file(self, experiment: Experiment, key: str, file: Path) -> None:
+        self._files.keep_file(experiment.artifact_uri, key, file)
 
     @reporting("read the files of")
-    def kept_table(self, run: StoredRun, key: str) -> Path | None:
-        return self._files.kept_table(run.artifact_uri, key)
+    def kept_file(self, run: StoredRun, key: str) -> Path | None:
+        return self._files.kept_file(run.artifact_uri, key)
 
     def _try_writing(self, uri: str, advice: str) -> None:
         try:

@@ -75,13 +75,13 @@ class Repositories:
         with suppress(Exception):  # a user may be allowed to add files and not to delete them
             self.remove(uri, name)
 
-    def keep_table(self, experiment_uri: str, key: str, file: Path) -> None:
+    def keep_file(self, experiment_uri: str, key: str, file: Path) -> None:
         tables = self._repository(f"{experiment_uri}/tables")
         if not any(one.path == key and one.file_size == file.stat().st_size for one in tables.list_artifacts()):
             tables.log_artifact(str(shutil.copyfile(file, self._scratch / key)))
             self._flush(f"{experiment_uri}/tables", [key])
 
-    def kept_table(self, run_uri: str, key: str) -> Path | None:
+    def kept_file(self, run_uri: str, key: str) -> Path | None:
         """The client keeps tables in the experiment's folder, and the bulk writer beside that folder."""
         experiment_uri = run_uri.rsplit("/", 2)[0]
         beside = [experiment_uri.rpartition("/")[0]] if run_uri.startswith("file:") else []

@@ -206,8 +206,8 @@ class SqliteStore:
                 except (FileNotFoundError, NotADirectoryError):
                     yield None if folder.is_dir() else self._other_files.read(self._folder.elsewhere(run), name)
 
-    def keep_table(self, experiment: Experiment, key: str, file: Path) -> None:
-        copy = self._folder.table(key)
+    def keep_file(self, experiment: Experiment, key: str, file: Path) -> None:
+        copy = self._folder.kept(key)
         with explained(self.file, "write to"), locked(self.file):
             if not (copy.exists() and filecmp.cmp(file, copy, shallow=False)):  # a damaged one is replaced
                 copy.parent.mkdir(parents=True, exist_ok=True)
@@ -218,13 +218,13 @@ class SqliteStore:
                 finally:
                     partial.unlink(missing_ok=True)
 
-    def kept_table(self, run: StoredRun, key: str) -> Path | None:
-        if self._folder.table(key).is_file():
-            return self._folder.table(key)
+    def kept_file(self, run: StoredRun, key: str) -> Path | None:
+        if self._folder.kept(key).is_file():
+            return self._folder.kept(key)
         if run.artifact_uri.startswith("file:") and self._folder.of(run).is_dir():
             return None  # it would have been here
         with reported(self._address, "read the files of"):
-            return self._other_files.kept_table(self._folder.elsewhere(run), key)
+            return self._other_files.kept_file(self._folder.elsewhere(run), key)
 
     def _names_elsewhere(self, uri: str) -> list[str]:
         with reported(self._address, "read the files of"):

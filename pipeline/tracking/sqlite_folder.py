@@ -44,7 +44,7 @@ class ArtifactFolder:
     def remove(self, run: StoredRun) -> None:
         shutil.rmtree(self.of(run).parent, ignore_errors=True)
 
-    def table(self, key: str) -> Path:
+    def kept(self, key: str) -> Path:
         return self.root / "tables" / key
 
     @contextmanager

@@ -35,7 +35,7 @@ class SqliteUpkeep:
     ) -> None:
         self._file, self._read, self._writing, self._runs_where = file, read, writing, runs_where
         self._folder, self._names_elsewhere, self._closers = ArtifactFolder(file), names_elsewhere, closers
-        self._tables, self._claims = self._folder.table(""), self._folder.root / ".claims"
+        self._tables, self._claims = self._folder.kept(""), self._folder.root / ".claims"
 
     def runs(self, experiment: Experiment) -> list[StoredRun]:
         return self._runs_where("experiment_id = ? ORDER BY start_time", experiment.id)

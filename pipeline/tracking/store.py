@@ -67,6 +67,11 @@ class StoredRun:
         return (is_ours and self.tags.get(UNCUT_TAG)) or self.name
 
     @property
+    def label(self) -> str:
+        """How messages name it."""
+        return self.id[:8]
+
+    @property
     def status(self) -> str:
         return self.summary.status
 
@@ -285,6 +290,6 @@ class Store(Protocol):
     def artifacts(self, runs: Sequence[StoredRun], name: str) -> Iterator[bytes | None]:
         """That file of each run, where it has one."""
 
-    def keep_table(self, experiment: Experiment, key: str, file: Path) -> None: ...
+    def keep_file(self, experiment: Experiment, key: str, file: Path) -> None: ...
 
-    def kept_table(self, run: StoredRun, key: str) -> Path | None: ...
+    def kept_file(self, run: StoredRun, key: str) -> Path | None: ...

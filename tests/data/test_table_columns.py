@@ -7,7 +7,11 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from pipeline.data.table import Dialect, delimited, encode, gaps, numeric_recipe, read_sheet, select
+from pipeline.data.table import delimited
+from pipeline.data.table.formats import read_sheet
+from pipeline.data.table.grid import Dialect
+from pipeline.data.table.recipe import encode, gaps, numeric_recipe
+from pipeline.data.table.selection import select
 from pipeline.support.errors import GdsweepError
 
 PEOPLE = """id,name,born,sex,height,member,weight

@@ -16,7 +16,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pipeline.data.table import Dialect, delimited, read_sheet, select
+from pipeline.data.table import delimited
+from pipeline.data.table.formats import read_sheet
+from pipeline.data.table.grid import Dialect
+from pipeline.data.table.selection import select
 
 NAMES = ["größe", "durée", "price"]
 RANDOM = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pytest
 from pipeline.api.in_memory import as_files
 from pipeline.data.files import Files
 from pipeline.data.sources import Table
-from pipeline.data.table import encode
+from pipeline.data.table.recipe import encode
 from pipeline.support.errors import GdsweepError
 
 

@@ -11,7 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pipeline.data import dataset
-from pipeline.data.table import Dialect, delimited, grid, read_sheet, select
+from pipeline.data.table import delimited, grid
+from pipeline.data.table.formats import read_sheet
+from pipeline.data.table.grid import Dialect
+from pipeline.data.table.selection import select
 from pipeline.support.errors import GdsweepError
 
 GOOD = "a,b,y\n" + "1.5,2,3\n2.5,4,7\n" * 75
