@@ -26,7 +26,7 @@ from pipeline.report.ranking import NO_KEY, Ranking, rank, rank_with_rivals
 from pipeline.report.sheets import Sheet, sheets
 from pipeline.report.spreadsheet import csv_text
 from pipeline.report.where import where as filtered
-from pipeline.report.wording import MAX_NAMED, Trouble, allowing, tally, troubles, winner, winner_within
+from pipeline.report.wording import Trouble, tally, troubles, winner, winner_within
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.progress import watching
@@ -185,7 +185,7 @@ class Study:
         """
         from pipeline.report.page import MAX_ROWS, page
 
-        options = self.rerun_options(list(self.ranked.winners["run_id"].head(MAX_NAMED)))
+        options = self.address.as_option()
         findings, figures = [self.winner, *self.edges], self.figures(allow, observer)
         return page(self.name, self.scope, self.ranked, findings, self.sheets(MAX_ROWS), figures, options)
 
@@ -241,10 +241,6 @@ class Study:
     def troubles(self, most: int) -> list[Trouble]:
         """Some settings that did not converge, and why."""
         return troubles(self.ranked, most)
-
-    def rerun_options(self, run_ids: Sequence[str]) -> str:
-        """What `gdsweep rerun` needs after these ids: the store, and leave to run their plug-ins."""
-        return self.address.as_option() + allowing(self.ranked, run_ids)
 
     def __repr__(self) -> str:
         return f"<Study {self.name!r}: {self.tally}. {self.winner}>"

@@ -72,9 +72,8 @@ def print_study(study: Study, most: int = 20, note: str = "") -> None:
         reason, remedy = trouble.split()
         status = text(trouble.status, STATUS_STYLES[trouble.status])
         say(Text.assemble(status, text(f" {trouble.label[:MAX_LABEL]}: {reason}")))
-        if remedy:
-            options = study.rerun_options([trouble.run_id])
-            say(f"    gdsweep rerun {trouble.run_id[:8]} {shlex.join(remedy)}{options}", wrap=False)
+        if remedy:  # with no --allow: the record may be someone else's, so rerun must ask whether it is trusted
+            say(f"    gdsweep rerun {trouble.run_id[:8]} {shlex.join(remedy)}{study.address.as_option()}", wrap=False)
 
 
 def _table(sheet: Sheet) -> Table:

@@ -12,14 +12,15 @@ T = TypeVar("T")
 
 
 class Files:
-    def __init__(self, stand_ins: Mapping[str, Path] | None = None) -> None:
+    def __init__(self, stand_ins: Mapping[str, Path] | None = None, from_python: bool = False) -> None:
         self.stand_ins = dict(stand_ins or {})  # the file to read in place of a data.path
+        self._from_python = from_python  # whether the stand-ins hold a caller's data, and are no files that moved
         self.read: dict[str, TableFile] = {}  # by data.path
         self._contents: dict[Hashable, Any] = {}
 
     def name_of(self, typed: str) -> str:
         """For messages. Data from Python goes by its argument's name, since its user knows of no file."""
-        return Path(typed).stem if typed in self.stand_ins else typed
+        return Path(typed).stem if self._from_python and typed in self.stand_ins else typed
 
     def content(self, typed: str, form: Hashable, read: Callable[[Path, str], T]) -> T:
         """What `read` makes of a file and its name. `form` tells its ways of reading apart."""

@@ -109,7 +109,8 @@ class Loader(RememberingLoader):
             options = list(error.options or [])
             known = f" The options are {', '.join(options)}." if options else ""
             what = f"{group} option" if group else "config"
-            raise GdsweepError(f"Unknown {what} '{option}'.{did_you_mean(option, options)}{known}") from None
+            hint = f"{did_you_mean(option, options)}{known} For a file of your own, name its folder with --config-dir."
+            raise GdsweepError(f"Unknown {what} '{option}'.{hint}") from None
         except (HydraException, OmegaConfBaseException, ValueError) as error:
             key = re.match(r"Could not override '(?!hydra\b)([^']*)'", str(error))
             if key and key[1] not in GROUPS:

@@ -2,7 +2,6 @@
 
 import math
 import re
-import shlex
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -37,13 +36,6 @@ class Trouble(NamedTuple):
         """Its reason up to the remedy, and the remedy's overrides."""
         found = re.fullmatch(r"(.*; try)((?: \S+=\S+)+)", self.reason)
         return (found[1], found[2].split()) if found else (self.reason, [])
-
-
-def allowing(ranking: Ranking, run_ids: Sequence[str]) -> str:
-    """The options that let these runs' plug-ins run. In a param's name, `_target_` has lost its last underscore."""
-    targets = ranking.runs[ranking.runs["run_id"].isin(run_ids)].filter(regex=r"^\w+\._target$")
-    modules = {str(target).rpartition(".")[0] for key in targets for target in targets[key].dropna()}
-    return "".join(f" --allow {shlex.quote(module)}" for module in sorted(modules))
 
 
 def tally(statuses: Sequence[str]) -> str:

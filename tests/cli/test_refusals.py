@@ -13,6 +13,7 @@ CASES = {
     "tracking.url=x": "Did you mean tracking.uri?",
     "optimizer=adamm": "Did you mean adam?",
     "optimizer=gd,sgd": "The options are",
+    "optimizer=qhm": "name its folder with --config-dir",
     "experiment=rates": "learning_rates",
     "experiment=restarts,optimizers": "one value a launch",
     "experiment=restarts experiment=optimizers": "preset",

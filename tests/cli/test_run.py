@@ -200,9 +200,8 @@ def test_a_remedy_under_a_table_is_a_whole_command(cli, monkeypatch):
     shutil.copytree(ROOT / "docs" / "plugins", "mine")
     lines = cli("run", "--config-dir", "mine", *sweep).out.splitlines()
     command = next(shlex.split(line) for line in lines if "gdsweep rerun" in line)
-    assert "converged: " in cli(*command[1:]).text
-    assert command[-4:] == ["--allow", "counts", "--allow", "poisson"]
-    assert "--allow counts --allow poisson" in pipeline.load(uri="my runs.db").report()
+    assert "If you trust them" in cli(*command[1:], code=2).text  # pasting alone runs no plug-in
+    assert "converged: " in cli(*command[1:], "--allow", "counts", "--allow", "poisson").text
 
 
 def test_names_are_cut_only_in_mlflows_list(cli, client):
