@@ -255,7 +255,7 @@ class Study:
 
     @cached_property
     def _whole(self) -> Ranking:
-        return rank_with_rivals(self.stored, self.earlier or ())
+        return rank_with_rivals(self.stored, self.earlier or (), self.metric)
 
     @property
     def _lists_every_setting(self) -> bool:
@@ -296,7 +296,7 @@ class Study:
 
 def launched(outcome: "Outcome") -> Study:
     """The runs of a launch, which know of their rivals in the rest of the experiment."""
-    return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier)
+    return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier, metric=outcome.by)
 
 
 @checks_arguments

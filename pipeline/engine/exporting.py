@@ -71,9 +71,11 @@ def _refuse_unfit(record: Record, address: Address) -> None:
             "which libraries and files that code needs. `gdsweep predict` applies it, if it has a method predict."
         )
     if isinstance(fold := record.settings.get("data.fold"), int):
+        step = record.result.metrics.get("best_step")
         raise GdsweepError(
             f"Run {record.label} was fitted without fold {fold}, only to score its settings. Export the run that fits "
             f"them to all the training rows, which this gives: gdsweep rerun {record.label} data.fold=refit"
+            + ("" if step is None else f" stop.best_step={max(step, 1):.0f}")
             + address.as_option()
         )
 

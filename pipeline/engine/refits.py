@@ -10,9 +10,11 @@ from pipeline.report.settings import REPEATS
 from pipeline.tracking.store import StoredRun
 
 
-def refits(jobs: Mapping[str, Job], runs: Sequence[StoredRun], earlier: Sequence[StoredRun]) -> list[Job]:
+def refits(
+    jobs: Mapping[str, Job], runs: Sequence[StoredRun], earlier: Sequence[StoredRun], by: str | None
+) -> list[Job]:
     """A job for each winner that is among these, by job id. One that an earlier run beats never meets the test rows."""
-    ranking, found = rank_with_rivals(runs, earlier), []
+    ranking, found = rank_with_rivals(runs, earlier, by), []
     for setting in validated_winners(ranking).index:
         folds = ranking.runs[ranking.runs["setting"] == setting]
         # The first seeds, not the luckiest.

@@ -77,8 +77,8 @@ def sweep(
                         break
                 launch.refit()
                 earlier = launch.finish()
-    finished = list(launch.runs.values())
-    return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier)
+    finished, by = list(launch.runs.values()), plan.search.ranks_by
+    return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier, by=by)
 
 
 def _resumed(jobs: Sequence[Job], earlier: Sequence[StoredRun], force: bool) -> tuple[dict[str, StoredRun], list[Job]]:
@@ -153,7 +153,7 @@ class _Launch:
 
         whole = one_a_job(checked(self._store, self._all_runs() or [], Observer()))
         earlier = [run for run in whole if run.job_id not in self.runs]
-        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier):
+        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier, self._plan.search.ranks_by):
             self.complete(self._preflight.admit(winners))
 
     def finish(self) -> list[StoredRun] | None:

@@ -27,6 +27,11 @@ class Search(Part):
     samples = False  # it may never reach some values of an axis
     learns = False  # each round depends on the results of those before
 
+    @property
+    def ranks_by(self) -> str | None:
+        """The validation score that chooses its winner, where that is not the usual one."""
+        return None
+
     def rounds(self, axes: Sequence[Axis]) -> Trials:
         raise NotImplementedError
 
@@ -89,6 +94,10 @@ class TpeSearch(RandomSearch):
     )
 
     learns = True
+
+    @property
+    def ranks_by(self) -> str | None:
+        return self.metric if self.metric in ("val_auc", "val_loss") else None
 
     def trials_after(self, done: int) -> int:
         return max(self.trials - done, 0)

@@ -143,9 +143,9 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
     return Ranking(runs, table, shown, refits, by, _compared_key(frame, table, shown, best_per))
 
 
-def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun]) -> Ranking:
+def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun], by: str | None) -> Ranking:
     """A launch's runs, with the experiment's others that they compete with. Its own refits are the latest."""
-    ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)))
+    ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)), by)
     is_own = ranking.refits["run_id"].isin([run.id for run in runs])
     return replace(ranking, refits=pd.concat([ranking.refits[~is_own], ranking.refits[is_own]]))
 

@@ -32,7 +32,7 @@ def refit_notes(ranking: Ranking) -> list[str]:
     for setting, winner in winners.head(MAX_TOLD).iterrows():
         name = "the winner" if len(ranking.winners) == 1 == ranking.table["contest"].nunique() else winner["label"]
         if setting in ranking.refit_of.index:
-            notes.append(_outcome(name, ranking.refit_of.loc[[setting]].iloc[0].dropna().to_dict()))
+            notes.append(_outcome(name, ranking.refit_of.loc[[setting]].iloc[0].dropna().to_dict(), ranking.by))
         else:
             step = typical_best_step(ranking.runs[ranking.runs["setting"] == setting])
             changes = f"data.fold={REFIT}" + (f" stop.best_step={step}" if step else "")
@@ -42,12 +42,13 @@ def refit_notes(ranking: Ranking) -> list[str]:
     return notes
 
 
-def _outcome(name: str, refit: dict[Any, Any]) -> str:
+def _outcome(name: str, refit: dict[Any, Any], by: str | None) -> str:
     steps = f" for {counted(int(refit['stop.best_step']), 'step')}" if "stop.best_step" in refit else ""
     lead, run = f"Fitted again on all training rows{steps}, {name}", f"run {refit['run_id'][:8]}"
     if refit["status"] in ("diverged", "failed"):
         return f"{lead} {refit['status']} ({run}): {refit['status_reason']}."
     status = "" if refit["status"] in ("converged", "early_stop") else f", status {refit['status']}"
-    for score in (score for score in TESTED if score in refit):
+    asked = [by.replace("val_", "test_")] if by and by.startswith("val_") else []
+    for score in (score for score in (*asked, *TESTED) if score in refit):
         return f"{lead} scores {score} {refit[score]:.4g}{against(score, refit)} ({run}{status})."
     return f"{lead} is {run}{status}."

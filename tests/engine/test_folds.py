@@ -93,6 +93,15 @@ def test_tpe_is_told_the_mean_validation_score_of_each_trial(monkeypatch):
     np.testing.assert_allclose([-told[l2] for l2 in sorted(told)], table.sort_values("model.l2")["val_r2"])
 
 
+def test_the_score_that_tpe_seeks_chooses_the_winner_and_the_refit():
+    words = "data=breast_cancer", "model=logistic", "optimizer=lbfgs", "data.folds=2", "data.test_fraction=0.1"
+    study = pipeline.run(*words, "model.l2=0.001,0.03", "search=tpe", "search.trials=8", "search.metric=val_loss")
+    ranking, refit = study.ranking().set_index("model.l2"), study.runs.set_index("run_id").loc[study.refit]
+    assert refit["model.l2"] == ranking["val_loss"].idxmin() != ranking["val_accuracy"].idxmax()
+    assert "lowest val_loss" in study.winner and pipeline.load().by("val_loss").refit == study.refit
+    assert f"scores test_loss {refit['test_loss']:.4g}" in study.winner
+
+
 def test_a_setting_with_a_diverged_fold_cannot_win():
     words = ["data=diabetes", "data.standardize=true", "data.folds=3", "data.test_fraction=0.2", "stop.max_iter=300"]
     alone = pipeline.run(*words, "optimizer.lr=0.48")
@@ -176,6 +185,10 @@ def test_after_early_stops_the_refit_takes_their_median_step_on_their_schedule(r
     whole = pipeline.run(*words, "stop=iterations", data=rows).histories()
     assert refit["final_loss"] == whole["loss"][step] and f"for {step:.0f} steps" in study.winner
     assert pipeline.rerun(study.refit)["verdict"][0] == "identical"
+    with pytest.raises(pipeline.GdsweepError, match="fitted without fold") as refusal:
+        pipeline.export(study.ranking()["run_id"][0])
+    advised = pipeline.vary(*str(refusal.value).partition("gdsweep rerun ")[2].split()[:3])
+    assert list(advised.runs["data.fold"]) == ["refit"]
 
 
 def test_without_folds_the_output_says_that_the_test_rows_chose(rows):
