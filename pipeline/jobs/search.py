@@ -138,8 +138,10 @@ class TpeSearch(RandomSearch):
     def badness(self, job: Job, status: str, metrics: Mapping[str, float]) -> float:
         if status in ("diverged", "failed"):
             return math.inf
-        if self.metric == AUTO and job.data.validates:  # a fold whose targets are all equal has no R squared
-            return -metrics.get("val_accuracy", metrics.get("val_r2", 0.0))
+        if self.metric == AUTO and job.data.validates:
+            if not metrics.keys() & {"r2", "accuracy"}:  # a plug-in may predict nothing
+                return metrics.get("val_loss", math.inf)
+            return -metrics.get("val_accuracy", metrics.get("val_r2", 0.0))  # equal targets have no R squared
         if self.metric in (AUTO, "speed", "iterations"):
             if status == "converged":
                 return metrics["gradient_evals"]

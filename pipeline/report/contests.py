@@ -91,6 +91,9 @@ def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
     # An accuracy and an R squared are no rivals, even on the same rows. A problem with no score joins the commoner.
     kinds = runs[list(HELD_OUT)].notna().groupby(runs["problem"]).any()
     kind = kinds.idxmax(axis=1).where(kinds.any(axis=1), str(kinds.sum().idxmax())).to_dict()
+    if not kinds.any(axis=None):  # then the held-out loss chooses, and only values of one loss can be compared
+        of_the_loss = [key for key in setting_keys(runs) if key.startswith("model") and key != "model.l2"]
+        kind = _numbered(runs, of_the_loss).groupby(runs["problem"]).first().to_dict()
     names = {problem: repr((kind[problem], sorted(rows))) if rows else problem for problem, rows in tested.items()}
     return pd.Series(pd.factorize(runs["problem"].map(names))[0], runs.index)
 

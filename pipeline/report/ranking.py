@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.base import NO_DATA
+from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.jobs.keys import is_of_problem
 from pipeline.report.contests import HELD_OUT, grouped, with_rivals
 from pipeline.report.frames import runs_frame
@@ -134,6 +135,7 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
         raise GdsweepError(
             f"Only the refit meets the test rows, so {by} cannot order these settings. Try val_{by[5:]}."
         )
+    by = by or _held_out_loss(runs)
     runs, shown = best_first(measured(runs), "setting", by), differing(runs, keys)
     table = by_problem(best_first(aggregated(runs, keys, by), "problem", by), shown, by)
     within = "contest" if table["folded"].all() and table["problem"].is_unique else "problem"
@@ -148,6 +150,14 @@ def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun], by
     ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)), by)
     is_own = ranking.refits["run_id"].isin([run.id for run in runs])
     return replace(ranking, refits=pd.concat([ranking.refits[~is_own], ranking.refits[is_own]]))
+
+
+def _held_out_loss(runs: pd.DataFrame) -> str | None:
+    """The metric that stands in where a score should decide and no run has one, as a plug-in may predict nothing."""
+    should_decide = runs["folded"].any() or runs["problem"].nunique() > runs["contest"].nunique()
+    if not should_decide or runs[list(HELD_OUT)].notna().any(axis=None):
+        return None
+    return next((name for name in HELD_OUT_CURVES if runs[name].notna().any()), None)
 
 
 def _metric(frame: pd.DataFrame, name: str) -> str:

@@ -1,6 +1,7 @@
 """Cross-validation from launch to refit, and that the test rows choose nothing."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,24 @@ from sklearn.preprocessing import StandardScaler
 
 import pipeline
 from pipeline.data.splits import folds_of, held_out
+from pipeline.jobs.search import TpeSearch
 from tests.helpers import documents, jobs, write_libsvm, write_table
 
 PENALTIES = [0.001, 0.3, 10]
 SWEEP = "model.l2=0.001,0.3,10", "data.folds=3", "optimizer=lbfgs"
+MUTE = """
+class Mute:
+    convex = True
+
+    def __init__(self, scale):
+        self.scale = scale
+
+    def loss(self, theta, x, y):
+        return self.scale * ((x @ theta - y) ** 2).mean() / 2
+
+    def gradient(self, theta, x, y):
+        return self.scale * (x @ theta - y) @ x / len(y)
+"""
 
 
 @pytest.fixture(autouse=True)
@@ -145,6 +160,21 @@ def test_a_launch_gives_the_refit_that_it_names_although_its_winner_has_another(
     studies = [pipeline.run(*words, f"init.seed={seeds}") for seeds in ("2", "1,2", "2")]
     assert studies[0].refit == studies[2].refit != studies[1].refit
     assert all(study.refit[:8] in study.winner for study in studies)
+
+
+def test_the_held_out_loss_chooses_for_a_plugin_that_predicts_nothing(rows):
+    Path("mine/model").mkdir(parents=True)
+    Path("mine/model/mute.yaml").write_text("_target_: mute.Mute\nscale: 1")
+    Path("mine/model/mute.py").write_text(MUTE)
+    mute = partial(pipeline.run, "model=mute", *SWEEP[2:], "data.standardize=true", data=rows, config_dir="mine")
+    study = mute(*SWEEP[:2])
+    runs = study.runs.set_index("run_id")
+    best = runs.groupby("model.l2")["val_loss"].mean().idxmin()
+    assert best != PENALTIES[0] and runs.loc[study.refit, "model.l2"] == best and "lowest val_loss" in study.winner
+    assert "lowest test_loss" in mute(SWEEP[0], "data.test_fraction=0.3", "tracking.experiment=tested").winner
+    assert "different problems" in mute("model.scale=1,2", SWEEP[1], "tracking.experiment=two_losses").winner
+    (job, *_), search = jobs("data.folds=2"), TpeSearch(metric="auto")
+    assert search.badness(job, "converged", {"val_loss": 1.0}) < search.badness(job, "converged", {"val_loss": 2.0})
 
 
 def test_a_setting_that_lacks_a_fold_is_no_rival_and_is_not_refitted():
