@@ -23,7 +23,7 @@ from pipeline.report.measures import SCORES_AND_BASELINES
 from pipeline.report.ordering import WITHIN_A_PROBLEM
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import NO_KEY, Ranking, rank, rank_with_rivals
-from pipeline.report.sheets import Sheet, sheets
+from pipeline.report.sheets import ReportSheet, sheets
 from pipeline.report.spreadsheet import csv_text
 from pipeline.report.where import where as filtered
 from pipeline.report.wording import Trouble, tally, troubles, winner, winner_within
@@ -234,7 +234,7 @@ class Study:
             return [f"Within this launch: {edge}" for edge in edges(self.ranked)]
         return edges(self._whole if self.earlier else self.ranked)
 
-    def sheets(self, most: int, brief: bool = False) -> list[Sheet]:
+    def sheets(self, most: int, brief: bool = False) -> list[ReportSheet]:
         """The tables of `gdsweep compare`, as text."""
         return sheets(self.ranked, most, self._lists_every_setting, brief)
 

@@ -10,7 +10,7 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from pipeline.api.study import Sheet, Study, load
+from pipeline.api.study import ReportSheet, Study, load
 from pipeline.cli.terminal import STATUS_STYLES, save, say, text
 from pipeline.support.errors import GdsweepError
 from pipeline.support.words import counted
@@ -76,13 +76,13 @@ def print_study(study: Study, most: int = 20, note: str = "") -> None:
             say(f"    gdsweep rerun {trouble.run_id[:8]} {shlex.join(remedy)}{study.address.as_option()}", wrap=False)
 
 
-def _table(sheet: Sheet) -> Table:
+def _table(sheet: ReportSheet) -> Table:
     """Each setting has a column where they fit, and else they share one."""
     apart = _width(sheet, settings=True) <= Console().width
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
     shown = {place: column for place, column in enumerate(sheet.columns) if apart or column.kind != "setting"}
     for column in shown.values():
-        justify: JustifyMethod = "right" if column.kind in ("rank", "number") else "left"
+        justify: JustifyMethod = "right" if column.aligns_right else "left"
         table.add_column(text(column.header), justify=justify, no_wrap=column.kind != "setting", overflow="fold")
         if column.kind == "rank" and not apart:
             table.add_column("setting", overflow="fold", min_width=SETTING_WIDTH - 2)
@@ -97,7 +97,7 @@ def _table(sheet: Sheet) -> Table:
     return table
 
 
-def _width(sheet: Sheet, settings: bool) -> int:
+def _width(sheet: ReportSheet, settings: bool) -> int:
     return sum(
         2 + max(len(column.header), *(len(row.cells[place]) for row in sheet.rows))
         for place, column in enumerate(sheet.columns)

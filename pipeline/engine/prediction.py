@@ -21,6 +21,7 @@ from pipeline.problems.predictor import Predictor
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.statuses import ENDED_WELL, WRECKED
 from pipeline.support.words import counted
 
 
@@ -61,7 +62,7 @@ def sparse_predictions(
 
 def fitted_of(record: Record, inputs: Inputs) -> Fitted:
     """Refuses a run that cannot predict."""
-    if (status := record.result.status) in ("diverged", "failed"):
+    if (status := record.result.status) in WRECKED:
         raise GdsweepError(f"Run {record.label} {status}, so it has no theta worth applying. Choose another run.")
     recipe, classes = _recipe(record), record.data.classes if record.data else ()
     model = replace(inputs.part(record, "model"), classes=len(classes))
@@ -77,7 +78,7 @@ def fitted_of(record: Record, inputs: Inputs) -> Fitted:
 def tell_of_doubts(record: Record, observer: Observer) -> None:
     if isinstance(fold := record.settings.get("data.fold"), int):
         observer.note(f"Run {record.label} was fitted without fold {fold}. `gdsweep compare` names the winner's refit.")
-    if (status := record.result.status) not in ("converged", "early_stop"):
+    if (status := record.result.status) not in ENDED_WELL:
         observer.note(f"Run {record.label} did not converge. Its status is {status}: {record.result.reason}")
 
 

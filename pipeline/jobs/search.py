@@ -11,7 +11,9 @@ from pipeline.jobs.axes import MAX_JOBS, Axis, Interval, too_many
 from pipeline.jobs.job import Job
 from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import SEED, Choice, whole
+from pipeline.support.metrics import higher_is_better
 from pipeline.support.parts import AUTO, Part, key
+from pipeline.support.statuses import WRECKED
 
 Trial = Sequence[Any]  # a value for each axis
 Trials = Generator[list[Trial], list[float], None]  # yields a round, and is sent how bad each trial turned out
@@ -136,7 +138,7 @@ class TpeSearch(RandomSearch):
             raise GdsweepError(f"search.metric={self.metric} is no metric of model={job.model.name}. Choose another.")
 
     def badness(self, job: Job, status: str, metrics: Mapping[str, float]) -> float:
-        if status in ("diverged", "failed"):
+        if status in WRECKED:
             return math.inf
         if self.metric == AUTO and job.data.validates:
             if not metrics.keys() & {"r2", "accuracy"}:  # a plug-in may predict nothing
@@ -148,7 +150,7 @@ class TpeSearch(RandomSearch):
             return UNCONVERGED + math.log(max(metrics.get("final_gap", metrics["grad_norm"]), 1e-300))
         if self.metric not in metrics:
             raise GdsweepError(f"search.metric={self.metric}: these runs have no such metric.")
-        return -metrics[self.metric] if self.metric.endswith(("r2", "accuracy", "auc")) else metrics[self.metric]
+        return -metrics[self.metric] if higher_is_better(self.metric) else metrics[self.metric]
 
 
 def _suggested(trial: Any, axis: Axis) -> Any:

@@ -7,8 +7,8 @@ from pipeline.record.reading import DamagedRecordError, sound, tried_records
 from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
+from pipeline.support.statuses import STATUSES
 from pipeline.tracking.store import Store, StoredRun
-from pipeline.tracking.summary import STATUSES
 
 
 def checked(store: Store, runs: Sequence[StoredRun], observer: Observer) -> list[StoredRun]:

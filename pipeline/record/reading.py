@@ -22,9 +22,9 @@ from pipeline.support.arrays import Array
 from pipeline.support.errors import GdsweepError
 from pipeline.support.observer import Observer
 from pipeline.support.parts import Settings
+from pipeline.support.statuses import STATUSES
 from pipeline.support.words import counted
 from pipeline.tracking.store import MARKS, Store, StoredRun
-from pipeline.tracking.summary import STATUSES
 
 T = TypeVar("T")
 Arrays = dict[str, Array]

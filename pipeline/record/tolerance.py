@@ -8,11 +8,11 @@ import numpy as np
 from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.descent.result import Result
 from pipeline.support.arrays import Array
+from pipeline.support.metrics import SCORE_KINDS
 
 LOSS_TOLERANCE, TOLERANCE = 1e-9, 1e-6  # relative; the second is for all but the loss
 NEGLIGIBLE = 1e-6  # a value below this share of its kind's size has no digits of its own
 TWIN_MARGIN = 1000  # a few twins show only roughly how far rounding can carry a run
-SCORES = ("r2", "accuracy", "auc")  # how the names of their metrics end
 
 
 class Measure(NamedTuple):
@@ -28,7 +28,7 @@ Measures = Mapping[str, Measure]
 def measures_of(result: Result) -> Measures:
     history, every = result.history, np.arange(len(result.history.loss))
     curves = {name: getattr(history, name) for name in ("loss", "grad_norm", "gap", *HELD_OUT_CURVES)}
-    scores = {name: value for name, value in result.metrics.items() if name.endswith(SCORES)}
+    scores = {name: value for name, value in result.metrics.items() if name.endswith(SCORE_KINDS)}
     return {
         **{name: Measure(every, curve[:, None]) for name, curve in curves.items() if curve is not None},
         "theta": Measure(history.step, history.theta),
@@ -66,7 +66,7 @@ def chaotic_step(again: Measures, twins: Sequence[Measures]) -> int | None:
 
 
 def _plain_tolerance(name: str, values: Array, run: Measures) -> Array:
-    if name.endswith(SCORES):
+    if name.endswith(SCORE_KINDS):
         return TOLERANCE * (np.abs(values) + 1)
     if name == "theta":
         size = np.abs(values).max(axis=1, keepdims=True)

@@ -11,9 +11,8 @@ import pandas as pd
 from pipeline.data.base import REFIT
 from pipeline.data.sources import SOURCES
 from pipeline.report.settings import REPEATS, differing, numbers_of, setting_keys, value_text
+from pipeline.support.metrics import HELD_OUT
 
-VALIDATED, TESTED = ("val_accuracy", "val_r2"), ("test_accuracy", "test_r2")
-HELD_OUT = (*VALIDATED, *TESTED)
 _LISTS = {"data.seed": "data.seeds", "data.fold": "data.folds_run"}  # the columns that list a setting's values
 # They change how the rows are fitted, and not which are held out. A table's lost rows show in its data.digest.
 _KEEP_THE_ROWS = ("data.degree", "data.standardize", "data.features")
@@ -93,7 +92,7 @@ def _contests(runs: pd.DataFrame) -> "pd.Series[int]":
     kind = kinds.idxmax(axis=1).where(kinds.any(axis=1), str(kinds.sum().idxmax())).to_dict()
     if not kinds.any(axis=None):  # then the held-out loss chooses, and only values of one loss can be compared
         of_the_loss = [key for key in setting_keys(runs) if key.startswith("model") and key != "model.l2"]
-        kind = _numbered(runs, of_the_loss).groupby(runs["problem"]).first().to_dict()
+        kind = _numbered(runs, of_the_loss).astype(str).groupby(runs["problem"]).first().to_dict()
     names = {problem: repr((kind[problem], sorted(rows))) if rows else problem for problem, rows in tested.items()}
     return pd.Series(pd.factorize(runs["problem"].map(names))[0], runs.index)
 

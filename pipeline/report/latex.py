@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from pipeline.report.sheets import Column, Sheet
+from pipeline.report.sheets import ReportSheet, SheetColumn
 from pipeline.support.words import on_one_line
 
 _SPECIAL = {
@@ -20,16 +20,16 @@ _SPECIAL = {
 _NUMBER = re.compile(r"(-?\d+(?:\.\d+)?)(?:e([+-]?\d+))?")
 
 
-def latex(sheets: Sequence[Sheet], notes: Sequence[str]) -> str:
+def latex(sheets: Sequence[ReportSheet], notes: Sequence[str]) -> str:
     """A tabular for each sheet. What belongs in a caption stands in comments."""
     comments = [_comment(note) for note in [r"Needs \usepackage{booktabs}.", *notes]]
     return "\n\n".join(["\n".join(comments), *map(_tabular, sheets)]) + "\n"
 
 
-def _tabular(sheet: Sheet) -> str:
+def _tabular(sheet: ReportSheet) -> str:
     # A run's id is of no use to a reader, so it follows its row as a comment.
     columns = {place: column for place, column in enumerate(sheet.columns) if column.kind != "run"}
-    alignment = "".join("r" if column.kind in ("rank", "number") else "l" for column in columns.values())
+    alignment = "".join("r" if column.aligns_right else "l" for column in columns.values())
     lines = [_comment(f"{sheet.title}. {sheet.legend}"), rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     lines += [" & ".join(_escaped(column.header) for column in columns.values()) + r" \\", r"\midrule"]
     for row in sheet.rows:
@@ -42,7 +42,7 @@ def _tabular(sheet: Sheet) -> str:
     return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"])
 
 
-def _cell(text: str, column: Column, best: bool) -> str:
+def _cell(text: str, column: SheetColumn, best: bool) -> str:
     if text == "-":
         return "--"
     if not column.is_text and (number := _NUMBER.fullmatch(text)):

@@ -3,13 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from pipeline.report.contests import HELD_OUT, column_of
+from pipeline.descent.result import ACCURACY_LEVELS
+from pipeline.report.contests import column_of
 from pipeline.report.settings import numbers_of
 from pipeline.support.baselines import baseline_name
-from pipeline.tracking.summary import STATUSES
+from pipeline.support.metrics import HELD_OUT
+from pipeline.support.statuses import STATUSES
 
 PENALTIES = {"converged": 0, "early_stop": 0, "max_iter": 1, "stalled": 1, "diverged": 2, "failed": 3}
-DEEPEST_LEVEL = 10  # `reached` has the cost of cutting the gap by each power of ten, down to this one
 METRICS = {"gap": "final_gap", "loss": "final_loss", "steps": "iterations", "rate": "lr"}  # by their short names
 _OPTIMUM_SCORES = tuple(f"optimum_{name}" for name in HELD_OUT)
 _SCORES = (*HELD_OUT, "val_auc", "test_auc", "val_loss", "test_loss")
@@ -70,7 +71,7 @@ def cost_text(cost: float, grouping: str = "") -> str:
 def _common_levels(runs: pd.DataFrame) -> "pd.Series[int]":
     """The tightest power of ten of the gap that all of a problem's converged runs reached; 0 where there is none."""
     depth = runs["reached"].map(len).where(runs["known"], 0)
-    counts = ((runs["status"] == "converged") & (depth > 0)) | (depth == DEEPEST_LEVEL)
+    counts = ((runs["status"] == "converged") & (depth > 0)) | (depth == len(ACCURACY_LEVELS))
     return depth.where(counts).groupby(runs["problem"]).transform("min").fillna(0).astype(int)
 
 

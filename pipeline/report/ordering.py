@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pipeline.jobs.keys import is_of_problem
-from pipeline.report.contests import HELD_OUT
 from pipeline.report.settings import in_order
+from pipeline.support.metrics import HELD_OUT, higher_is_better
 
 COSTS = ("evals", "steps", "evals_to_converge", "gradient_evals", "loss_evals", "seconds")
 WITHIN_A_PROBLEM = ("loss", "gap")  # they say nothing of another problem
@@ -15,10 +15,6 @@ SAME_LOSS, ROUNDING = 1e-5, 1e-10
 SAME_SCORE = 1e-3  # or their held-out scores by less than this share of what they lack of 1.
 LEVEL_SCORES = 5e-5  # print alike, to four digits. Validation scores are level only within this.
 SCORE_DECIMALS = 8  # past which the scores of two problems differ by rounding alone
-
-
-def higher_is_better(metric: str) -> bool:
-    return metric.endswith(("r2", "accuracy", "auc", "converged"))
 
 
 def best_first(rows: pd.DataFrame, within: str, by: str | None) -> pd.DataFrame:

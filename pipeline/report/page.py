@@ -13,7 +13,7 @@ from pipeline.report.figures import KINDS
 from pipeline.report.palette import STATUS_COLOURS
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import REPEATS, setting_keys, value_text
-from pipeline.report.sheets import Sheet
+from pipeline.report.sheets import ReportSheet
 from pipeline.report.style import Picture
 from pipeline.report.wording import MAX_NAMED, tally, troubles
 
@@ -25,7 +25,7 @@ def page(
     scope: str,
     ranking: Ranking,
     findings: Sequence[str],
-    sheets: Sequence[Sheet],
+    sheets: Sequence[ReportSheet],
     figures: Mapping[str, Picture],
     rerun_options: str,
 ) -> str:

@@ -10,12 +10,13 @@ import pandas as pd
 from pipeline.data.base import NO_DATA
 from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.jobs.keys import is_of_problem
-from pipeline.report.contests import HELD_OUT, grouped, with_rivals
+from pipeline.report.contests import grouped, with_rivals
 from pipeline.report.frames import runs_frame
 from pipeline.report.measures import METRICS, NEEDED, aggregated, measured
 from pipeline.report.ordering import best_first, by_problem
 from pipeline.report.settings import differing, full_name, labels, setting_keys
 from pipeline.support.errors import GdsweepError
+from pipeline.support.metrics import HELD_OUT
 from pipeline.tracking.store import StoredRun
 
 NO_KEY = "none"  # as `best_per`, it leaves out the table of each optimizer's best

@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from pipeline.data.base import REFIT
-from pipeline.report.contests import TESTED
 from pipeline.report.ranking import Ranking
 from pipeline.support.baselines import against
+from pipeline.support.metrics import TESTED
+from pipeline.support.statuses import ENDED_WELL, WRECKED
 from pipeline.support.words import counted
 
 MAX_TOLD = 4
@@ -45,9 +46,9 @@ def refit_notes(ranking: Ranking) -> list[str]:
 def _outcome(name: str, refit: dict[Any, Any], by: str | None) -> str:
     steps = f" for {counted(int(refit['stop.best_step']), 'step')}" if "stop.best_step" in refit else ""
     lead, run = f"Fitted again on all training rows{steps}, {name}", f"run {refit['run_id'][:8]}"
-    if refit["status"] in ("diverged", "failed"):
+    if refit["status"] in WRECKED:
         return f"{lead} {refit['status']} ({run}): {refit['status_reason']}."
-    status = "" if refit["status"] in ("converged", "early_stop") else f", status {refit['status']}"
+    status = "" if refit["status"] in ENDED_WELL else f", status {refit['status']}"
     asked = [by.replace("val_", "test_")] if by and by.startswith("val_") else []
     for score in (score for score in (*asked, *TESTED) if score in refit):
         return f"{lead} scores {score} {refit[score]:.4g}{against(score, refit)} ({run}{status})."

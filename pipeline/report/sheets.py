@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from pipeline.data.base import NO_DATA
-from pipeline.report.contests import HELD_OUT, TESTED
 from pipeline.report.measures import common_baseline, cost_text
 from pipeline.report.ordering import SCORE_DECIMALS
 from pipeline.report.overall import cost_ratios, overall_order
@@ -15,21 +14,27 @@ from pipeline.report.ranking import Ranking
 from pipeline.report.settings import setting_texts
 from pipeline.report.wording import tally
 from pipeline.support.baselines import baseline_name, baseline_words
+from pipeline.support.metrics import HELD_OUT, TESTED
+from pipeline.support.statuses import ENDED_WELL
 from pipeline.support.words import counted, short_names
 
 _FORMATS = {"score_sd": ".2g", "gap": ".1e", "loss": ".5g", "steps": ".0f", "gradient_evals": ".8g"}
 
 
 @dataclass(frozen=True)
-class Column:
+class SheetColumn:
     header: str
     kind: Literal["rank", "setting", "status", "number", "run"]
     deciding: bool = False
     is_text: bool = False  # though it may look like a number, as a feature called 1e5 does
 
+    @property
+    def aligns_right(self) -> bool:
+        return self.kind in ("rank", "number")
+
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow:
     cells: list[str]
     label: str  # its settings in one cell, for where there is no room for more
     status: str = ""
@@ -38,15 +43,15 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ReportSheet:
     title: str
-    columns: list[Column]
-    rows: list[Row]
+    columns: list[SheetColumn]
+    rows: list[SheetRow]
     legend: str
     omitted: str = ""
 
 
-def sheets(ranking: Ranking, most: int, every_setting: bool = True, brief: bool = False) -> list[Sheet]:
+def sheets(ranking: Ranking, most: int, every_setting: bool = True, brief: bool = False) -> list[ReportSheet]:
     """Each value of `ranking.per` at its best, the order over all problems, and every setting; those that apply.
 
     Each has at most `most` rows. Brief ones have no range of evals, and no gap or loss beside a score.
@@ -63,7 +68,7 @@ def sheets(ranking: Ranking, most: int, every_setting: bool = True, brief: bool 
     return found
 
 
-def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, most: int, brief: bool) -> Sheet:
+def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, most: int, brief: bool) -> ReportSheet:
     """Rows are numbered within their group, or within their contest where each group has one row."""
     if table[group].is_unique:
         group = "contest"
@@ -78,17 +83,20 @@ def _settings(ranking: Ranking, table: pd.DataFrame, title: str, group: str, mos
         rank = "-" if row["broken"] else str(row["rank"])
         results = [_status(row), _evals(row, brief), *(_number(row[name], name) for name in measures.values())]
         cells = [rank if numbered else "", *(text[place] for text in texts), *results, row["run_id"][:8]]
-        rows.append(Row(cells, row["label"], row["status"], row["run_id"], numbered and first and place > 0))
+        rows.append(SheetRow(cells, row["label"], row["status"], row["run_id"], numbered and first and place > 0))
     columns = [
-        Column("#", "rank"),
-        *(Column(name, "setting", is_text=_is_text(table[key])) for key, name in short_names(ranking.keys).items()),
-        Column("status", "status"),
-        *(Column(name, "number", name == ranking.measure) for name in ["evals", *measures]),
-        Column("run", "run"),
+        SheetColumn("#", "rank"),
+        *(
+            SheetColumn(name, "setting", is_text=_is_text(table[key]))
+            for key, name in short_names(ranking.keys).items()
+        ),
+        SheetColumn("status", "status"),
+        *(SheetColumn(name, "number", name == ranking.measure) for name in ["evals", *measures]),
+        SheetColumn("run", "run"),
     ]
     rest = table.drop(shown.index)
     omitted = f"{counted(len(rest), 'more setting')}: {tally(list(rest['status']))}." if len(rest) else ""
-    return Sheet(title, columns, rows, _legend(ranking, "optimum's" in measures, brief), omitted)
+    return ReportSheet(title, columns, rows, _legend(ranking, "optimum's" in measures, brief), omitted)
 
 
 def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
@@ -103,7 +111,7 @@ def _measures(ranking: Ranking, brief: bool) -> dict[str, str]:
     measures |= {name: name for name in [*scores, ranking.measure] if name != "evals"}
     differ = [name for name in _with_baselines(ranking) if np.isnan(common_baseline(table, name))]
     measures |= {f"{name} baseline" if len(differ) > 1 else "baseline": baseline_name(name) for name in differ}
-    unfinished = table[~table["status"].isin(["converged", "early_stop"])]
+    unfinished = table[~table["status"].isin(ENDED_WELL)]
     if brief:  # with folds it decides nothing
         unfinished = unfinished[~unfinished["folded"]]
     if (unfinished["score"] - unfinished["optimum_score"]).round(SCORE_DECIMALS).abs().sum():
@@ -117,16 +125,20 @@ def _with_baselines(ranking: Ranking) -> list[str]:
     return [name for name in names if baseline_name(name) in table and table[baseline_name(name)].notna().any()]
 
 
-def _overall(order: pd.DataFrame, most: int) -> Sheet:
-    columns = [Column("#", "rank"), Column("setting", "setting")]
-    columns += [Column("solved", "number"), Column("cheapest on", "number"), Column("cost ratio", "number", True)]
+def _overall(order: pd.DataFrame, most: int) -> ReportSheet:
+    columns = [SheetColumn("#", "rank"), SheetColumn("setting", "setting")]
+    columns += [
+        SheetColumn("solved", "number"),
+        SheetColumn("cheapest on", "number"),
+        SheetColumn("cost ratio", "number", True),
+    ]
     rows = []
     for place, row in enumerate(order.head(most).to_dict("records"), 1):
         results = f"{row['solved']}/{row['problems']}", str(row["cheapest"]), _number(row["cost_ratio"], "cost_ratio")
-        rows.append(Row([str(place) if row["solved"] else "-", row["setting"], *results], row["setting"]))
+        rows.append(SheetRow([str(place) if row["solved"] else "-", row["setting"], *results], row["setting"]))
     legend = "cost ratio: evals as a multiple of the lowest on each problem; the geometric mean over those it solved."
     omitted = f"{counted(len(order) - most, 'more setting')}." if len(order) > most else ""
-    return Sheet(f"Over {order['problems'].iloc[0]:,} problems", columns, rows, legend, omitted)
+    return ReportSheet(f"Over {order['problems'].iloc[0]:,} problems", columns, rows, legend, omitted)
 
 
 def _yardstick(runs: pd.DataFrame) -> str:

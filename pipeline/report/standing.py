@@ -9,7 +9,7 @@ from pipeline.report.colours import run_colours
 from pipeline.report.names import run_names
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import REPEATS
-from pipeline.report.sheets import Sheet, sheets
+from pipeline.report.sheets import ReportSheet, sheets
 from pipeline.report.wording import tally, winner
 from pipeline.support import markdown
 from pipeline.support.words import counted
@@ -80,7 +80,7 @@ def _ranks(ranking: Ranking) -> list[str]:
     return list(map(".".join, zip(*texts, strict=True)))
 
 
-def _sheet(sheet: Sheet) -> str:
+def _sheet(sheet: ReportSheet) -> str:
     rows = [[column.header for column in sheet.columns], *(row.cells for row in sheet.rows)]
     notes = markdown.prose(f"{sheet.omitted} {sheet.legend}")
     return f"**{markdown.prose(sheet.title)}**\n\n{markdown.table(rows)}\n\n{notes}"

@@ -10,6 +10,8 @@ from pipeline.descent.history import HELD_OUT_CURVES
 from pipeline.optimizers.rates import PER_CURVATURE
 from pipeline.record.display import LOG_GAP
 from pipeline.support.baselines import baseline_name
+from pipeline.support.metrics import HELD_OUT
+from pipeline.support.statuses import WRECKED
 from pipeline.tracking.store import Experiment, Points, StoredRun
 
 COMPARISON, ALL_RUNS, RUNNING = "gdsweep", "gdsweep-all", "gdsweep-running"
@@ -17,8 +19,6 @@ RANK_TAG, EVALS = "rank", "evals"  # on each run: its row of `compare`, and its 
 RUNS_CHARTED = 100  # one of MLflow's pages
 MAX_KEYS, MAX_THETA = 8, 4  # an older MLflow holds a view in 5,000 characters
 MAX_CATEGORIES = 30  # on an axis of parallel coordinates
-_WRECKED = ("diverged", "failed")
-_SCORES = ("val_accuracy", "val_r2", "test_accuracy", "test_r2")
 # In pixels. MLflow writes all of a number's digits, and a narrow cell would cut off its exponent.
 _WIDTH_OF_A_NUMBER, _WIDTH_OF_A_LETTER, _WIDTH_OF_AN_ICON, _WIDEST_NAME = 180, 8, 44, 300
 
@@ -36,7 +36,7 @@ def view_tags(runs: Sequence[StoredRun], keys: Sequence[str] = (), measure: str 
 
     `keys` are the settings that differ, and `measure` is the ranking's.
     """
-    sound = [run for run in runs if run.status not in _WRECKED]
+    sound = [run for run in runs if run.status not in WRECKED]
     results = "tags.status != 'diverged' and attributes.status = 'FINISHED'" if sound else "tags.status LIKE '%'"
     views = {COMPARISON: ("Comparison", sound or runs, results), ALL_RUNS: ("All runs", runs, "")}
     tags: dict[str, str] = {}
@@ -103,14 +103,14 @@ def _layout(charts: Sequence[dict[str, Any]], title: str) -> dict[str, Any]:
 def _columns(keys: Sequence[str], metrics: set[str], measure: str) -> dict[str, int | None]:
     """With their widths. A laptop's screen holds them as far as the reason."""
     training = "final_gap" if "final_gap" in metrics and measure != "loss" else "final_loss"
-    scores = [key for score in _SCORES for key in (score, baseline_name(score)) if key in metrics]
+    scores = [key for score in HELD_OUT for key in (score, baseline_name(score)) if key in metrics]
     ordered = sorted(metrics, key=lambda key: (key != "theta/intercept", key))
     theta = [key for key in ordered if key.startswith("theta/")]
     return {
         f"tags.`{RANK_TAG}`": 70,
         "tags.`status`": 95,
         f"metrics.`{EVALS}`": 70,
-        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in (scores if measure in _SCORES else [training])},
+        **{f"metrics.`{key}`": _WIDTH_OF_A_NUMBER for key in (scores if measure in HELD_OUT else [training])},
         "tags.`status_reason`": 900,
         **{f"params.`{key}`": None for key in keys},
         "metrics.`iterations`": None,
@@ -123,7 +123,7 @@ def _charts(runs: Sequence[StoredRun], keys: Sequence[str], metrics: set[str], d
     positive = all(run.metrics.get("loss", 1) > 0 for run in runs)
     scale = "log" if positive else "linear"
     lines = _lines({LOG_GAP: "linear", "loss": scale}, metrics, steps="log")
-    place = 0 if deciding in _SCORES or len(runs) == 1 else 1  # a race of optimizers is about the training rows
+    place = 0 if deciding in HELD_OUT or len(runs) == 1 else 1  # a race of optimizers is about the training rows
     lines[place:place] = _held_out(scale, metrics, steps="log")
     bars = [{"type": "BAR", "metricKey": deciding}] if deciding in metrics and len(runs) > 1 else []
     ranked = [run for run in runs if run.params.get("data.fold") != REFIT] or runs

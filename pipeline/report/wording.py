@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from pipeline.report.contests import HELD_OUT, TESTED
 from pipeline.report.measures import cost_text
-from pipeline.report.ordering import LEVEL_SCORES, SAME_LOSS, WITHIN_A_PROBLEM, higher_is_better, lasting_score
+from pipeline.report.ordering import LEVEL_SCORES, SAME_LOSS, WITHIN_A_PROBLEM, lasting_score
 from pipeline.report.overall import cost_ratios, overall_order
 from pipeline.report.ranking import Ranking
 from pipeline.report.refits import refit_notes
 from pipeline.support.baselines import ROUNDING, baseline_name, baseline_words, no_better
+from pipeline.support.metrics import HELD_OUT, TESTED, higher_is_better
+from pipeline.support.statuses import ENDED_WELL, STATUSES
 from pipeline.support.words import counted, listed
-from pipeline.tracking.summary import STATUSES
 
 Row = Any  # of a ranking's table
 
@@ -223,7 +223,7 @@ def _score_caveats(ranking: Ranking) -> list[str]:
 
 
 def _status_note(row: Row) -> str:
-    return "" if row["status"] in ("converged", "early_stop") else f"Its status is {row['status']}."
+    return "" if row["status"] in ENDED_WELL else f"Its status is {row['status']}."
 
 
 def _unranked(ranking: Ranking) -> str:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from pipeline.tracking.keys import clipped
 
-STATUSES = ("converged", "early_stop", "max_iter", "stalled", "diverged", "failed")
 FORMAT_TAG, CHECKSUM_TAG = "gdsweep.format", "gdsweep.checksum"
 # In the order of the fields.
 _FIELD_TAGS = (

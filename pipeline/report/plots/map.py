@@ -11,19 +11,20 @@ from matplotlib.colors import ListedColormap, LogNorm, Normalize, to_rgba
 from matplotlib.patches import Patch
 
 from pipeline.report.measures import cost_text, never_free
-from pipeline.report.ordering import higher_is_better
 from pipeline.report.palette import GREY, RED
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import numbers_of, setting_texts
 from pipeline.report.style import Entries, log_ticks, plain
 from pipeline.support.arrays import Array
+from pipeline.support.metrics import higher_is_better
+from pipeline.support.statuses import WRECKED
 from pipeline.support.words import short
 
 MAX_CELLS_A_SIDE = 40  # with more values, each setting is a dot
 MANY_DOTS = 300  # from which they are drawn smaller
 MAX_NUMBERED = 8  # columns or rows whose cells have room for a number
-BROKEN, DIVERGED = ("diverged", "failed"), "#f6cfc8"
+WRECKED_COLOUR = "#f6cfc8"
 LUMINANCE = (0.3, 0.6, 0.1)  # how bright red, green and blue look
 _GREYS = ListedColormap(colormaps["Greys"](np.linspace(0.55, 0.18, 64)))
 
@@ -36,7 +37,7 @@ def setting_map(ranking: Ranking, problem: str, axes: Axes) -> Entries:
     draw = _draw_cells if _is_grid(table[across], table[up]) else _draw_dots
     entries = draw(axes, ranking, table, across, up, _colours(axes, table, ranking.measure))
     if table["broken"].any():
-        entries.append((Patch(color=DIVERGED), " or ".join(sorted(set(table["status"][table["broken"]])))))
+        entries.append((Patch(color=WRECKED_COLOUR), " or ".join(sorted(set(table["status"][table["broken"]])))))
     hidden = "the best of the other settings" if len(table) < len(ranking.table) else ""
     baseline = marks.baseline_remark(table, ranking.measure)
     marks.set_title(axes, f"{marks.measure_title(ranking.measure)} by setting", problem, hidden, baseline)
@@ -52,13 +53,13 @@ def _is_grid(across: "pd.Series[Any]", up: "pd.Series[Any]") -> bool:
 
 def _draw_dots(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, up: str, colours: Array) -> Entries:
     x, y = marks.along(axes, "x", table[across]), marks.along(axes, "y", table[up])
-    markers = table["status"].map(marks.MARKERS).mask(table["status"].isin(BROKEN)).fillna("o").to_numpy()
+    markers = table["status"].map(marks.MARKERS).mask(table["status"].isin(WRECKED)).fillna("o").to_numpy()
     for marker in sorted(set(markers)):
         chosen, size = markers == marker, 36 if len(table) < MANY_DOTS else 12
         axes.scatter(x[chosen], y[chosen], size, colours[chosen], marker=marker, edgecolors=GREY, linewidths=0.4)
     marks.fit_scale(axes, "x", table[across])
     marks.fit_scale(axes, "y", table[up])
-    entries = marks.status_entries(table["status"][~table["status"].isin(BROKEN)])
+    entries = marks.status_entries(table["status"][~table["status"].isin(WRECKED)])
     if table["best"].any():
         entries.append(marks.mark_best(axes, x[table["best"]], y[table["best"]]))
     if len(ranking.keys) == 2 and x.equals(table["rate"]):
@@ -82,7 +83,7 @@ def _draw_cells(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, 
     if numbered:
         _write_numbers(axes, x, y, table[ranking.measure].mask(table["broken"]), colours)
     corner = 0.32 if numbered else 0  # marks make way for the numbers
-    statuses = table["status"][~table["status"].isin(BROKEN)]
+    statuses = table["status"][~table["status"].isin(WRECKED)]
     at = x[statuses.index] + corner, y[statuses.index] + corner
     marks.mark_unconverged(axes, *at, statuses, "#444444", 5 if numbered else 3)
     entries = marks.status_entries(statuses)
@@ -97,7 +98,7 @@ def _draw_cells(axes: Axes, ranking: Ranking, table: pd.DataFrame, across: str, 
 
 def _colours(axes: Axes, table: pd.DataFrame, measure: str) -> Array:
     """A row's colour shows its measure. One that has no cost is grey, by its final gap."""
-    colours = np.tile(to_rgba(DIVERGED), (len(table), 1))
+    colours = np.tile(to_rgba(WRECKED_COLOUR), (len(table), 1))
     sound = ~table["broken"]
     colours[sound] = _GREYS(0.5)
     valued = table[measure].where(sound).dropna()

@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from pipeline.report.contests import HELD_OUT
 from pipeline.report.measures import common_baseline
 from pipeline.report.palette import GREY
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import differing, in_order, labels, numbers_of, rounded, setting_texts
 from pipeline.report.style import Entries, logarithmic, plain
 from pipeline.support.baselines import baseline_words
+from pipeline.support.metrics import HELD_OUT
 
 MARKERS = {"early_stop": "o", "max_iter": "^", "stalled": "s", "diverged": "x", "failed": "+"}
 PATTERNS = ("-", "--", "-.")  # dots are for what diverged

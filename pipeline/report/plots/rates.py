@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 
 from pipeline.report.colours import setting_colours
 from pipeline.report.measures import never_free
-from pipeline.report.ordering import higher_is_better
 from pipeline.report.plots import marks
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import in_order, is_per_curvature, labels
 from pipeline.report.style import Entries, logarithmic
+from pipeline.support.metrics import higher_is_better
 
 STRIP = 0.18  # the share of the height, at the top, for the settings that have no value
 RIM = 0.025  # of that, what is left free above and below, so that no marker is cut
