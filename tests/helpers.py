@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.api.study import load
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.engine.batches import batches
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.solve import Solver
@@ -30,7 +30,7 @@ def jobs(*overrides, config_dir=None):
 
 def admitted(*overrides, config_dir=None):
     """The jobs with their ids, and the preflight that has their data."""
-    preflight = Preflight(Library())
+    preflight = Preflight(DataLibrary())
     return preflight.admit(jobs(*overrides, config_dir=config_dir)), preflight
 
 
@@ -51,12 +51,12 @@ def result(*overrides, config_dir=None):
 
 
 def dataset(*overrides, config_dir=None):
-    return Library().load(jobs(*overrides, config_dir=config_dir)[0].data)
+    return DataLibrary().load(jobs(*overrides, config_dir=config_dir)[0].data)
 
 
 def problem_of(*overrides, config_dir=None):
     job = jobs(*overrides, config_dir=config_dir)[0]
-    return problem_for(job.model, job.data, Library().load(job.data))
+    return problem_for(job.model, job.data, DataLibrary().load(job.data))
 
 
 def theta(outcome):

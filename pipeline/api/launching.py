@@ -28,10 +28,10 @@ def launch_sweep(
         if stand_ins:
             plan.unnamed = ("data", "data.path", "data.test_path")
         rounds = plan.rounds()  # a mistyped key is refused before the heavy imports
-        from pipeline.data.library import Library
+        from pipeline.data.library import DataLibrary
         from pipeline.engine.sweep import sweep
 
-        return sweep(plan, rounds, observer, Library(stand_ins))
+        return sweep(plan, rounds, observer, DataLibrary(stand_ins))
 
     return launch(task, overrides, config_dir, config_name)
 

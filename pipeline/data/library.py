@@ -10,7 +10,7 @@ from pipeline.data.files import Files
 ROOM = 2**29  # bytes
 
 
-class Library:
+class DataLibrary:
     """`load` stands in for each source's own way of loading, where the data of stored runs is wanted."""
 
     def __init__(

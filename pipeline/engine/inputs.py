@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.data.sources import FileSource
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.recorded_tables import MissingInputError, RecordedTables
@@ -76,7 +76,7 @@ class Inputs:
             if not table or tables.add(table, record):
                 return preflight
         tables = RecordedTables(self._store)
-        self._preflights[tables] = Preflight(Library(load=tables.load))
+        self._preflights[tables] = Preflight(DataLibrary(load=tables.load))
         return self.preflight(record)
 
     def table(self, record: Record) -> FileSource | None:

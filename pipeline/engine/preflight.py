@@ -10,7 +10,7 @@ import numpy as np
 from pipeline.data.base import Outline, Source
 from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import Polynomial
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.data.matrices import extremes
 from pipeline.data.splits import split_of
 from pipeline.jobs.automatic import problem_for
@@ -40,7 +40,7 @@ class Size(NamedTuple):
 class Preflight:
     """Admits the jobs of one launch, and checks each distinct part of them once."""
 
-    def __init__(self, library: Library, whole_path: bool = False, parents: Sequence[StoredRun] = ()) -> None:
+    def __init__(self, library: DataLibrary, whole_path: bool = False, parents: Sequence[StoredRun] = ()) -> None:
         self.library, self.whole_path = library, whole_path
         self.summaries: dict[str, None] = {}  # what was read
         self.sizes: dict[str, Size] = {}  # by job id

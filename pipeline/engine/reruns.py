@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.engine.batches import batches
 from pipeline.engine.inputs import Inputs
 from pipeline.engine.outcome import Outcome
@@ -138,7 +138,7 @@ def vary(
             return plugin
 
         plan.find_plugin = find_plugin
-        return sweep(plan, _variations(plan, records), observer, Library(load=tables.load), runs)
+        return sweep(plan, _variations(plan, records), observer, DataLibrary(load=tables.load), runs)
 
     return launch(task, [*lines, *overrides], config_dir)
 

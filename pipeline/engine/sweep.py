@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 from pipeline.data.dataset import Dataset
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.engine.backfill import add_from_histories, add_from_recomputed
 from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
@@ -42,7 +42,7 @@ MOST_RIVALS = 1000  # earlier runs that a sweep's winner is held against, beside
 
 
 def sweep(
-    plan: Plan, rounds: Rounds, observer: Observer, library: Library, parents: Sequence[StoredRun] = ()
+    plan: Plan, rounds: Rounds, observer: Observer, library: DataLibrary, parents: Sequence[StoredRun] = ()
 ) -> Outcome:
     """`parents` are the runs that its jobs vary."""
     tracking, address = plan.tracking, Address.of(plan.tracking.uri)

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from scipy import special
 
 import pipeline
-from pipeline.data.library import Library
+from pipeline.data.library import DataLibrary
 from pipeline.descent.result import ACCURACY_LEVELS
 from pipeline.engine.preflight import Preflight
 from pipeline.problems.registry import MODELS
@@ -81,7 +81,7 @@ class Disguised:
         stop = composed(f"stop={rule}", "stop.max_iter=400")[0].stop
         sweep = composed("data=table", "data.path=t.csv", "optimizer=gd,nesterov,adam,barzilai_borwein")
         sweep = [replace(job, model=model, stop=stop, data=replace(job.data, standardize=standardize)) for job in sweep]
-        preflight = Preflight(Library())
+        preflight = Preflight(DataLibrary())
         return solved(preflight.admit(sweep), preflight)
 
     def plain_y(self):
