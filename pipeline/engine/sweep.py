@@ -77,7 +77,7 @@ def sweep(
                         break
                 launch.refit()
                 earlier = launch.finish()
-    finished, by = list(launch.runs.values()), plan.search.ranks_by
+    finished, by = list(launch.runs.values()), launch.ranks_by
     return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier, by=by)
 
 
@@ -145,6 +145,12 @@ class _Launch:
         runs = [(job, self.runs[job.id]) for job in jobs]
         return [self._plan.search.badness(job, run.status, run.metrics) for job, run in runs]
 
+    @property
+    def ranks_by(self) -> str | None:
+        """The score that its search asks for, unless no run got far enough to have it."""
+        asked = self._plan.search.ranks_by
+        return asked if any(asked in run.metrics for run in self.runs.values()) else None
+
     def refit(self) -> None:
         """Fit the winners of cross-validation on all the training rows."""
         if not (jobs := {job.id: job for job in self._jobs if job.data.validates}):
@@ -153,7 +159,7 @@ class _Launch:
 
         whole = one_a_job(checked(self._store, self._all_runs() or [], Observer()))
         earlier = [run for run in whole if run.job_id not in self.runs]
-        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier, self._plan.search.ranks_by):
+        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier, self.ranks_by):
             self.complete(self._preflight.admit(winners))
 
     def finish(self) -> list[StoredRun] | None:

@@ -17,6 +17,7 @@ from pipeline.report.ordering import best_first, by_problem
 from pipeline.report.settings import differing, full_name, labels, setting_keys
 from pipeline.support.errors import GdsweepError
 from pipeline.support.metrics import HELD_OUT
+from pipeline.support.statuses import WRECKED
 from pipeline.tracking.store import StoredRun
 
 NO_KEY = "none"  # as `best_per`, it leaves out the table of each optimizer's best
@@ -158,7 +159,8 @@ def _held_out_loss(runs: pd.DataFrame) -> str | None:
     should_decide = runs["folded"].any() or runs["problem"].nunique() > runs["contest"].nunique()
     if not should_decide or runs[list(HELD_OUT)].notna().any(axis=None):
         return None
-    return next((name for name in HELD_OUT_CURVES if runs[name].notna().any()), None)
+    sound = runs[~runs["status"].isin(WRECKED)]
+    return next((name for name in HELD_OUT_CURVES if sound[name].notna().any()), None)
 
 
 def _metric(frame: pd.DataFrame, name: str) -> str:

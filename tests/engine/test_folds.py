@@ -117,6 +117,12 @@ def test_the_score_that_tpe_seeks_chooses_the_winner_and_the_refit():
     assert f"scores test_loss {refit['test_loss']:.4g}" in study.winner
 
 
+def test_a_search_whose_runs_all_diverge_says_so_though_none_has_its_score():
+    search = "search=tpe", "search.trials=2", "search.metric=val_auc", "optimizer.lr=50,60"
+    study = pipeline.run(*search, "data=classification", "model=adaline", "data.folds=2")
+    assert study.winner.startswith("No run got anywhere") and study.ranked.by is None
+
+
 def test_a_setting_with_a_diverged_fold_cannot_win():
     words = ["data=diabetes", "data.standardize=true", "data.folds=3", "data.test_fraction=0.2", "stop.max_iter=300"]
     alone = pipeline.run(*words, "optimizer.lr=0.48")
