@@ -3,12 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
+from pipeline.data.features import Polynomial
 from pipeline.data.files import Files
 from pipeline.data.sources import FileSource, Table
 from pipeline.record.kept import kept_dataset, kept_file
@@ -97,8 +98,9 @@ class RecordedTables:
         )
 
 
-def _version(data: DataFacts) -> tuple[str, dict[str, Any] | None]:
-    return data.digest, data.recipe
+def _version(data: DataFacts) -> tuple[str, Polynomial]:
+    """Its numbers, and how a polynomial treats its categories, which changed with record format 2."""
+    return data.digest, Polynomial.of(1, data.recipe)
 
 
 def _only(dataset: Dataset, columns: tuple[str, ...]) -> Dataset | None:

@@ -188,3 +188,12 @@ def test_keep_data_false_holds_back_plug_ins_too(cli, mine):
     run_id = first_run(*POISSON, "tracking.keep_data=false", config_dir=mine)
     pipeline.vary(run_id, "optimizer.lr=0.03,0.04", allow=["poisson", "counts"])
     assert not copies() and "keeps the source" not in cli("rerun", run_id, code=2).text
+
+
+def test_a_table_that_gained_a_column_which_is_left_out_is_the_same_version(cli, store):
+    words = "data=table", "data.path=t.csv", "stop.max_iter=3"
+    Path("t.csv").write_text("x,y\n1,2\n2,5\n4,7\n")
+    cli("run", *words, "optimizer.lr=0.01,0.02")
+    Path("t.csv").write_text("day,x,y\n2024-01-01,1,2\n2024-01-02,2,5\n2024-01-03,4,7\n")
+    cli("run", *words, "optimizer.lr=0.03,0.04")
+    assert "t: 4 runs" in cli("rerun", "--experiment", "t", "stop.max_iter=4").text
