@@ -53,7 +53,7 @@ def held_out(runs):
 
 
 def stored(name, command, call, prepare=grid):
-    return Feature(name + ", runs", (40, 1000) if prepare is grid else (20, 200), command, call, prepare)
+    return Feature(name + ", runs", (40, 400) if prepare is grid else (20, 200), command, call, prepare)
 
 
 def plot(kind, prepare=grid):
@@ -94,7 +94,7 @@ def library(name, target):
         Path(f"mine/optimizer/{name}.yaml").write_text(f"_target_: {target}")
 
     return sweep(
-        f"`{target}`, 2 rates, steps", (100, 5000), f"{MINE}{STEPS} optimizer={name} optimizer.lr=0.01,0.1", describe
+        f"`{target}`, 2 rates, steps", (100, 2000), f"{MINE}{STEPS} optimizer={name} optimizer.lr=0.01,0.1", describe
     )
 
 
@@ -114,16 +114,16 @@ FEATURES = [
     stored("`report`", "report e", lambda _: gd.load("e").report()),
     stored("`rerun`", "rerun --experiment e", lambda _: gd.rerun(experiment="e")),
     Feature("`list` of the released store", (), "list", lambda _: gd.experiments(), lambda _: unpack_format_1(Path())),
-    Feature("`predict`, rows", (100, 200_000), "predict {made} new.csv", partial(gd.predict, rows="new.csv"), fitted),
+    Feature("`predict`, rows", (100, 100_000), "predict {made} new.csv", partial(gd.predict, rows="new.csv"), fitted),
     Feature("`export`", (), "export {made} --out model", partial(gd.export, out="model"), lambda _: fitted(1)),
-    read("CSV, rows", (100, 200_000), partial(table, "t.csv")),
-    read("compressed CSV, rows", (100, 100_000), partial(table, "t.csv.gz")),
-    read("Excel, rows", (100, 20_000), partial(table, "t.xlsx")),
-    read("Parquet, rows", (100, 200_000), partial(table, "t.parquet")),
+    read("CSV, rows", (100, 100_000), partial(table, "t.csv")),
+    read("compressed CSV, rows", (100, 50_000), partial(table, "t.csv.gz")),
+    read("Excel, rows", (100, 10_000), partial(table, "t.xlsx")),
+    read("Parquet, rows", (100, 100_000), partial(table, "t.parquet")),
     read("CSV of 200 rows, columns", (20, 2000), partial(table, "t.csv", 200)),
     read("CSV of 20,000 rows, categories", (10, 500), partial(table, "t.csv", 20_000, 10)),
     sweep("LIBSVM with l2, rows and columns", (200, 20_000), SPARSE + " model.l2=1e-4 optimizer=lbfgs", libsvm),
-    sweep("LIBSVM with l1, rows and columns", (200, 5000), SPARSE + " model.l1=3e-4 optimizer=fista", libsvm),
+    sweep("LIBSVM with l1, rows and columns", (200, 2000), SPARSE + " model.l1=3e-4 optimizer=fista", libsvm),
     sweep("5 values of l1, rows", (100, 50_000), ROWS + " model.l1=0.001,0.003,0.01,0.03,0.1 optimizer=fista"),
     sweep("bounds, rows", (100, 50_000), ROWS + " model.lower=0 model.upper=0.5"),
     sweep(
@@ -131,7 +131,7 @@ FEATURES = [
     ),
     sweep("`fista`, `lbfgs`, `polyak`, rows", (100, 100_000), ROWS + " optimizer=fista,lbfgs,polyak"),
     sweep("line searches, rows", (100, 100_000), ROWS + " optimizer=backtracking,barzilai_borwein"),
-    sweep("`svrg`, `saga`, rows", (100, 100_000), ROWS + " optimizer=svrg,saga"),
+    sweep("`svrg`, `saga`, rows", (100, 50_000), ROWS + " optimizer=svrg,saga"),
     sweep(
         "plug-ins, rows",
         (100, 50_000),
@@ -139,7 +139,7 @@ FEATURES = [
     ),
     *([library("optax_adam", "optax.adam")] if find_spec("optax") else []),
     *([library("torch_adam", "torch.optim.Adam")] if find_spec("torch") else []),
-    sweep("`search=tpe`, trials", (16, 320), RATES + " search=tpe search.trials={size} stop.max_iter=200"),
+    sweep("`search=tpe`, trials", (16, 160), RATES + " search=tpe search.trials={size} stop.max_iter=200"),
     sweep("a run with checkpoints, epochs", (10, 2000), STEPS + " data.n_samples=20000 optimizer.batch_size=1"),
     sweep("4 values of l2 x 5 folds, rows", (100, 50_000), ROWS.replace("0.01", "0.001,0.01,0.1,1") + " data.folds=5"),
     sweep("a held-out series, steps", (100, 50_000), STEPS + " data.n_samples=1000 data.test_fraction=0.2"),
