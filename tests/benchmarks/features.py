@@ -123,7 +123,7 @@ FEATURES = [
     read("CSV of 200 rows, columns", (20, 2000), partial(table, "t.csv", 200)),
     read("CSV of 20,000 rows, categories", (10, 500), partial(table, "t.csv", 20_000, 10)),
     sweep("LIBSVM with l2, rows and columns", (200, 20_000), SPARSE + " model.l2=1e-4 optimizer=lbfgs", libsvm),
-    sweep("LIBSVM with l1, rows and columns", (200, 2000), SPARSE + " model.l1=3e-4 optimizer=fista", libsvm),
+    sweep("LIBSVM with l1, rows and columns", (200, 5000), SPARSE + " model.l1=3e-4 optimizer=fista", libsvm),
     sweep("5 values of l1, rows", (100, 50_000), ROWS + " model.l1=0.001,0.003,0.01,0.03,0.1 optimizer=fista"),
     sweep("bounds, rows", (100, 50_000), ROWS + " model.lower=0 model.upper=0.5"),
     sweep(
