@@ -6,6 +6,7 @@ import pandas as pd
 from pipeline.jobs.keys import is_of_problem
 from pipeline.jobs.schema import KEYS
 from pipeline.optimizers.registry import OPTIMIZERS
+from pipeline.report.ordering import LEVEL_SCORES
 from pipeline.report.ranking import Ranking
 from pipeline.report.settings import labels, numbers_of, setting_texts
 from pipeline.support.kinds import Number
@@ -31,11 +32,14 @@ def _edges_of(ranking: Ranking, key: str) -> list[str]:
     if key == "optimizer.lr":  # to those that find their rate, it is only where they begin
         values = values.mask(table["optimizer"].isin([name for name, one in OPTIMIZERS.items() if one.finds_its_rate]))
     rivals = ["contest"] if is_of_problem(key) else ["problem", "optimizer"]
-    grids = values.groupby([table[name] for name in {*rivals, ranking.per or "contest"}], dropna=False)
-    low, high = grids.transform("min"), grids.transform("max")
+    grids = [table[name] for name in {*rivals, ranking.per or "contest"}]
+    low, high = (values.groupby(grids, dropna=False).transform(end) for end in ("min", "max"))
     least, most = _range_of(key)
     at_an_end = ((values == high) & (high != most)) | ((values == low) & (low != least))
     on_edge = (low < high) & np.isfinite(values) & at_an_end
+    if ranking.measure == ranking.score:  # where a value inside the grid scores as well, the score has levelled off
+        inside = table["score"].where((low < values) & (values < high)).groupby(grids, dropna=False).transform("max")
+        on_edge &= ~(abs(table["score"] - inside) < LEVEL_SCORES)
     bests = ranking.leaders[~ranking.leaders["broken"]] if ranking.per else ranking.winners
     owners, texts, notes = _owners(ranking, key), setting_texts(table[key]), []
     for setting in bests.index[on_edge[bests.index]]:

@@ -239,6 +239,12 @@ def test_the_end_of_a_keys_range_is_no_edge(key, best, other, is_told):
     assert bool(edges(rank(frame_of(*runs)))) == is_told
 
 
+@pytest.mark.parametrize(("values", "is_told"), [("1e-9,2e-9,100", False), ("1e-9,1,100", True)])
+def test_a_score_that_has_levelled_off_is_on_no_edge(values, is_told):
+    study = pipeline.run("data.noise=0", "optimizer=lbfgs", f"model.l2={values}", "data.folds=3", "stop.max_iter=50")
+    assert study.winner.startswith("l2=1e-9 ") and bool(study.edges) == is_told
+
+
 def test_each_optimizer_has_its_own_grid_and_zero_is_no_edge(cli):
     pipeline.run("optimizer=gd", "optimizer.lr=0.5,1,1.5")
     pipeline.run("optimizer=momentum", "optimizer.lr=0.01,0.1", "optimizer.momentum=0,0.95")
