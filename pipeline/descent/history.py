@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -59,7 +58,7 @@ class Trace:
     def end(self) -> Point:
         return Point(self.theta[-1], self.curves.loss[-1], self.gradient[-1])
 
-    @cached_property
+    @property
     def returned(self) -> "Trace":
         """The trace with a last step that goes back to the best theta, so that each curve but the costs ends there."""
         if self.best is None:

@@ -125,8 +125,7 @@ class Descent:
 
     def _examine(self, before: Point, points: Point, costs: Cost) -> dict[int, Trace]:
         """`before` is the step before the window, whose points and costs have the steps first."""
-        whole = (np.concatenate([first[None], rest]) for first, rest in zip(before, points, strict=True))
-        window = self._objective.with_slopes(Point(*_by_run(whole)))
+        window = self._objective.with_slopes(Point(*map(_joined_by_run, before, points)))
         steps = self._step + 1 + np.arange(len(points.loss))
         gaps = _gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         held_out = self._held_out_losses(window.theta[:, 1:])
@@ -165,7 +164,9 @@ class Descent:
     def _keep(self, rows: Array) -> None:
         self._active, self._objective = self._active[rows], self._objective.take(rows)
         self._optimizer, self._outsets = of_runs(self._optimizer, rows), [self._outsets[row] for row in rows]
-        self._state = State._make(rows_of(part, rows) for part in self._state)
+        # Where the last runs end first, as those with most penalty do, a slice spares copying the others' state.
+        kept = slice(len(rows)) if np.array_equal(rows, np.arange(len(rows))) else rows
+        self._state = State._make(rows_of(part, kept) for part in self._state)
         self._shufflers = [self._shufflers[row] for row in rows] if self._shufflers else []
 
 
@@ -181,6 +182,12 @@ def _gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
 def _by_step(steps: Sequence[Any]) -> Any:
     """NamedTuples of arrays as one, with the steps first."""
     return type(steps[0])(*map(np.array, zip(*steps, strict=True)))
+
+
+def _joined_by_run(first: Array, rest: Array) -> Array:
+    """One step's values and those of later steps, with the runs first."""
+    joined = np.empty((len(first), 1 + len(rest), *first.shape[1:]))
+    return np.concatenate([first[:, None], rest.swapaxes(0, 1)], axis=1, out=joined)
 
 
 def _by_run(members: Iterable[Array]) -> list[Array]:

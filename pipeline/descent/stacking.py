@@ -32,7 +32,7 @@ def of_runs(optimizer: Optimizer, runs: Array) -> Optimizer:
     return replace(optimizer, **{name: getattr(optimizer, name)[runs] for name in _columns(optimizer)})
 
 
-def rows_of(arrays: Any, runs: Array | int) -> Any:
+def rows_of(arrays: Any, runs: Array | slice | int) -> Any:
     """Some runs' rows of a NamedTuple of arrays, each with the runs first."""
     return type(arrays)(*(array[runs] for array in arrays))
 

@@ -1,17 +1,19 @@
 """The loop's state, and problems with no data."""
 
+import gc
 from functools import cached_property
 
 import numpy as np
 import pytest
 
+from pipeline.descent.history import Trace
 from pipeline.descent.loop import Descent, Snapshot
 from pipeline.descent.result import conclude
 from pipeline.jobs.automatic import run_for
 from pipeline.optimizers.registry import OPTIMIZERS
 from pipeline.problems.problem import Objective, Optimum, Point, Problem
 from pipeline.support.packing import packed, unpacked
-from tests.helpers import bits, jobs, problem_of, theta
+from tests.helpers import bits, jobs, problem_of, results, theta
 
 
 class Rosenbrock(Problem):
@@ -66,3 +68,17 @@ def test_a_saved_state_goes_on_with_the_same_bits(optimizer):
     assert list(map(bits, resumed)) == [bits(unbroken[3]), bits(unbroken[1])]
     with pytest.raises(ValueError, match="missing"):
         Descent(runs).logbook.restore(1, [first.logbook.page(1, 0, 3), first.logbook.page(1, 5, 9)], 9)
+
+
+@pytest.mark.parametrize("keys", [(), ("data.folds=2", "stop=early")])
+def test_a_trace_is_freed_without_the_garbage_collector(keys):
+    def traces_alive():
+        return sum(type(one) is Trace for one in gc.get_objects())
+
+    gc.disable()
+    try:
+        before = traces_alive()
+        assert results("stop.max_iter=5", *keys)
+        assert traces_alive() == before
+    finally:
+        gc.enable()
