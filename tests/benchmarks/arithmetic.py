@@ -70,6 +70,20 @@ OTHER_SHAPES = {
         "mlp model.hidden=128 data.n_classes=10", 12_800, 50, 10, 2, 1e-4, batches(64, "adam")
     ),
     "mlp 200 x 2, 5 units, 30,000 steps, 1 run": sweep("mlp model.hidden=5", 200, 2, 30_000),
+    "logistic 7,000 x 70, momentum, 400 steps, 7 runs": sweep("logistic", 7000, 70, 400, 7, 1e-3, "optimizer=momentum"),
+    "huber 40,000 x 25, adam, batches of 50, 8 epochs, 3 runs": sweep(
+        "huber model.delta=10", 40000, 25, 8, 3, 1e-4, batches(50, "adam")
+    ),
+    "svm 900 x 33, nesterov, 5,000 steps, 11 runs": sweep("svm", 900, 33, 5000, 11, 1e-4, "optimizer=nesterov"),
+    "softmax 6,000 x 17, 7 classes, batches of 4, 12 epochs, 5 runs": sweep(
+        "softmax data.n_classes=7", 6000, 17, 12, 5, 1e-3, batches(4)
+    ),
+    "mlp 5,000 x 9, 20 units, 5 classes, rmsprop, 200 steps, 3 runs": sweep(
+        "mlp model.hidden=20 data.n_classes=5", 5000, 9, 200, 3, 1e-4, "optimizer=rmsprop"
+    ),
+    "logistic 12,000 x 250, batches of 120, 20 epochs, 10 runs": sweep(
+        "logistic", 12000, 250, 20, 10, 1e-3, batches(120)
+    ),
 }
 
 
