@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.problems.coordinates import Coordinates, Evened
-from pipeline.problems.problem import Evaluate, Point
+from pipeline.problems.problem import ROUNDING, Evaluate, Point
 from pipeline.support.arrays import Array
 
 REMEMBERED_NUMBERS, FEWEST_PAIRS, MOST_PAIRS = 2**18, 5, 30
@@ -86,6 +86,7 @@ class QuasiNewton:
     def _line_search(self, start: Place, direction: Array, by_slopes: bool) -> tuple[Place, bool] | None:
         """A lower place, and whether it meets Wolfe's conditions."""
         move, first = self._coordinates.move(direction), float(direction @ start.slopes)
+        by_slopes = by_slopes or -first < ROUNDING * abs(start.point.loss)  # the loss could not show such a fall
         (near, near_slope), (far, far_slope), share, best = (0.0, first), (np.inf, np.nan), 1.0, None
         for _ in range(TRIALS if first < 0 else 0):
             theta = start.point.theta + share * move

@@ -363,3 +363,13 @@ def test_an_offset_in_y_leaves_hubers_automatic_delta_robust():
     plain, shifted = (result(*write_table("t.csv", x, y + shift), *words) for shift in (0, 1e6))
     assert shifted.status == "converged" and shifted.metrics["delta"] == pytest.approx(plain.metrics["delta"])
     np.testing.assert_allclose(theta(shifted)[1:], [2.96, -1], atol=0.15)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_search_spends_no_passes_on_the_rounding_of_the_loss(seed, monkeypatch):
+    problem = problem_of(
+        "model=huber", "model.delta=10", "data.n_samples=40000", "data.n_features=25", f"data.seed={seed}"
+    )
+    passes, at = [], problem.at
+    monkeypatch.setattr(problem, "at", lambda theta: passes.append(theta) or at(theta))
+    assert abs(problem.baseline.gradient[0]) < 1e-10 and 2 < len(passes) < 20
