@@ -7,9 +7,9 @@ import pytest
 from sklearn import datasets, linear_model, metrics, preprocessing
 
 import pipeline
-from pipeline.data import table
 from pipeline.data.features import Polynomial
 from pipeline.data.splits import held_out, held_out_of
+from pipeline.data.table import formats
 from pipeline.support.cores import one_blas_thread
 from pipeline.support.errors import GdsweepError
 from tests.helpers import admitted, artifacts_of, dataset, result, results, theta, write_table
@@ -111,8 +111,8 @@ def test_a_given_start_is_in_the_users_units():
 
 
 def test_a_sweep_reads_its_file_once(monkeypatch):
-    calls, read = [], table.read_sheet
-    monkeypatch.setattr(table, "read_sheet", lambda *arguments: calls.append(arguments) or read(*arguments))
+    calls, read = [], formats.read_sheet
+    monkeypatch.setattr(formats, "read_sheet", lambda *arguments: calls.append(arguments) or read(*arguments))
     source = write_table("t.csv", np.random.default_rng(0).normal(size=(20, 2)), np.arange(20) / 7)
     assert len(results(*source, "data.features=[x1],[x2]", "model=linear,huber", "optimizer.lr=0.1,0.2")) == 8
     assert len(calls) == 1
