@@ -124,7 +124,7 @@ def reading():
             with fresh_stores():
                 empty.append(ours("run", f"optimizer.lr={rate}"))
         cost, alone = sorted(large)[2], sorted(empty)[2]
-        work = "one new run in that experiment, beside one in an empty store"
+        work = "one new run in an experiment of 20,000, beside one in an empty store"
         report(work, cost, alone, f"{cost.seconds / alone.seconds:.2f} times", "1.5, 1.1")
         beside_one_run("`compare`, 20,000 runs", ours("compare"), "")
 
