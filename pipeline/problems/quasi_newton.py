@@ -86,7 +86,7 @@ class QuasiNewton:
     def _line_search(self, start: Place, direction: Array, by_slopes: bool) -> tuple[Place, bool] | None:
         """A lower place, and whether it meets Wolfe's conditions."""
         move, first = self._coordinates.move(direction), float(direction @ start.slopes)
-        by_slopes = by_slopes or -first < ROUNDING * abs(start.point.loss)  # the loss could not show such a fall
+        by_slopes = by_slopes or bool(-first < ROUNDING * abs(start.point.loss))  # the loss could not show such a fall
         (near, near_slope), (far, far_slope), share, best = (0.0, first), (np.inf, np.nan), 1.0, None
         for _ in range(TRIALS if first < 0 else 0):
             theta = start.point.theta + share * move
