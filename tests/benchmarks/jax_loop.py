@@ -1,5 +1,7 @@
 """A sweep as a JAX user would write it: jit(vmap(scan)) with Optax, in float64."""
 
+from dataclasses import replace
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -11,18 +13,22 @@ OPTIMIZERS = {
     "gd": lambda keys, rate: optax.sgd(rate),
     "momentum": lambda keys, rate: optax.sgd(rate, keys.momentum),
     "nesterov": lambda keys, rate: optax.sgd(rate, keys.momentum, nesterov=True),
+    "adagrad": lambda keys, rate: optax.adagrad(rate, 0.0, keys.eps**2),
     "rmsprop": lambda keys, rate: optax.rmsprop(rate, keys.rho, keys.eps, eps_in_sqrt=False),
     "adam": lambda keys, rate: optax.adam(rate, keys.beta1, keys.beta2, keys.eps),
 }
 SCHEDULES = {
     "constant": lambda lr, job, batches: lr,
+    "inverse_time": lambda lr, job, batches: (
+        lambda count: lr / (1 + (count // batches).astype(float) / job.optimizer.decay_steps)
+    ),
     "cosine": lambda lr, job, batches: (
         lambda count: lr * (1 + jnp.cos(jnp.pi * (count // batches).astype(float) / job.stop.max_iter)) / 2
     ),
 }
 
 
-def loss_of(model, classes):
+def loss_of(model, classes, is_weight):
     def on_scores(scores, y):
         if classes:
             return optax.softmax_cross_entropy_with_integer_labels(scores, y.astype(int))
@@ -41,13 +47,19 @@ def loss_of(model, classes):
         "softmax": lambda theta, x, y: on_scores(x @ theta.reshape(classes, -1).T, y),
         "mlp": network,
     }
-    return lambda theta, x, y: losses[model.name](theta, x, y).mean()
+
+    def mean(theta, x, y):
+        loss = losses[model.name](theta, x, y).mean()
+        return loss + model.l2 / 2 * jnp.sum(is_weight * theta**2) if model.l2 else loss
+
+    return mean
 
 
 def compiled_sweep(jobs, x, y, classes, starts):
     """A function that gives each run's loss on all rows: before each step, or after each epoch."""
     job, size = jobs[0], jobs[0].optimizer.batch_size
-    loss, steps = loss_of(job.model, classes), job.stop.max_iter
+    is_weight = replace(job.model, classes=classes).is_weight(x.shape[1])
+    loss, steps = loss_of(job.model, classes, is_weight), job.stop.max_iter
 
     def descend(theta, lr, orders, x, y):
         rate = SCHEDULES[job.optimizer.schedule](lr, job, len(y) // (size or len(y)))
