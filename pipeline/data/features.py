@@ -12,6 +12,11 @@ from pipeline.data.dataset import check_size
 from pipeline.data.matrices import Matrix, dense
 
 
+def has_all_products(degree: int, recipe: dict[str, Any] | None) -> bool:
+    """Whether categories are multiplied like numbers, as in record format 1, whose recipes lack `one_hot_once`."""
+    return bool(degree > 1 and recipe and recipe["categories"] and not recipe.get("one_hot_once"))
+
+
 @dataclass(frozen=True)
 class Polynomial:
     """Every product of up to `degree` features, lowest degree first.
@@ -24,8 +29,8 @@ class Polynomial:
 
     @classmethod
     def of(cls, degree: int, recipe: dict[str, Any] | None) -> "Polynomial":
-        """Record format 1 multiplied categories like numbers, and its recipes lack `one_hot_once`."""
-        if not recipe or not recipe.get("one_hot_once"):
+        """It has `one_hot` only where that leaves some products out."""
+        if degree == 1 or not recipe or has_all_products(degree, recipe):
             return cls(degree)
         one_hot, start = [], 0
         for name in recipe["columns"]:

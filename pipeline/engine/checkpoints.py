@@ -60,7 +60,9 @@ class Started:
         packages = self.job.optimizer.packages
         endless = replace(self.job, stop=replace(self.job.stop, max_iter=0))
         return {
-            "the job": endless.identified(self.data.digest if self.data else None).id,
+            "the job": (
+                endless.identified(self.data.digest, self.data.recipe) if self.data else endless.identified()
+            ).id,
             **{fact: environment_with(packages)[fact] for fact in (*NUMERIC_FACTS, *packages)},
             **{f"optimizer.{key}": repr(value) for key, value in self.run.optimizer.metrics().items()},
             "the start": hashlib.sha256(self.run.start.tobytes()).hexdigest(),

@@ -90,7 +90,7 @@ class Preflight:
     def _admitted(self, job: Job) -> Job:
         # Where data follows from its keys, a finished sweep is known without making it all again.
         data = None if job.data.follows_from_keys else self.data(job.data)
-        job = job.identified(data.digest if isinstance(data, Dataset) else None)
+        job = job.identified(data.digest, data.recipe) if isinstance(data, Dataset) else job.identified()
         if isinstance(data, str):
             self.sizes[job.id] = Size()
             return job

@@ -14,7 +14,7 @@ from pipeline.data.files import Files
 from pipeline.data.sources import FileSource, Table
 from pipeline.record.kept import kept_dataset, kept_file
 from pipeline.record.reading import DamagedRecordError
-from pipeline.record.record import DataFacts, Record
+from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import Store
 
@@ -32,9 +32,12 @@ class RecordedTables:
         self._files: dict[tuple[str, Path, Path], Files] = {}
 
     def add(self, table: FileSource, record: Record) -> bool:
-        """Gives false where it holds another version."""
+        """Gives false where it holds another version: other numbers, or for a polynomial, other terms."""
         held = self._records.setdefault(table.unprepared, record)
-        return bool(held.data and record.data and _version(held.data) == _version(record.data))
+        if not (held.data and record.data and held.data.digest == record.data.digest):
+            return False
+        degree = record.settings["data.degree"]
+        return Polynomial.of(degree, held.data.recipe) == Polynomial.of(degree, record.data.recipe)
 
     def load(self, source: Source, files: Files) -> Dataset:
         same_file = [(table, record) for table, record in self._records.items() if table.path == source.users_file]
@@ -96,11 +99,6 @@ class RecordedTables:
         raise MissingInputError(
             f"{name} {fate}, and {why}. Put the original back, or make a new run with data.path=FILE."
         )
-
-
-def _version(data: DataFacts) -> tuple[str, Polynomial]:
-    """Its numbers, and how a polynomial treats its categories, which changed with record format 2."""
-    return data.digest, Polynomial.of(1, data.recipe)
 
 
 def _only(dataset: Dataset, columns: tuple[str, ...]) -> Dataset | None:

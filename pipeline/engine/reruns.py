@@ -115,9 +115,13 @@ def vary(
         raise GdsweepError("A rerun takes no preset. To store the new runs elsewhere, set tracking.experiment.")
     inputs.require(records, [group for group in JOB_GROUPS if not keys & {group, f"{group}._target_"}])
     tables = RecordedTables(store)
-    for record in records if not keys & {"data", "data.path"} else []:
+    polynomials_first = sorted(records, key=lambda record: record.settings.get("data.degree", 1) == 1)
+    for record in polynomials_first if not keys & {"data", "data.path"} else []:
         if (table := inputs.table(record)) and not tables.add(table, record):
-            raise GdsweepError(f"These runs read different versions of {table.path}. Rerun them one version at a time.")
+            terms = ", or differ in data.products" if any(one.has_all_products for one in records) else ""
+            raise GdsweepError(
+                f"These runs read different versions of {table.path}{terms}. Rerun them one version at a time."
+            )
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}
     lines = [f"{key}={literal(value)}" for key, value in defaults.items() if key not in keys]

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from pipeline.data.base import Source
+from pipeline.data.features import Polynomial
 from pipeline.descent.rules import StopRule
 from pipeline.descent.starts import Start
 from pipeline.optimizers.base import Optimizer
@@ -58,9 +59,11 @@ class Job:
         moot = {f"data.{name}" for name, key in self.data.declared_keys().items() if not key.in_job_id}
         return {key: value for key, value in self.settings.items() if key not in moot}
 
-    def identified(self, data_digest: str | None) -> "Job":
+    def identified(self, data_digest: str | None = None, recipe: dict[str, Any] | None = None) -> "Job":
         """The id is a hash of all that decides the result. A plug-in counts by its source and class, not its file."""
         facts = self.deciding_settings | {"numerics": ID_VERSION, "data digest": data_digest}
+        if Polynomial.of(self.data.degree, recipe).one_hot:  # the id without this is that of all the products
+            facts["one hot once"] = True
         for plugin in self.plugins:
             facts |= {plugin.group: plugin.digest, f"{plugin.group}._target_": plugin.target.rpartition(".")[2]}
         return replace(self, id=hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32])

@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from pipeline.data.dataset import Dataset, TableFile
+from pipeline.data.features import has_all_products
 from pipeline.data.sources import Table
 from pipeline.descent.result import Result
 from pipeline.jobs.job import Job
@@ -16,7 +17,7 @@ from pipeline.record.provenance import environment, environment_with
 from pipeline.support.parts import AUTO, Settings
 from pipeline.support.plugin import Plugin
 from pipeline.tracking.store import StoredRun
-from pipeline.tracking.summary import Summary
+from pipeline.tracking.summary import PRODUCTS, Summary
 
 FORMAT = 2
 NOT_STORED = StoredRun("", "", 0, {}, {}, {})
@@ -91,11 +92,18 @@ class Record:
         if self.data and self.data.file:  # its digest stands for the keys that say how it is read
             versions["data.digest"] = self.data.digest[:8]
             settings = {key: value for key, value in settings.items() if key not in _READING_KEYS}
+        if self.has_all_products:
+            versions[PRODUCTS] = "all"
         facts = sorted(fact for fact in {**settings, **versions}.items() if _decides_problem(fact[0]))
         problem = hashlib.sha256(repr(facts).encode()).hexdigest()[:12]
         result, held_out = self.result, self.data.held_out if self.data else ""
         ids = self.job_id, self.parent or "", problem, held_out
         return Summary(result.status, result.reason, *ids, result.reached, versions, str(self.format))
+
+    @property
+    def has_all_products(self) -> bool:
+        """Whether its polynomial has terms that a launch today would leave out."""
+        return bool(self.data and has_all_products(self.settings["data.degree"], self.data.recipe))
 
     @property
     def asked(self) -> Settings:

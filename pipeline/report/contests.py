@@ -12,16 +12,19 @@ from pipeline.data.base import REFIT
 from pipeline.data.sources import SOURCES
 from pipeline.report.settings import REPEATS, differing, numbers_of, setting_keys, value_text
 from pipeline.support.metrics import HELD_OUT
+from pipeline.tracking.summary import PRODUCTS
 
 _LISTS = {"data.seed": "data.seeds", "data.fold": "data.folds_run"}  # the columns that list a setting's values
 # They change how the rows are fitted, and not which are held out. A table's lost rows show in its data.digest.
-_KEEP_THE_ROWS = ("data.degree", "data.standardize", "data.features")
+_KEEP_THE_ROWS = ("data.degree", "data.standardize", "data.features", PRODUCTS)
 
 
 def grouped(runs: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
     """The runs with their `setting`, `problem` and `contest`; apart, the refits of those; and a setting's keys."""
     fold = column_of(runs, "data.fold")
     runs = runs.assign(folded=numbers_of(fold).notna())
+    if PRODUCTS in runs and runs.groupby(["data.digest", "data.degree"])[PRODUCTS].nunique(dropna=False).max() == 1:
+        runs = runs.drop(columns=PRODUCTS)  # it is named only where nothing else tells the problems apart
     if (splits := _splits(runs)).nunique() > 1:
         runs = runs.assign(**{"data.split": splits, "problem": runs["problem"] + splits.map(value_text)})
     keys = [key for key in setting_keys(runs) if key not in REPEATS]

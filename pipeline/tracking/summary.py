@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pipeline.tracking.keys import clipped
 
 FORMAT_TAG, CHECKSUM_TAG = "gdsweep.format", "gdsweep.checksum"
+PRODUCTS = "data.products"  # among the versions, where a polynomial multiplies categories as record format 1 did
 # In the order of the fields.
 _FIELD_TAGS = (
     *("status", "status_reason", "job_id", "rerun_of", "gdsweep.problem", "gdsweep.held_out"),
@@ -16,7 +17,7 @@ _FIELD_TAGS = (
 )
 SUMMARY_TAGS = (*_FIELD_TAGS, CHECKSUM_TAG)
 _COST = re.compile(r"[0-9]{1,18}(?:\.[0-9]+)?(?:e-[0-9]+)?")  # it may be a fraction of a pass
-_VERSION = re.compile(r'"(\w+\.(?:source|digest))": "(\w+)"')
+_VERSION = re.compile(r'"(\w+\.(?:source|digest|products))": "(\w+)"')
 
 
 class Summary(NamedTuple):

@@ -17,7 +17,7 @@ from mlflow import MlflowClient
 
 import pipeline
 from tests.helpers import artifacts_of, comparison, spoil_tags, sql, unpack_format_1
-from tests.released.launches import FORCED, LAUNCHES, READ_DIFFERENTLY
+from tests.released.launches import FORCED, LAUNCHES, READ_DIFFERENTLY, frame
 
 HERE = Path(__file__).parent
 PINS = pd.read_csv(HERE / "format_1.csv", dtype=str)
@@ -174,6 +174,28 @@ def test_its_categories_are_still_multiplied_like_numbers():
     assert {"soil=loam^2", "soil=loam*soil=sand"} < set(result_of(run_id)["theta"])
     assert list(pipeline.rerun(run_id)["verdict"]) == ["identical"]
     assert pipeline.predict(run_id, pd.DataFrame({"water": [1], "soil": ["loam"]}))["prediction"].notna().all()
+
+
+def test_a_launch_does_not_take_all_the_products_for_its_own():
+    """A variation has the terms, and so the job id, that the release gave this job."""
+    words, data = ["model.l2=0.1", "data.degree=1,2", "data.test_fraction=0.25"], frame()
+    old = pipeline.vary(stored("frame")["lr=auto"], *words, "stop.max_iter=99", "tracking.experiment=both")
+    assert sorted(old.runs["job_id"]) == ["0145c7246d9fa8900c5f6d4274f45ec1", "1467d742602c77045f5fd2935b707249"]
+    assert old.ranked.keys == ["data.degree"]
+    new = pipeline.run(*words, "stop.max_iter=99", "tracking.experiment=both", data=data)
+    (square,) = set(new.runs["run_id"]) - set(old.runs["run_id"])
+    assert "soil=loam^2" not in result_of(square)["theta"]
+    both = pipeline.load("both")
+    assert both.ranked.keys == ["data.degree", "data.products"] and list(both.ranking()["runs"]) == [1, 1, 1]
+    assert both.ranked.problems == 3 and both.ranked.table["contest"].nunique() == 1
+    assert set(pipeline.rerun(experiment="both")["verdict"]) == {"identical"}
+
+
+def test_old_and_new_runs_of_a_table_with_categories_are_varied_together(cli):
+    old, (new,) = stored("frame")["lr=auto"], pipeline.run("data.degree=2", data=frame()).runs["run_id"]
+    cli("rerun", old, new, "stop.max_iter=3", "tracking.experiment=varied")
+    varied = pipeline.load("varied").runs.set_index("rerun_of")["run_id"]
+    assert all(result_of(varied[one])["theta"].keys() == result_of(one)["theta"].keys() for one in (old, new))
 
 
 def test_without_its_files_it_is_compared_by_its_tags(cli):
