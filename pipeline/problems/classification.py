@@ -40,7 +40,8 @@ def _without_loss(penalty: Penalty, solution: Solution) -> Optimum | None:
 class Probabilistic(Loss):
     """A classifier whose loss falls for ever where the classes are separable."""
 
-    takes_values, separated_loss = False, np.log(2)  # which one row on the wrong side would cost
+    takes_values, has_margins = False, True
+    separated_loss = np.log(2)  # which one row on the wrong side would cost
 
     @property
     def readout(self) -> Readout:
@@ -91,6 +92,9 @@ class Logistic(Probabilistic):
         odds = np.exp(-np.abs(scores))  # of the less likely class, so that nothing overflows
         return Terms(np.maximum(against, 0.0), y * np.where(against > 0, 1.0, odds) / (-1 - odds), odds)
 
+    def bends(self, slopes: Array) -> Array:
+        return np.abs(slopes) * (1 - np.abs(slopes))
+
     def constant(self, y: Array) -> float:
         return float(np.log(np.mean(y > 0) / np.mean(y < 0)))
 
@@ -105,10 +109,15 @@ class SquaredHinge(Loss):
     """max(0, 1 - m)^2"""
 
     takes_values, class_counts, curvature = False, TWO_CLASSES, 2.0
+    has_margins = has_hinge = True
+    separated_loss = 1.0  # which one row on the wrong side would cost
 
     def terms(self, scores: Array, y: Array) -> Terms:
         shortfall = np.maximum(1 - scores * y, 0.0)
         return Terms(shortfall * shortfall, -2 * y * shortfall, odds=0.0)
+
+    def bends(self, slopes: Array) -> Array:
+        return 2.0 * (slopes != 0)
 
     def constant(self, y: Array) -> float:
         return float(y.mean())
@@ -116,7 +125,7 @@ class SquaredHinge(Loss):
     def irregular_optimum(self, problem: Problem, design: Design, solution: Solution) -> Optimum | None:
         (theta, loss, _), penalty = solution.point, problem.penalty
         can_grow = penalty.open_side is not None and np.all(penalty.open_side * self.is_weight(design.p) * theta >= 0)
-        separated = loss * design.n < 1  # less than one row on the wrong side costs
+        separated = loss * design.n < self.separated_loss
         return Optimum(loss=0.0) if separated and can_grow else _without_loss(penalty, solution)
 
 

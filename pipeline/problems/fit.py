@@ -25,7 +25,7 @@ from pipeline.problems.problem import (
 )
 from pipeline.problems.rows import Rows, total
 from pipeline.problems.sample import Sample
-from pipeline.problems.spectrum import Curvatures, Spectrum
+from pipeline.problems.spectrum import Curvatures, Spectrum, curvatures
 from pipeline.support.arrays import Array, dots, length
 
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
@@ -174,8 +174,11 @@ class Fit(Problem):
         if self._iterated:
             condition = self._iterated.standardized_condition
         else:
-            root = self.design.standardized_root * np.sqrt(self.loss.assumed_curvature)
-            condition = self.penalty.spectrum(root, intercept=False).condition
+            root = self.design.standardized_root
+            values = curvatures(root) * self.loss.assumed_curvature + self.l2
+            if self.l2 and len(values) < root.shape[1]:
+                values = np.append(values, self.l2)
+            condition = values[0] / values[-1] if len(values) else 1.0
         return condition if self._loses_a_column or WORTH_STANDARDIZING * condition <= self.condition else None
 
     def to_user(self, theta: Array) -> Array:
@@ -198,8 +201,12 @@ class Fit(Problem):
 
     @cached_property
     def _iterated(self) -> Iterated | None:
-        """For wide data, unless only a factorization can tell its flattest directions from none."""
-        if not self.design.is_wide:
+        """For wide data, unless only a factorization can tell its flattest directions from none.
+
+        Also for classes that a ridge alone keeps from being separated. Whitening would only spread its curvature out.
+        """
+        rests_on_ridge = self.l2 and self.penalty.is_smooth and self.loss.has_margins and self.design.p > self.design.n
+        if not (self.design.is_wide or rests_on_ridge):
             return None
         iterated = Iterated(self.design, self.loss.assumed_curvature, self.l2, is_bound=not self.loss.quadratic)
         return iterated if not self.design.can_be_factorized or iterated.is_resolved else None
@@ -208,7 +215,9 @@ class Fit(Problem):
     def _factorized(self) -> Spectrum:
         if not self.penalty:
             return self.design.spectrum.times(self.loss.assumed_curvature)
-        return self.penalty.spectrum(self.design.root * np.sqrt(self.loss.assumed_curvature), self.design.intercept)
+        return Spectrum.with_ridge(
+            self.design.root * np.sqrt(self.loss.assumed_curvature), self.l2, self.design.intercept
+        )
 
     @cached_property
     def _loses_a_column(self) -> bool:

@@ -44,6 +44,8 @@ class Loss(Model):
 
     takes_values = convex = True
     takes_labels_as_values = False
+    has_margins = False  # a row far on its class's side has neither slope nor curvature
+    has_hinge = False  # a row loses all its curvature at once
     separated_loss = -np.inf  # a sum over the rows, under which there is no optimum to find without a penalty
     curvature = 1.0  # a bound on the second derivative of a row's loss in its score; NaN if unknown
 
@@ -57,6 +59,10 @@ class Loss(Model):
 
     def terms(self, scores: Array, y: Array) -> Terms:
         """Each row's loss and slope. It is plain arithmetic, and so runs on NumPy arrays and compiled alike."""
+        raise NotImplementedError
+
+    def bends(self, slopes: Array) -> Array:
+        """The second derivative of each row's loss, given its slope. Only one that `has_margins` needs it."""
         raise NotImplementedError
 
     def evaluate(self, theta: Array, rows: Rows) -> tuple[Array, Array]:

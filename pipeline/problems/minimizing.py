@@ -38,16 +38,17 @@ def minimize(
     unit: float | None,
     lowest: float = -np.inf,
     evened: Evened = np.asarray,
+    budget: float = np.inf,
 ) -> Solution:
     """`least` is a gradient that is not small, and `unit` the curvature in the coordinates, where that is known.
 
-    It gives up at a loss under `lowest`, which the caller knows to mean that there is no minimum.
+    It gives up after `budget` evaluations, and at a loss under `lowest`, which the caller knows the meaning of.
     """
     slopes = coordinates.slopes(start.gradient)
     first, steep = Place(start, np.zeros_like(slopes), slopes), max(length(slopes), least)
     if not length(slopes) > NOISE * steep:
         return Solution(start, bool(np.isfinite(start.loss + steep)))
-    search = QuasiNewton(at, coordinates, Pairs(len(slopes), 1 / (unit or length(slopes)), evened))
+    search = QuasiNewton(at, coordinates, Pairs(len(slopes), 1 / (unit or length(slopes)), evened), budget)
     place = _descend(search, first, ROUGH * steep, lowest, polishing=False)
     far = max(length(place.position), least / unit if unit else 0.0)
     flattest, drift, doubt = _curvature(first, place), None, np.zeros_like(start.theta)
@@ -55,6 +56,8 @@ def minimize(
         if not (before := length(place.slopes)) > NOISE * steep:
             return Solution(place.point, bool(np.isfinite(place.point.loss + before)), doubt, flattest, drift)
         polished = _descend(search, place, max(POLISHED * before, NOISE * steep), lowest, polishing=True)
+        if search.is_spent:
+            break
         step, left = polished.position - place.position, length(polished.slopes)
         if left < before:
             place, flattest = polished, min(flattest, _curvature(place, polished))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pipeline.problems.coordinates import Coordinates, Evened
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss
 from pipeline.problems.minimizing import Solution, minimize
+from pipeline.problems.newton import Newton
 from pipeline.problems.problem import NOTHING_EXPLAINED, ROUNDING, Evaluate, Optimum, Point, Problem
 from pipeline.problems.spectrum import Curvatures, Spectrum
 from pipeline.support.arrays import Array, length, norms
@@ -48,9 +50,7 @@ class Optima:
         if self.loss.quadratic and not spectrum.is_resolved:  # the search could show nothing either
             return Optimum()
         for coordinates in self._coordinates(spectrum):
-            solution = self._minimize(
-                problem.baseline, coordinates, self.loss.evened(problem, self.design, coordinates)
-            )
+            solution = self._solution(spectrum, coordinates)
             scales = problem.loss_scale + abs(problem.origin.loss) + problem.gradient_scale
             if solution.point.loss < -BOTTOMLESS * scales:
                 return Optimum(is_unbounded=True)
@@ -71,13 +71,37 @@ class Optima:
         yield Coordinates(whitening, np.empty(0) if is_whole else weights / np.sqrt(len(weights)))
         yield Coordinates(whitening[:, :0], weights)
 
-    def _minimize(self, start: Point, coordinates: Coordinates, evened: Evened = np.asarray) -> Solution:
+    def _solution(self, spectrum: Curvatures, coordinates: Coordinates) -> Solution:
+        """By L-BFGS. Where that is slow, as among the hinges of separated rows, Newton's method gives it a start."""
+        baseline, newton = self.problem.baseline, Newton.of(self.loss, self.design, self.problem.l2)
+        search = partial(
+            self._minimize, baseline, coordinates, self.loss.evened(self.problem, self.design, coordinates)
+        )
+        if not newton:
+            return search()
+        tried = search(newton.worth_it_after, ends_if_separated=self.loss.has_hinge)
+        if tried.is_certified:
+            return tried
+        near = newton.solve(self.at, baseline)
+        if not near.point.loss <= tried.point.loss + ROUNDING * self.problem.loss_scale:
+            return search()
+        found = minimize(self.at, near.point, coordinates, length(coordinates.slopes(baseline.gradient)), unit=1.0)
+        return found._replace(doubt=found.doubt + near.doubt, flattest=near.flattest / spectrum.flattest_unit)
+
+    def _minimize(
+        self,
+        start: Point,
+        coordinates: Coordinates,
+        evened: Evened = np.asarray,
+        budget: float = np.inf,
+        ends_if_separated: bool = False,
+    ) -> Solution:
         if np.isnan(self.loss.curvature):
             least = NOTHING_EXPLAINED * length(coordinates.slopes(self.problem.origin.gradient))
             return minimize(self.at, start, coordinates, np.nan_to_num(least), unit=None)
         least = self.loss.telling_gradient(start.loss, start.theta)
-        lowest = -np.inf if self.problem.l2 else self.loss.separated_loss / self.design.n
-        return minimize(self.at, start, coordinates, least, 1.0, lowest, evened)
+        lowest = self.loss.separated_loss / self.design.n if ends_if_separated or not self.problem.l2 else -np.inf
+        return minimize(self.at, start, coordinates, least, 1.0, lowest, evened, budget)
 
     def _proved(self, solution: Solution, spectrum: Curvatures) -> Optimum:
         theta, loss, _ = solution.point

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.problems.nonsmooth import Nonsmooth
-from pipeline.problems.spectrum import Spectrum
 from pipeline.support.arrays import Array, dots
 
 
@@ -19,7 +18,7 @@ class Penalty:
     upper: float = np.inf
 
     def __bool__(self) -> bool:
-        """Whether it has a smooth part. `spectrum` and `of` are of that part alone."""
+        """Whether it has a smooth part. `of` is of that part alone."""
         return bool(self.l2)
 
     @property
@@ -39,10 +38,6 @@ class Penalty:
     @property
     def is_smooth(self) -> bool:
         return not (self.l1 or self.is_bounded)
-
-    def spectrum(self, root: Array, intercept: bool) -> Spectrum:
-        """The curvatures of the Hessian with this penalty, given A with A'A that of the loss."""
-        return Spectrum.with_ridge(root, self.l2, intercept) if self else Spectrum.of(root)
 
     def of(self, weights: Array) -> Array | float:
         return 0.5 * self.l2 * dots(weights, weights) if self else 0.0

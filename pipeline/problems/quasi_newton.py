@@ -69,13 +69,17 @@ class Pairs:
 
 
 class QuasiNewton:
-    def __init__(self, at: Evaluate, coordinates: Coordinates, memory: Pairs) -> None:
-        self._at, self._coordinates, self._memory = at, coordinates, memory
+    def __init__(self, at: Evaluate, coordinates: Coordinates, memory: Pairs, budget: float) -> None:
+        self._at, self._coordinates, self._memory, self._budget = at, coordinates, memory, budget
         self.evaluations = 0
+
+    @property
+    def is_spent(self) -> bool:
+        return self.evaluations >= self._budget
 
     def steps(self, place: Place, by_slopes: bool) -> Iterator[Place]:
         """Each next place, until none is found. Falls are measured `by_slopes` where the loss has no digits left."""
-        while found := self._line_search(place, self._memory.direction(place.slopes), by_slopes):
+        while not self.is_spent and (found := self._line_search(place, by_slopes)):
             there, is_sound = found
             yield there
             if not is_sound:
@@ -83,8 +87,9 @@ class QuasiNewton:
             self._memory.add(there.position - place.position, there.slopes - place.slopes)
             place = there
 
-    def _line_search(self, start: Place, direction: Array, by_slopes: bool) -> tuple[Place, bool] | None:
+    def _line_search(self, start: Place, by_slopes: bool) -> tuple[Place, bool] | None:
         """A lower place, and whether it meets Wolfe's conditions."""
+        direction = self._memory.direction(start.slopes)
         move, first = self._coordinates.move(direction), float(direction @ start.slopes)
         by_slopes = by_slopes or bool(-first < ROUNDING * abs(start.point.loss))  # the loss could not show such a fall
         (near, near_slope), (far, far_slope), share, best = (0.0, first), (np.inf, np.nan), 1.0, None

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -89,25 +90,25 @@ class Spectrum(Curvatures):
 
     matrix: Array
     values: Array  # the eigenvalues of A'A that are not zero
-    vectors: Array  # their eigenvectors, as rows
     whitening: Array
     undetermined: bool
     span: Array | None = None  # for a ridge on wide data: orthonormal columns, on which `matrix` acts
 
     @classmethod
     def of(cls, matrix: Array) -> "Spectrum":
-        if len(matrix) >= matrix.shape[1]:
-            values, vectors = np.linalg.eigh(matrix.T @ matrix)
-            if values[0] * WELL_CONDITIONED > values[-1]:
-                return cls(matrix, values[::-1], vectors.T[::-1], vectors / np.sqrt(values), False)
-        lengths = np.linalg.norm(matrix, axis=0)
-        lengths[lengths == 0] = 1
-        _, scaled, directions = np.linalg.svd(matrix / lengths, full_matrices=False)
-        rank = int(np.sum(scaled > UNDETERMINED * scaled[0]))
-        whitening = (directions[:rank] / lengths).T / scaled[:rank]
-        _, singular, vectors = np.linalg.svd(matrix, full_matrices=False)
-        values = np.maximum(singular[:rank], 1e-150) ** 2
-        return cls(matrix, values, vectors[:rank], whitening, rank < matrix.shape[1])
+        gram, lengths = _smaller_gram(matrix), np.linalg.norm(matrix, axis=0)
+        values, lengths = _clear_eigenvalues(gram), np.where(lengths > 0, lengths, 1)
+        scaled, is_wide = matrix / lengths, len(matrix) < matrix.shape[1]
+        factor = None if values is None else Cholesky.of(_smaller_gram(scaled) if is_wide else gram)
+        if values is not None and factor and not is_wide:
+            return cls(matrix, values, factor.inverse, False)
+        if values is not None and factor and factor.inflation < WELL_CONDITIONED:
+            return cls(matrix, values, (scaled / lengths).T @ factor.inverse @ factor.inverse.T, True)
+        _, singular, directions = np.linalg.svd(scaled, full_matrices=False)
+        rank = _rank(singular)
+        whitening = (directions[:rank] / lengths).T / singular[:rank]
+        values = np.maximum(np.linalg.svd(matrix, compute_uv=False)[:rank], 1e-150) ** 2
+        return cls(matrix, values, whitening, rank < matrix.shape[1])
 
     @classmethod
     def with_ridge(cls, root: Array, l2: float, intercept: bool) -> "Spectrum":
@@ -119,9 +120,18 @@ class Spectrum(Curvatures):
         span = np.zeros((columns, free + len(root)))
         span[:free, :free], span[free:, free:] = 1, np.linalg.qr(root[:, free:].T)[0]
         inner = cls.with_ridge(root @ span, l2, intercept)
-        return cls(
-            inner.matrix, np.append(inner.values, l2), inner.vectors @ span.T, span @ inner.whitening, False, span
-        )
+        return cls(inner.matrix, np.append(inner.values, l2), span @ inner.whitening, False, span)
+
+    @cached_property
+    def vectors(self) -> Array:
+        """The eigenvectors, as rows. They cost more than all the rest, and only theory needs them."""
+        values, matrix = self.values if self.span is None else self.values[:-1], self.matrix
+        if len(values) < min(matrix.shape) or not values[-1] * WELL_CONDITIONED > values[0]:
+            vectors = np.linalg.svd(matrix, full_matrices=False)[2][: len(values)]
+        else:
+            vectors = np.linalg.eigh(_smaller_gram(matrix))[1].T[::-1]
+            vectors = vectors @ matrix / np.sqrt(values)[:, None] if self.undetermined else vectors
+        return vectors if self.span is None else vectors @ self.span.T
 
     @property
     def largest(self) -> float:
@@ -161,6 +171,28 @@ class Spectrum(Curvatures):
         if not self.undetermined:
             return weights
         return (weights @ self.matrix.T) @ (self.matrix @ self.whitening) @ self.whitening.T
+
+
+def curvatures(matrix: Array) -> Array:
+    """The eigenvalues of A'A that are not zero, from the largest, where A's columns have about one length."""
+    if (values := _clear_eigenvalues(_smaller_gram(matrix))) is not None:
+        return values
+    singular = np.linalg.svd(matrix, compute_uv=False)
+    return singular[: _rank(singular)] ** 2
+
+
+def _smaller_gram(matrix: Array) -> Array:
+    """A'A or AA'. They differ only by eigenvalues of zero."""
+    return matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+
+
+def _clear_eigenvalues(gram: Array) -> Array | None:
+    values = np.linalg.eigvalsh(gram)[::-1]
+    return values if len(values) and values[-1] * WELL_CONDITIONED > values[0] else None
+
+
+def _rank(singular: Array) -> int:
+    return int(np.sum(singular > UNDETERMINED * singular.max(initial=0)))
 
 
 def _inverse(upper: Array) -> Array:

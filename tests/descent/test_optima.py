@@ -12,6 +12,7 @@ from sklearn import linear_model
 
 from pipeline.problems.problem import Problem
 from pipeline.problems.separation import _doubts_gram
+from pipeline.problems.spectrum import Spectrum, curvatures
 from tests.helpers import ROOT, dataset, problem_of, result, results, theta, with_ones, write_table
 
 IMPORTS = "import numpy as np\nfrom scipy.special import expit\nclass Thing:\n"
@@ -373,3 +374,51 @@ def test_a_search_spends_no_passes_on_the_rounding_of_the_loss(seed, monkeypatch
     passes, at = [], problem.at
     monkeypatch.setattr(problem, "at", lambda theta: passes.append(theta) or at(theta))
     assert abs(problem.baseline.gradient[0]) < 1e-10 and 2 < len(passes) < 20
+
+
+def counted_optimum(*words):
+    problem, passes = problem_of(*words), []
+    return problem.solved(lambda theta: passes.append(theta) or problem.at(theta)), len(passes)
+
+
+@pytest.mark.parametrize(("rows", "columns", "intercept"), [(90, 250, True), (100, 70, True), (90, 100, False)])
+def test_separable_hinges_under_a_ridge_have_their_optimum_after_few_passes(rows, columns, intercept):
+    words = "data=classification", f"data.n_samples={rows}", f"data.n_features={columns}"
+    optimum, passes = counted_optimum(*words, "model=svm", "model.l2=1e-4", f"model.intercept={intercept}")
+    data = dataset(*words)
+    x, y = with_ones(data.x) if intercept else data.x, 2 * data.y - 1
+    # The optimum, and no other theta, is the ridge regression on the rows that fall short of its own margin.
+    short = y * (x @ optimum.theta) < 1
+    fitted = linear_model.Ridge(rows * 1e-4 / 2, fit_intercept=intercept, solver="svd").fit(data.x[short], y[short])
+    assert optimum.theta == pytest.approx(np.r_[[fitted.intercept_] * intercept, fitted.coef_], abs=1e-10)
+    hessian = 2 * x[short].T @ x[short] / rows + np.diag([0] * intercept + [1e-4] * columns)
+    assert optimum.flattest == pytest.approx(np.linalg.eigvalsh(hessian)[0], rel=0.5) and passes < 100
+
+
+@pytest.mark.parametrize(
+    ("rows", "columns", "classes", "l2"), [(100, 60, 2, 1e-7), (120, 20, 12, 1e-7), (40, 70, 5, 1e-3)]
+)
+def test_all_but_separable_classes_have_scikit_learns_optimum(rows, columns, classes, l2):
+    words = "data=classification", f"data.n_samples={rows}", f"data.n_features={columns}", f"data.n_classes={classes}"
+    optimum, passes = counted_optimum(*words, f"model={'softmax' if classes > 2 else 'logistic'}", f"model.l2={l2}")
+    data, fitted = dataset(*words), linear_model.LogisticRegression(C=1 / (rows * l2), solver="newton-cholesky")
+    fitted.set_params(tol=1e-13).fit(data.x, data.y)
+    expected = np.c_[fitted.intercept_, fitted.coef_]
+    assert optimum.theta == pytest.approx(np.ravel(expected - expected.mean(axis=0) * (classes > 2)), abs=1e-5)
+    assert passes < 200
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_spectrum_is_that_of_the_singular_values(seed):
+    rng = np.random.default_rng(seed)
+    rows, columns = (8, 20) if seed % 2 else (20, 8)
+    rank, digits = 6 if seed % 3 == 0 else 8, seed // 6 * 5
+    left, right = (np.linalg.qr(rng.normal(size=(side, rank)))[0] for side in (rows, columns))
+    singular = np.geomspace(3, 10.0**-digits, rank)
+    matrix, target = left * singular @ right.T, rng.normal(size=rows)
+    spectrum, lengths = Spectrum.of(matrix), np.linalg.norm(matrix, axis=0)
+    assert spectrum.undetermined == (rank < columns)
+    np.testing.assert_allclose([spectrum.values, curvatures(matrix)], [singular**2] * 2, rtol=1e-8)
+    np.testing.assert_allclose(np.abs(spectrum.vectors @ right), np.eye(rank), atol=1e-8)
+    shortest = np.linalg.lstsq(matrix / lengths, target, rcond=1e-12)[0] / lengths
+    np.testing.assert_allclose(spectrum.solve(target), shortest, rtol=1e-7)
