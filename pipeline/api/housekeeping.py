@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pipeline.api.study import Study
 from pipeline.engine.copying import Copied, Copier
 from pipeline.engine.deleting import Deleted, Deletion
-from pipeline.engine.lookup import experiment_runs, find_experiment, last_written, unfinished_runs
+from pipeline.engine.lookup import experiment_runs, find_experiment, last_written, sought_in, unfinished_runs
 from pipeline.engine.space import stored_bytes
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
@@ -137,7 +137,7 @@ def _listed(store: Store, address: Address, experiment: Experiment, observer: Ob
         len(counting),
         len(unfinished),
         len(runs) - len(counting),
-        _winner(Study(experiment.name, address, counting)) if counting else "",
+        _winner(Study(experiment.name, address, counting, sought=sought_in(experiment))) if counting else "",
         size,
         datetime.fromtimestamp(seconds),
     )

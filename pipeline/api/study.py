@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 import pandas as pd
 
 from pipeline.api.arguments import checks_arguments
-from pipeline.engine.lookup import experiment_runs, find_experiment
+from pipeline.engine.lookup import experiment_runs, find_experiment, sought_in
 from pipeline.record.labels import labels_on
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
@@ -70,6 +70,7 @@ class Study:
     condition: str = ""
     metric: str | None = None
     key: str | None = None
+    sought: str | None = None  # by the experiment's last search, which gives the order unless `metric` does
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -79,7 +80,7 @@ class Study:
 
     @cached_property
     def ranked(self) -> Ranking:
-        return rank(self._frame, self.metric, self.key)
+        return rank(self._frame, self.metric, self.key, self.sought)
 
     @checks_arguments
     def where(self, condition: str | None) -> "Study":
@@ -217,6 +218,8 @@ class Study:
         if self.metric:
             apart = self.ranked.problems > 1 and self.ranked.by in WITHIN_A_PROBLEM
             notes.append(f"Ordered by {self.ranked.by}{' within each problem' if apart else ''}.")
+        elif self.sought and self.sought == self.ranked.by:
+            notes.append(f"Ordered by {self.sought}, which the last search sought.")
         return " ".join(notes)
 
     @property
@@ -255,7 +258,7 @@ class Study:
 
     @cached_property
     def _whole(self) -> Ranking:
-        return rank_with_rivals(self.stored, self.earlier or (), self.metric)
+        return rank_with_rivals(self.stored, self.earlier or (), self.sought)
 
     @property
     def _lists_every_setting(self) -> bool:
@@ -296,7 +299,7 @@ class Study:
 
 def launched(outcome: "Outcome") -> Study:
     """The runs of a launch, which know of their rivals in the rest of the experiment."""
-    return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier, metric=outcome.by)
+    return Study(outcome.experiment, outcome.address, outcome.runs, outcome.earlier, sought=outcome.sought)
 
 
 @checks_arguments
@@ -320,4 +323,4 @@ def load(experiment: str | None = None, *, uri: Uri = None) -> Study:
     address = Address.of(uri)
     with open_store(address) as store, watching(aside=True) as observer:
         found = find_experiment(store, address, experiment)
-        return Study(found.name, address, experiment_runs(store, found, observer))
+        return Study(found.name, address, experiment_runs(store, found, observer), sought=sought_in(found))

@@ -23,8 +23,8 @@ def print_outcome(outcome: Outcome) -> int:
 
         print_study(study := launched(outcome), note=reused)
         _print_failures(outcome)
-        name, by = shlex.quote(outcome.experiment), f" --by {outcome.by}" if outcome.by else ""
-        say(f"\nNext: gdsweep report {name}{by}{store}\n      gdsweep ui {name}{store}", wrap=False)
+        name = shlex.quote(outcome.experiment)
+        say(f"\nNext: gdsweep report {name}{store}\n      gdsweep ui {name}{store}", wrap=False)
         if len(study.refits) == 1:
             refit = study.refit
             say(f"      gdsweep predict {refit[:8]} FILE{store}\n      gdsweep export {refit[:8]}{store}", wrap=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from pipeline.engine.commands import store_word
 from pipeline.engine.exporting import model_files
-from pipeline.engine.lookup import mark_written, recorded_runs, writable_experiment
+from pipeline.engine.lookup import mark_written, recorded_runs, sought_in, with_sought, writable_experiment
 from pipeline.engine.view import renew_if_outdated
 from pipeline.engine.writer import Writer
 from pipeline.record.copies import copy_of
@@ -117,7 +117,8 @@ class Copier:
         self._target.tidy(self._home, {})
         new = {key: text for key, text in experiment.tags.items() if key not in self._home.tags}
         self._target.tag_experiment(self._home, {key: text for key, text in new.items() if "gdsweep" not in key})
-        renew_if_outdated(self._target, self._home)
+        home = with_sought(self._target, self._home, sought_in(self._home) or sought_in(experiment))
+        renew_if_outdated(self._target, home)
 
 
 def _improves(run: StoredRun, present: StoredRun | None) -> bool:

@@ -5,16 +5,18 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from pipeline.jobs.job import Job
 from pipeline.record.display import params_of
 from pipeline.record.listing import checked, one_a_job
 from pipeline.record.old_costs import with_todays_costs
 from pipeline.support.errors import GdsweepError, nearest
+from pipeline.support.metrics import SOUGHT
 from pipeline.support.observer import Observer
 from pipeline.tracking.address import Address, NoStoreError
 from pipeline.tracking.opening import open_store
-from pipeline.tracking.store import LAUNCH_TAG, WRITTEN_TAG, Experiment, LiveRun, Params, Store, StoredRun
+from pipeline.tracking.store import LAUNCH_TAG, SOUGHT_TAG, WRITTEN_TAG, Experiment, LiveRun, Params, Store, StoredRun
 
 
 def experiment_in_environment(address: Address) -> str | None:
@@ -66,6 +68,18 @@ def writable_experiment(store: Store, name: str, artifacts: str | None) -> Exper
 def mark_written(store: Store, experiment: Experiment) -> None:
     """Makes it the one that commands take by default."""
     store.tag_experiment(experiment, {WRITTEN_TAG: str(time.time_ns())})
+
+
+def with_sought(store: Store, experiment: Experiment, score: str | None) -> Experiment:
+    """Makes that score give its order from now on. With none, the order is the usual one."""
+    tags = {SOUGHT_TAG: score or ""}
+    if experiment.tags.get(SOUGHT_TAG, "") != tags[SOUGHT_TAG]:
+        store.tag_experiment(experiment, tags)
+    return replace(experiment, tags={**experiment.tags, **tags})
+
+
+def sought_in(experiment: Experiment) -> str | None:
+    return score if (score := experiment.tags.get(SOUGHT_TAG)) in SOUGHT else None
 
 
 def recorded_runs(store: Store, experiment: Experiment, observer: Observer) -> list[StoredRun]:

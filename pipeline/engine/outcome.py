@@ -23,7 +23,7 @@ class Outcome:
     series: Sequence[str]
     dry_run: bool = False
     earlier: Sequence[StoredRun] | None = ()  # the experiment's runs of other jobs; none where too many to read
-    by: str | None = None  # the metric that its search asked to choose the winner
+    sought: str | None = None  # the score by which a search has asked to choose its experiment's winner
 
     def only_record(self) -> Record:
         with open_store(self.address) as store:

@@ -11,10 +11,10 @@ from pipeline.tracking.store import StoredRun
 
 
 def refits(
-    jobs: Mapping[str, Job], runs: Sequence[StoredRun], earlier: Sequence[StoredRun], by: str | None
+    jobs: Mapping[str, Job], runs: Sequence[StoredRun], earlier: Sequence[StoredRun], sought: str | None
 ) -> list[Job]:
     """A job for each winner that is among these, by job id. One that an earlier run beats never meets the test rows."""
-    ranking, found = rank_with_rivals(runs, earlier, by), []
+    ranking, found = rank_with_rivals(runs, earlier, sought), []
     for setting in validated_winners(ranking).index:
         folds = ranking.runs[ranking.runs["setting"] == setting]
         # The first seeds, not the luckiest.

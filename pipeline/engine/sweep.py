@@ -11,7 +11,15 @@ from pipeline.engine.batches import batches
 from pipeline.engine.commands import commands_of
 from pipeline.engine.executors import executor_for
 from pipeline.engine.live import Live
-from pipeline.engine.lookup import experiment_in_environment, mark_written, runs_of, shared_params, writable_experiment
+from pipeline.engine.lookup import (
+    experiment_in_environment,
+    mark_written,
+    runs_of,
+    shared_params,
+    sought_in,
+    with_sought,
+    writable_experiment,
+)
 from pipeline.engine.outcome import Outcome
 from pipeline.engine.preflight import Preflight
 from pipeline.engine.saving import Saving
@@ -63,6 +71,8 @@ def sweep(
             return Outcome(name, address, list(runs.values()), todo, preflight.sizes, tracking.series, dry_run=True)
         with executor_for(plan, observer) as executor, open_store(address, create=True) as store:
             experiment = writable_experiment(store, name, tracking.artifacts)
+            if plan.search.learns:
+                experiment = with_sought(store, experiment, plan.search.ranks_by)
             display = Display(
                 tracking.series, commands_of(plan, address, stood_in=bool(library.files.stand_ins)), labels
             )
@@ -77,8 +87,10 @@ def sweep(
                         break
                 launch.refit()
                 earlier = launch.finish()
-    finished, by = list(launch.runs.values()), launch.ranks_by
-    return Outcome(name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier, by=by)
+    finished, sought = list(launch.runs.values()), sought_in(experiment)
+    return Outcome(
+        name, address, finished, launch.computed, preflight.sizes, tracking.series, earlier=earlier, sought=sought
+    )
 
 
 def _resumed(jobs: Sequence[Job], earlier: Sequence[StoredRun], force: bool) -> tuple[dict[str, StoredRun], list[Job]]:
@@ -145,12 +157,6 @@ class _Launch:
         runs = [(job, self.runs[job.id]) for job in jobs]
         return [self._plan.search.badness(job, run.status, run.metrics) for job, run in runs]
 
-    @property
-    def ranks_by(self) -> str | None:
-        """The score that its search asks for, unless no run got far enough to have it."""
-        asked = self._plan.search.ranks_by
-        return asked if any(asked in run.metrics for run in self.runs.values()) else None
-
     def refit(self) -> None:
         """Fit the winners of cross-validation on all the training rows."""
         if not (jobs := {job.id: job for job in self._jobs if job.data.validates}):
@@ -159,7 +165,7 @@ class _Launch:
 
         whole = one_a_job(checked(self._store, self._all_runs() or [], Observer()))
         earlier = [run for run in whole if run.job_id not in self.runs]
-        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier, self.ranks_by):
+        if winners := refits(jobs, [self.runs[id] for id in jobs], earlier, sought_in(self._experiment)):
             self.complete(self._preflight.admit(winners))
 
     def finish(self) -> list[StoredRun] | None:

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from pipeline.engine.lookup import counted_runs
+from pipeline.engine.lookup import counted_runs, sought_in, with_sought
 from pipeline.record.display import COLOUR_TAG, LOG_GAP, log_gap
 from pipeline.report.view import EVALS, RANK_TAG, RUNS_CHARTED, view_tags
 from pipeline.support.observer import Observer
@@ -63,7 +63,7 @@ def renew(store: Store, experiment: Experiment, runs: Sequence[StoredRun]) -> li
     from pipeline.report.ranking import rank
     from pipeline.report.standing import description, differing_keys, standings
 
-    ranking = rank(runs_frame(runs))
+    ranking = rank(runs_frame(runs), sought=sought_in(experiment))
     wanted = standings(ranking)
     edits = [Edit(run, _changed_tags(run, wanted[run.id]), _points(store, run, wanted[run.id])) for run in runs]
     store.edit([edit for edit in edits if edit.tags or edit.points])
@@ -71,7 +71,7 @@ def renew(store: Store, experiment: Experiment, runs: Sequence[StoredRun]) -> li
     tags = view_tags(runs, differing_keys(ranking), ranking.measure)
     if _our_description(store, experiment) is not None:
         tags[DESCRIPTION_TAG] = _signed(description(ranking))
-    tags[RANKED_TAG] = _digest_of(runs)  # last, so that an interrupted renewal is made again
+    tags[RANKED_TAG] = _digest_of(experiment, runs)  # last, so that an interrupted renewal is made again
     store.tag_experiment(experiment, {key: text for key, text in tags.items() if experiment.tags.get(key) != text})
     return runs
 
@@ -80,6 +80,7 @@ def forget_runs(store: Store, experiment: Experiment) -> None:
     """For one that has none left. It is no longer the last one written."""
     description = {DESCRIPTION_TAG: ""} if _our_description(store, experiment) else {}
     store.tag_experiment(experiment, {**description, RANKED_TAG: "", WRITTEN_TAG: "0"})
+    with_sought(store, experiment, None)
 
 
 def _changed_tags(run: StoredRun, standing: "Standing") -> dict[str, str]:
@@ -106,11 +107,12 @@ def _points(store: Store, run: StoredRun, standing: "Standing") -> Points:
 
 
 def _is_current(experiment: Experiment, runs: Sequence[StoredRun]) -> bool:
-    return experiment.tags.get(RANKED_TAG) == _digest_of(runs)
+    return experiment.tags.get(RANKED_TAG) == _digest_of(experiment, runs)
 
 
-def _digest_of(runs: Sequence[StoredRun]) -> str:
-    return _digest(" ".join(sorted(f"{run.id} {'gap' in run.metrics}" for run in runs)))
+def _digest_of(experiment: Experiment, runs: Sequence[StoredRun]) -> str:
+    ranked = " ".join(sorted(f"{run.id} {'gap' in run.metrics}" for run in runs))
+    return _digest(ranked + (sought_in(experiment) or ""))
 
 
 def _our_description(store: Store, experiment: Experiment) -> str | None:

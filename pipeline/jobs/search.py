@@ -11,7 +11,7 @@ from pipeline.jobs.axes import MAX_JOBS, Axis, Interval, too_many
 from pipeline.jobs.job import Job
 from pipeline.support.errors import GdsweepError
 from pipeline.support.kinds import SEED, Choice, whole
-from pipeline.support.metrics import higher_is_better
+from pipeline.support.metrics import SOUGHT, higher_is_better
 from pipeline.support.parts import AUTO, Part, key
 from pipeline.support.statuses import WRECKED
 
@@ -99,7 +99,7 @@ class TpeSearch(RandomSearch):
 
     @property
     def ranks_by(self) -> str | None:
-        return self.metric if self.metric in ("val_auc", "val_loss") else None
+        return self.metric if self.metric in SOUGHT else None
 
     def trials_after(self, done: int) -> int:
         return max(self.trials - done, 0)

@@ -39,7 +39,7 @@ def by_problem(table: pd.DataFrame, keys: list[str], by: str | None) -> pd.DataF
     if by in HELD_OUT:
         order = ["lost", "turn", "broken", "asked"]
     elif by and by not in WITHIN_A_PROBLEM:
-        best = best.sort_values(["broken", *_asked_order(by)], kind="stable")
+        best = best.sort_values(["lost", "broken", *_asked_order(by), *order], kind="stable")
         best, order = best.assign(turn=pd.factorize(best["contest"])[0]), ["turn"]
     places = pd.Series(range(len(best)), best.sort_values(order, kind="stable")["problem"])
     return table.iloc[np.argsort(table["problem"].map(places), kind="stable")]

@@ -121,14 +121,15 @@ class Ranking:
         table = self.table[self.table["problem"] == problem]
         keys, runs = differing(table, self.keys), self.runs[self.runs["problem"] == problem]
         per = self.per if self.per in keys else None
-        return replace(self, runs=runs, table=_labelled(table, keys), keys=keys, per=per)
+        return replace(self, runs=runs, table=_labelled(table, keys), keys=keys, by=_if_known(table, self.by), per=per)
 
 
-def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None) -> Ranking:
+def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None, sought: str | None = None) -> Ranking:
     """Rank the runs of `runs_frame`.
 
     `by` names a metric that gives another order. `best_per` names a key whose values are each taken at their best
-    setting; by default that is the optimizer, where optimizers and their keys are both swept.
+    setting; by default that is the optimizer, where optimizers and their keys are both swept. `sought` is the score of
+    a search, which stands in for `by` if any run has it.
     """
     by = by and _metric(frame, by)
     lacking = {name: np.nan for name in NEEDED if name not in frame}
@@ -137,7 +138,7 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
         raise GdsweepError(
             f"Only the refit meets the test rows, so {by} cannot order these settings. Try val_{by[5:]}."
         )
-    by = by or _held_out_loss(runs)
+    by = by or _if_known(runs, sought) or _held_out_loss(runs)
     runs, shown = best_first(measured(runs), "setting", by), differing(runs, keys)
     table = by_problem(best_first(aggregated(runs, keys, by), "problem", by), shown, by)
     within = "contest" if table["folded"].all() and table["problem"].is_unique else "problem"
@@ -147,11 +148,15 @@ def rank(frame: pd.DataFrame, by: str | None = None, best_per: str | None = None
     return Ranking(runs, table, shown, refits, by, _compared_key(frame, table, shown, best_per))
 
 
-def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun], by: str | None) -> Ranking:
+def rank_with_rivals(runs: Sequence[StoredRun], earlier: Sequence[StoredRun], sought: str | None) -> Ranking:
     """A launch's runs, with the experiment's others that they compete with. Its own refits are the latest."""
-    ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)), by)
+    ranking = rank(with_rivals(runs_frame([*runs, *earlier]), len(runs)), sought=sought)
     is_own = ranking.refits["run_id"].isin([run.id for run in runs])
     return replace(ranking, refits=pd.concat([ranking.refits[~is_own], ranking.refits[is_own]]))
+
+
+def _if_known(rows: pd.DataFrame, metric: str | None) -> str | None:
+    return metric if metric and rows[metric].notna().any() else None
 
 
 def _held_out_loss(runs: pd.DataFrame) -> str | None:

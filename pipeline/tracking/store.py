@@ -17,6 +17,7 @@ GIVEN_TAG = "gdsweep.given"  # name|colour, as we gave them to a run, by which t
 UNCUT_TAG = "gdsweep.uncut"  # the name that we gave, where its words were cut to fit MLflow's list
 SERIES_TAG = "gdsweep.series"
 WRITTEN_TAG = "gdsweep.written"  # on an experiment: when a launch last used it
+SOUGHT_TAG = "gdsweep.sought"  # on an experiment: the score that its last search sought, if not the usual one
 LAUNCH_TAG = "gdsweep.launch"  # on a live run alone: whose it is, and when it was last updated
 MODEL_TYPE = "gdsweep"  # of the models that are exported from our runs
 SECONDS_IN_A_HURRY = 2  # for the last write after Ctrl-C

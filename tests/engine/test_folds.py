@@ -108,13 +108,32 @@ def test_tpe_is_told_the_mean_validation_score_of_each_trial(monkeypatch):
     np.testing.assert_allclose([-told[l2] for l2 in sorted(told)], table.sort_values("model.l2")["val_r2"])
 
 
-def test_the_score_that_tpe_seeks_chooses_the_winner_and_the_refit():
+def test_the_score_that_tpe_seeks_chooses_the_winner_and_the_refit(cli):
     words = "data=breast_cancer", "model=logistic", "optimizer=lbfgs", "data.folds=2", "data.test_fraction=0.1"
-    study = pipeline.run(*words, "model.l2=0.001,0.03", "search=tpe", "search.trials=8", "search.metric=val_loss")
+    words, search = (*words, "model.l2=0.001,0.03"), ("search=tpe", "search.trials=8")
+    usual = pipeline.run(*words)  # so that the search adds no fold to what MLflow's view was made of
+    study = pipeline.run(*words, *search, "search.metric=val_loss")
     ranking, refit = study.ranking().set_index("model.l2"), study.runs.set_index("run_id").loc[study.refit]
     assert refit["model.l2"] == ranking["val_loss"].idxmin() != ranking["val_accuracy"].idxmax()
-    assert "lowest val_loss" in study.winner and pipeline.load().by("val_loss").refit == study.refit
+    assert "lowest val_loss" in study.winner and study.refit != usual.refit
     assert f"scores test_loss {refit['test_loss']:.4g}" in study.winner
+    pipeline.copy("breast_cancer", to="copy")
+    best = study.ranked.winners["label"].item()
+    for later in (pipeline.load(), pipeline.load(uri="copy"), pipeline.run(*words)):
+        assert later.winner.startswith(f"{best} is first by lowest val_loss") and "last search sought" in later.scope
+        assert min(later.stored, key=lambda run: run.tags["rank"]).id == later.refit
+    assert best in cli("list").text and pipeline.load().by("val_accuracy").refit == usual.refit
+    pipeline.run(*words, *search)
+    assert pipeline.load().winner == usual.winner
+
+
+def test_runs_without_the_score_that_was_sought_keep_their_usual_order():
+    words = "data=classification", "model=logistic", "stop.max_iter=30"
+    plain = pipeline.run(*words, "data.test_fraction=0.4", "data.degree=1,2,3", "model.l2=0.01,100")
+    pipeline.run(*words, "data.folds=2", "model.l2=1,2", "search=tpe", "search.trials=2", "search.metric=val_auc")
+    order, both = list(plain.ranking()["run_id"]), pipeline.load()
+    assert both.ranked.by == "val_auc" and [run for run in both.ranking()["run_id"] if run in order] == order
+    assert order != list(plain.runs["run_id"]) and both.where("test_fraction = 0.4").winner == plain.winner
 
 
 def test_a_search_whose_runs_all_diverge_says_so_though_none_has_its_score():
