@@ -1,6 +1,6 @@
 """The one path: jobs to batches to records to the store. The command and the Python API both take it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from contextlib import closing, suppress
 from dataclasses import replace
 
@@ -147,9 +147,10 @@ class _Launch:
             with suppress(KeyboardInterrupt, GdsweepError):
                 self._writer.commit(hurry=True)
                 self._saving.drop(self._writer.stored)
+            advice = self._how_to_go_on(new.keys() - stored.keys())
             if isinstance(error, GdsweepError):
-                raise GdsweepError(f"{error} {self._how_to_go_on(todo)}") from None
-            raise Interrupted(f"Stopped. {self._how_to_go_on(todo)}") from None
+                raise GdsweepError(f"{error} {advice}") from None
+            raise Interrupted(f"Stopped. {advice}") from None
         self.runs |= {id: stored.get(id) or self._writer.stored[id] for id in new}
         self.computed += todo
 
@@ -206,14 +207,15 @@ class _Launch:
         self.runs |= {run.job_id: run for run in runs if run.job_id in self.runs}
 
     def _compute(self, jobs: Sequence[Job], stored: Mapping[str, StoredRun], alone: bool) -> None:
-        done, by_id = 0, {job.id: job for job in jobs}
+        done, by_id = len(self.computed), {job.id: job for job in jobs}
+        total = done + len(jobs) + self._plan.jobs_to_come
         going = {id: job for id, job in by_id.items() if id not in stored}
         cut = batches(jobs, self._preflight, self._executor.parts)
         offered = (replace(batch, offers=self._saving.offers(batch.jobs)) for batch in cut)
         with closing(self._executor.run(offered)) as steps:
             for progress in steps:
                 under_way = progress.under_way + len(progress.records)  # these count until they are handed on
-                self._observer.progress(done, len(jobs), under_way, progress.front)
+                self._observer.progress(done, total, under_way, progress.front)
                 for note in progress.notes:
                     self._note_once(note)
                 self._saving.save({id: update for id, update in progress.updates.items() if id in going})
@@ -227,7 +229,7 @@ class _Launch:
                     if going.pop(record.job_id, None):
                         self._store_soon(record, self._plots(jobs[0], record) if alone else {})
                     done, under_way = done + 1, under_way - 1
-                    self._observer.progress(done, len(jobs), under_way, progress.front)
+                    self._observer.progress(done, total, under_way, progress.front)
                 self._writer.add([])
                 self._settle()
         self._writer.commit()
@@ -249,8 +251,11 @@ class _Launch:
             self._noted.add(note)
             self._observer.note(note)
 
-    def _how_to_go_on(self, jobs: Sequence[Job]) -> str:
-        count = f"{sum(job.id in self._writer.stored for job in jobs):,} or more of {len(jobs):,}"
+    def _how_to_go_on(self, new: Set[str]) -> str:
+        """It counts a search's earlier rounds too. Its later ones may find some of their jobs stored."""
+        to_come = self._plan.jobs_to_come
+        total = len(self._writer.stored.keys() | new) + to_come
+        count = f"{len(self._writer.stored):,} or more of {'up to ' if to_come else ''}{total:,}"
         if self._plan.switches.force:
             return f"{count} runs are replaced, and the rest are kept; the same command redoes them all."
         saved = ", and long runs go on from their checkpoints" if self._saving.saved else ""

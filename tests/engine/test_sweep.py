@@ -13,6 +13,9 @@ import pytest
 from platformdirs import user_cache_path
 
 import pipeline
+from pipeline.api.launching import launch_sweep
+from pipeline.support.errors import Interrupted
+from pipeline.support.observer import Observer
 from tests.helpers import GDSWEEP, shell, sql, wait_until, write_table
 from tests.kills import SWEEP, assert_exactly, kill_and_resume
 
@@ -79,6 +82,20 @@ def test_a_dry_run_knows_what_is_stored(cli, store):
 def test_a_deleted_experiment_is_refused(cli, client):
     client.delete_experiment(client.create_experiment("regression"))
     assert "restore" in cli("run", code=2).text
+
+
+def test_an_interrupted_search_counts_the_runs_of_all_its_rounds(store):
+    class Impatient(Observer):
+        def progress(self, ended, total, under_way=0, front=None):
+            counts.append((ended, total))
+            if ended == 11:
+                raise KeyboardInterrupt
+
+    search, counts = ["search=tpe", "search.trials=20", "optimizer.lr=interval(0.1,0.9)"], []
+    with pytest.raises(Interrupted, match=r"\(11 or more of up to 20 new runs\)"):
+        launch_sweep(search, Impatient())
+    assert len(active()) == 11 and counts == sorted(counts) and {total for _, total in counts} == {20}
+    assert len(launch_sweep(search, Observer()).computed) == 9
 
 
 def test_tpe_finds_a_good_rate_and_resumes(store):
