@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset
 from pipeline.support.errors import GdsweepError
-from pipeline.support.words import counted
+from pipeline.support.words import counted, listed
 
 Mask = NDArray[np.bool_]
 
@@ -27,10 +27,12 @@ class Split(NamedTuple):
 
 def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Split:
     """`classes` are those that the model tells apart. Refuses a split that leaves too few rows of any kind."""
-    test = held_out_of(dataset, source.test_fraction, source.seed)
-    test[len(test) - dataset.test_count :] = True
-    if classes and source.test_fraction and len(np.unique(dataset.y[~test])) < len(classes):
-        raise GdsweepError("A class has no row left to train on. Lower data.test_fraction, or change data.seed.")
+    test = _test_rows(source, dataset)
+    if source.test_fraction and (lacking := _classes_lacking(~test, dataset, classes)):
+        seed = "" if source.follows_from_keys else f"={source.seed}"  # there it fails jobs, which are listed by reason
+        raise GdsweepError(
+            f"No row of {lacking} is left to train on. Lower data.test_fraction, or change data.seed{seed}."
+        )
     validation = np.zeros_like(test)
     if source.folds is None or not isinstance(source.fold, int):
         return Split(~test, validation, test)
@@ -38,6 +40,14 @@ def split_of(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> Spli
     _check_folds(source.folds, y, classes)
     validation[~test] = folds_of(y if classes else np.zeros(len(y)), source.folds, source.seed) == source.fold
     return Split(~test & ~validation, validation, np.zeros_like(test))
+
+
+def note_on_test_rows(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
+    """Empty unless they lack a class. They are drawn without regard to classes, and stored runs depend on that."""
+    if not source.has_test_rows or not (lacking := _classes_lacking(_test_rows(source, dataset), dataset, classes)):
+        return ""
+    lead = f"With data.seed={source.seed}, no" if source.test_fraction else "No"
+    return f"{lead} test row is of {lacking}, so the test scores do not show how well such rows are predicted."
 
 
 def held_out_digest(source: Source, dataset: Dataset, classes: tuple[str, ...]) -> str:
@@ -81,6 +91,19 @@ def held_out_of(dataset: Dataset, fraction: float, seed: int) -> Mask:
         advice = "Lower it." if test.any() else "Raise it."
         raise GdsweepError(f"data.test_fraction={fraction} holds out {test.sum()} of {len(test)} rows. {advice}")
     return test
+
+
+def _test_rows(source: Source, dataset: Dataset) -> Mask:
+    test = held_out_of(dataset, source.test_fraction, source.seed)
+    test[len(test) - dataset.test_count :] = True
+    return test
+
+
+def _classes_lacking(rows: Mask, dataset: Dataset, classes: tuple[str, ...]) -> str:
+    """In words, or empty."""
+    is_there = np.isin(np.unique(dataset.y), dataset.y[rows]) if classes else []
+    names = [f"'{name}'" for name, there in zip(classes, is_there, strict=False) if not there]
+    return f"the {'classes' if len(names) > 1 else 'class'} {listed(names)}" if names else ""
 
 
 def _check_folds(folds: int, y: NDArray[np.float64], classes: tuple[str, ...]) -> None:

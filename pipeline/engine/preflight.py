@@ -12,7 +12,7 @@ from pipeline.data.dataset import Dataset, check_size
 from pipeline.data.features import Polynomial
 from pipeline.data.library import DataLibrary
 from pipeline.data.matrices import extremes
-from pipeline.data.splits import split_of
+from pipeline.data.splits import note_on_test_rows, split_of
 from pipeline.jobs.automatic import problem_for
 from pipeline.jobs.job import Job
 from pipeline.problems.function import Function
@@ -43,6 +43,7 @@ class Preflight:
     def __init__(self, library: DataLibrary, whole_path: bool = False, parents: Sequence[StoredRun] = ()) -> None:
         self.library, self.whole_path = library, whole_path
         self.summaries: dict[str, None] = {}  # what was read
+        self.untested: dict[str, str] = {}  # for each dataset whose test rows lack a class, the first note of that
         self.sizes: dict[str, Size] = {}  # by job id
         self._sizes: dict[tuple[Source, Loss | Function], Size] = {}
         self._outlined: dict[tuple[Outline, Polynomial, Loss], Size] = {}
@@ -138,6 +139,8 @@ class Preflight:
         size = _size(outline, Polynomial.of(source.degree, dataset.recipe), loss)
         _check_magnitudes(dataset, source.degree)
         size = size._replace(holds_out=not split_of(source, dataset, classes).training.all())
+        if note := note_on_test_rows(source, dataset, classes):
+            self.untested.setdefault(dataset.digest, note)
         if loss.is_foreign:
             few = replace(dataset, x=dataset.x[:TRIAL_ROWS], y=dataset.y[:TRIAL_ROWS], source_rows=None, test_count=0)
             with _only_refusals(loss.plugin):

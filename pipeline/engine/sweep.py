@@ -62,7 +62,7 @@ def sweep(
         if not plan.search.learns and len({job.data.unprepared for job in jobs}) == 1:
             library.files.forget()  # the library keeps its only dataset, so the cells would be a second copy
         name = _experiment_name(plan, jobs, address)
-        for note in [*preflight.summaries, *notes_on(plan.passed_over)]:
+        for note in [*preflight.summaries, *preflight.untested.values(), *notes_on(plan.passed_over)]:
             observer.note(note)
         if plan.switches.dry_run:
             if any(job.data.validates for job in jobs):

@@ -1,8 +1,9 @@
-"""Folds: which rows they hold, and their scores against scikit-learn's."""
+"""Which rows are held out, and the scores of folds against scikit-learn's."""
 
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.data.splits import folds_of, split_of
+from pipeline.data.splits import folds_of, held_out, split_of
 from pipeline.problems.targets import classes_for
 from tests.helpers import admitted, solved
 
@@ -47,3 +48,18 @@ def test_fold_scores_are_scikit_learns_on_the_same_folds(words, metric, rival):
         refit = split_of(replace(job.data, fold=None), data, classes)
         assert np.array_equal(split.training | split.validation, ~refit.test)
     assert np.array_equal(scored, refit.training)  # each training row once
+
+
+@pytest.mark.parametrize("labels", [("common", "other", "rare"), (3, 5, 4)])
+@pytest.mark.parametrize("folds", ["null", "2"])
+def test_a_class_that_either_side_lacks_is_named(cli, store, labels, folds):
+    y = np.repeat(labels, [10, 8, 2])
+    pd.DataFrame({"x": np.arange(20) % 7, "y": y}).to_csv("t.csv", index=False)
+    words = "run", "data=table", "data.path=t.csv", "model=softmax", "data.test_fraction=0.5", "dry_run=true"
+    tested = {seed: y[held_out(20, 0.5, seed)].tolist().count(labels[2]) for seed in range(20)}
+    seeds = {count: f"data.seed={seed}" for seed, count in tested.items()}
+    printed = cli(*words, f"data.folds={folds}", seeds[0]).text
+    assert f"With {seeds[0]}, no test row is of the class '{labels[2]}'," in printed
+    assert "test row" not in cli(*words, seeds[1]).text
+    printed = cli(*words, f"data.folds={folds}", seeds[2], code=2).text
+    assert f"No row of the class '{labels[2]}' is left to train on" in printed and seeds[2] in printed
