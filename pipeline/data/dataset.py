@@ -2,9 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,12 @@ class TableFile:
     path: str
     copy: str | None = None  # the name of its copy in a store, which only record format 1 made
     test: str | None = None  # the path of the file of test rows
+    from_python: Sequence[str] = ()  # those of data.path and data.test_path that stood for a caller's data
+
+
+def name_of(typed: str, from_python: Collection[str]) -> str:
+    """A path, for messages. Data from Python goes by its argument's name, since its user knows of no file."""
+    return Path(typed).stem if typed in from_python else typed
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,25 @@
 """The users' files of one launch. Each is read once."""
 
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from pipeline.data.dataset import TableFile
+from pipeline.data.dataset import TableFile, name_of
 from pipeline.support.errors import GdsweepError, did_you_mean
 
 T = TypeVar("T")
 
 
 class Files:
-    def __init__(self, stand_ins: Mapping[str, Path] | None = None, from_python: bool = False) -> None:
+    def __init__(self, stand_ins: Mapping[str, Path] | None = None, from_python: Collection[str] = ()) -> None:
         self.stand_ins = dict(stand_ins or {})  # the file to read in place of a data.path
-        self._from_python = from_python  # whether the stand-ins hold a caller's data, and are no files that moved
+        self.from_python = from_python  # the stand-ins that hold a caller's data, and are no files that moved
         self.read: dict[str, TableFile] = {}  # by data.path
         self._contents: dict[Hashable, Any] = {}
 
     def name_of(self, typed: str) -> str:
-        """For messages. Data from Python goes by its argument's name, since its user knows of no file."""
-        return Path(typed).stem if self._from_python and typed in self.stand_ins else typed
+        return name_of(typed, self.from_python)
 
     def content(self, typed: str, form: Hashable, read: Callable[[Path, str], T]) -> T:
         """What `read` makes of a file and its name. `form` tells its ways of reading apart."""

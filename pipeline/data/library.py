@@ -18,7 +18,7 @@ class DataLibrary:
         stand_ins: Mapping[str, Path] | None = None,
         load: Callable[[Source, Files], Dataset] = lambda source, files: source.load(files),
     ) -> None:
-        self.files, self._load = Files(stand_ins, from_python=True), load
+        self.files, self._load = Files(stand_ins, from_python=tuple(stand_ins or ())), load
         self._datasets: dict[Source, Dataset] = {}
         self._bytes = 0
 

@@ -48,7 +48,7 @@ class FileSource(Source):
         file, test = files.read[self.path], self.test_path and files.read[self.test_path].path
         if test and Path(test).resolve() == Path(file.path).resolve():
             raise GdsweepError("data.test_path is the training file. To test on a part of it, set data.test_fraction.")
-        return replace(dataset, file=replace(file, test=test))
+        return replace(dataset, file=replace(file, test=test, from_python=tuple(files.from_python)))
 
     @property
     def users_file(self) -> str:

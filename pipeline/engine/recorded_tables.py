@@ -18,6 +18,8 @@ from pipeline.record.record import Record
 from pipeline.support.errors import GdsweepError
 from pipeline.tracking.store import Store
 
+NO_COPY = "the store has no copy of it"
+
 
 class MissingInputError(GdsweepError):
     """The record is sound, but the user must provide or allow something."""
@@ -59,7 +61,8 @@ class RecordedTables:
 
     def _varied(self, wanted: FileSource, table: FileSource, record: Record) -> Dataset:
         try:
-            _, files = self._from_file(table, record, "the store keeps only the columns that were fitted")
+            why = "the store keeps only the columns that were fitted, for that target" if record.keep_data else NO_COPY
+            _, files = self._from_file(table, record, why)
         except MissingInputError:
             features = wanted.only_columns_of(table)
             kept = kept_dataset(self._store, record) if features else None
@@ -70,9 +73,7 @@ class RecordedTables:
         assert record.file and dataset.file
         return replace(dataset, file=replace(record.file, test=dataset.file.test))
 
-    def _from_file(
-        self, table: FileSource, record: Record, why: str = "the store has no copy of it"
-    ) -> tuple[Dataset, Files]:
+    def _from_file(self, table: FileSource, record: Record, why: str = NO_COPY) -> tuple[Dataset, Files]:
         """Record format 1 kept the whole file. Else it is where it was, or where it would be now."""
         assert record.data and record.file
         places = kept_file(self._store, record, record.file.copy), record.file.path, table.path
@@ -80,7 +81,8 @@ class RecordedTables:
         test = Path(record.file.test or "")
         tests = {table.test_path: test} if table.test_path and test.is_file() else {}
         for path in dict.fromkeys(paths):
-            files = self._files.setdefault((table.path, path, test), Files({table.path: path, **tests}))
+            files = Files({table.path: path, **tests}, record.file.from_python)
+            files = self._files.setdefault((table.path, path, test), files)
             with suppress(GdsweepError):
                 if (dataset := table.load(files)).digest == record.data.digest:
                     return replace(dataset, file=record.file, recipe=record.data.recipe), files
@@ -93,6 +95,10 @@ class RecordedTables:
         if paths and paths[0] == places[0]:
             raise DamagedRecordError.in_file(
                 record.run, f"copy of its table, {paths[0].name}", "its numbers are others"
+            )
+        if record.file.from_python:
+            raise MissingInputError(
+                f"Run {record.label} took data from Python, and {why}. Pass that data to a new pipeline.run(...)."
             )
         fate = f"has changed since run {record.label}" if paths else f"is gone (run {record.label} read it)"
         name = f"{table.path} or {table.test_path}" if table.test_path and paths else table.path

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
+from pipeline.data.dataset import name_of
 from pipeline.data.library import DataLibrary
 from pipeline.engine.batches import batches
 from pipeline.engine.inputs import Inputs
@@ -119,8 +120,9 @@ def vary(
     for record in polynomials_first if not keys & {"data", "data.path"} else []:
         if (table := inputs.table(record)) and not tables.add(table, record):
             terms = ", or differ in data.products" if any(one.has_all_products for one in records) else ""
+            name = name_of(table.path, record.file.from_python if record.file else ())
             raise GdsweepError(
-                f"These runs read different versions of {table.path}{terms}. Rerun them one version at a time."
+                f"These runs read different versions of {name}{terms}. Rerun them one version at a time."
             )
     home = next(experiment for experiment in store.experiments() if experiment.id == runs[0].experiment_id)
     defaults = {"tracking.uri": address.uri, "tracking.experiment": home.name}

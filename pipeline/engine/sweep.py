@@ -267,14 +267,13 @@ class _Launch:
             if plugin.digest not in self._kept:
                 self._kept.add(plugin.digest)
                 kept.keep_source(self._store, self._experiment, plugin)
-        for table in {job.data.unprepared: None for job in jobs if job.data.users_file}:
+        for table, path in {job.data.unprepared: job.data.users_file for job in jobs if job.data.users_file}.items():
             if (dataset := self._preflight.library.load(table)).digest not in self._kept:
                 self._kept.add(dataset.digest)
                 if not kept.keep_dataset(self._store, self._experiment, dataset):
                     size = f"over {kept.MAX_BYTES // 10**6} MB"
-                    self._observer.note(
-                        f"The numbers of {table.users_file} take {size} and are not copied: keep it for reruns."
-                    )
+                    name = self._preflight.library.files.name_of(path)
+                    self._observer.note(f"The numbers of {name} take {size} and are not copied: keep it for reruns.")
 
     def _plots(self, job: Job, record: Record) -> dict[str, bytes]:
         dataset = self._preflight.data(job.data)

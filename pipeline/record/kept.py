@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.data.dataset import Dataset
+from pipeline.data.dataset import Dataset, name_of
 from pipeline.data.matrices import arrays_of, is_sparse, sparse_rows
 from pipeline.record.reading import DamagedRecordError
 from pipeline.record.record import Record
@@ -55,7 +55,8 @@ def kept_names(record: Record) -> dict[str, list[str]]:
     """For each file of the user's that it read, the names under which a store may keep that."""
     names = {facts.file: [f"{facts.digest}.txt"] for facts in record.plugins.values()}
     if record.data and record.file:
-        names[Path(record.file.path).name] = [f"{record.data.digest}.npz", *filter(None, [record.file.copy])]
+        name = name_of(Path(record.file.path).name, record.file.from_python)
+        names[name] = [f"{record.data.digest}.npz", *filter(None, [record.file.copy])]
     return names
 
 

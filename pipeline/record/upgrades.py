@@ -1,5 +1,6 @@
 """One upgrade for each released format, from its files to those of the next. None looks at today's schema."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from pipeline.support.parts import AUTO, Settings
 from pipeline.tracking.store import StoredRun
 
 Content = dict[str, Any]  # of result.json
+_TEMPORARY = re.compile(r"tmp\w{8}[/\\]data\.parquet$")  # where format 1 put data from Python
 
 
 def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Content:
@@ -20,7 +22,10 @@ def _from_format_1(content: Content, settings: Settings, run: StoredRun) -> Cont
     if settings["stop"] == "relative":
         automatic["stop.tol"] = automatic_tol_in_format_1(settings)
     data, file = content["data"], content["data"].get("file")
-    data = data | {"held_out": "", "file": file and {"path": file["path"], "copy": file["copy"]}}
+    if file:
+        from_python = ["data.parquet"] if _TEMPORARY.search(file["path"]) else []
+        file = {"path": file["path"], "copy": file["copy"], "from_python": from_python}
+    data = data | {"held_out": "", "file": file}
     return content | {
         "automatic": [key for key, value in settings.items() if value == automatic.get(key, AUTO)],
         "rerun_of": run.tags.get("rerun_of"),

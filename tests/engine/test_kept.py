@@ -105,6 +105,23 @@ def test_other_columns_need_the_file_as_it_was(cli, patients):
     assert set(fewer["job_id"]) == set(pipeline.vary(run_id, "data.features=[dose]", "data.degree=1,2").runs["job_id"])
 
 
+@pytest.mark.parametrize("keep", ["true", "false"])
+@pytest.mark.parametrize("from_python", ["data", "test_data"])
+def test_no_message_names_a_file_for_data_from_python(cli, patients, keep, from_python):
+    words = [f"tracking.keep_data={keep}", *(RATES if from_python == "data" else PATIENTS)]
+    run_id = pipeline.run(*words, **{from_python: patients}).runs["run_id"][0]
+    printed = cli("rerun", run_id, "data.target=weight", code=2).text
+    assert "took data from Python" in printed and ("has no copy" in printed) == (keep == "false")
+    assert "parquet" not in printed + cli("copy", pipeline.load().name, "--to", "other").text
+
+
+def test_a_users_own_file_may_be_called_data_parquet(cli, patients):
+    patients.to_parquet("data.parquet")
+    run_id = first_run("data=table", "data.path=data.parquet", *RATES)
+    Path("data.parquet").unlink()
+    assert "data.parquet is gone" in cli("rerun", run_id, "data.target=weight", code=2).text
+
+
 @pytest.mark.parametrize("damage", ["cut", "altered", "pickled"])
 def test_a_damaged_copy_is_named_and_replaced(cli, patients, damage):
     run_id, sound = (

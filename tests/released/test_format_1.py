@@ -198,6 +198,11 @@ def test_old_and_new_runs_of_a_table_with_categories_are_varied_together(cli):
     assert all(result_of(varied[one])["theta"].keys() == result_of(one)["theta"].keys() for one in (old, new))
 
 
+def test_its_data_from_python_is_not_called_a_file(cli):
+    printed = cli("rerun", stored("arrays")["lr=auto"], "data.target=z", code=2).text
+    assert "data: there is no column 'z'" in printed
+
+
 def test_without_its_files_it_is_compared_by_its_tags(cli):
     before = pipeline.load("statuses").winner
     shutil.rmtree("runs/artifacts")
