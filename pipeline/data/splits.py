@@ -101,8 +101,10 @@ def _test_rows(source: Source, dataset: Dataset) -> Mask:
 
 def _classes_lacking(rows: Mask, dataset: Dataset, classes: tuple[str, ...]) -> str:
     """In words, or empty."""
-    is_there = np.isin(np.unique(dataset.y), dataset.y[rows]) if classes else []
-    names = [f"'{name}'" for name, there in zip(classes, is_there, strict=False) if not there]
+    if not classes:
+        return ""
+    is_there = np.isin(np.unique(dataset.y), dataset.y[rows])
+    names = [f"'{classes[number]}'" for number in np.flatnonzero(~is_there)]
     return f"the {'classes' if len(names) > 1 else 'class'} {listed(names)}" if names else ""
 
 
