@@ -39,7 +39,6 @@ CASES = [
     ("a,y\n" + "10,2\n20,3\n2O,4\n" * 2, "'2O' in row 4"),
     ("a,y\n" + "1.5,2\n2.5,3\n" * 5 + "broken,4\n1.5,5\n", "'broken' in row 12"),
     ("k,a,y\nu,-,-\n" + "u,1.5,2\nv,2.5,3\n" * 3, "'-' in row 2"),
-    ("k,y\n" + "u,1\nv,2\nw,4\nSubtotal,7\n" * 2 + "Grand total,14\n", "row 5 is a subtotal.*Delete the subtotals"),
     ("k,y\n" + "u,1\nv,2\nw,4\n,7\n" * 2 + "Grand total,14\n", "row 10 is a total of subtotals"),
     ("k,y\n" + "u,1\nv,2\nw,4\n" * 3 + "Total,90\n", "row 11 has the label and the size of a total.*skip_footer=1"),
     ("a,y\noops,1\n2,2\n3,4\n", "'oops' in row 2"),
@@ -220,27 +219,6 @@ def test_any_text_is_read_or_refused(tmp_path_factory, pieces):
         assert "cannot be read" not in str(error)
     else:
         assert np.isfinite(data.x).all() and data.x.shape == (len(data.y), len(data.features))
-
-
-def regions(label, is_above=False, groups=6):
-    """Sales with a subtotal for each region, and many rows below the last of those."""
-    rng, lines = np.random.default_rng(0), []
-    for region in range(groups):
-        rows = rng.integers(10, 999, (30, 2))
-        total = [f"{label.format(region)},{rows[:, 0].sum()},{rows[:, 1].sum()}"]
-        shops = [f"r{region},{staff},{sales}" for staff, sales in rows]
-        lines += total + shops if is_above else shops + total * (region < groups - 1)
-    return "\n".join(["region,staff,sales", *lines])
-
-
-@pytest.mark.parametrize(
-    "content", [regions("Subtotal"), regions("r{} total"), regions("Total r{}", True), regions("Sum", groups=2)]
-)
-def test_subtotals_anywhere_are_asked_about(content, path):
-    path.write_text(content)
-    with pytest.raises(GdsweepError, match=r"is a subtotal.*If it is data, set data.skip_footer=0"):
-        load(path)
-    assert len(load(path, skip_footer=0).y) == content.count("\n")
 
 
 @pytest.mark.parametrize("statistics", [["mean"], ["mean", "std"], ["sum", "mean", "min", "max"]])

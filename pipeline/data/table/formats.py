@@ -15,6 +15,7 @@ from pipeline.data.table.delimited import read_delimited
 from pipeline.data.table.grid import LINE_BREAK, Dialect, Grid, check_limit
 from pipeline.data.table.numerals import is_ambiguous, spell
 from pipeline.data.table.sheet import Sheet
+from pipeline.data.table.subtotals import without_subtotals
 from pipeline.data.table.summaries import without_summaries
 from pipeline.data.table.text import read_text
 from pipeline.data.table.typed import read_parquet, rows_of
@@ -26,7 +27,7 @@ def read_sheet(path: Path, dialect: Dialect, name: str) -> Sheet:
     """`name` is the file's name as the user typed it, for messages."""
     sheet = read_every_row(path, dialect, name)
     with naming(name):
-        return without_summaries(sheet)
+        return without_summaries(without_subtotals(sheet))
 
 
 def read_every_row(path: Path, dialect: Dialect, name: str) -> Sheet:

@@ -53,7 +53,7 @@ class Sheet:
     def kinds(self) -> dict[str, str]:
         return {name: kind_of(column, i == 0) for i, (name, column) in enumerate(self.columns.items())}
 
-    def only(self, rows: slice, note: str) -> "Sheet":
+    def only(self, rows: NDArray[np.intp], note: str) -> "Sheet":
         grid = replace(self.grid, row_numbers=self.grid.row_numbers[rows], left_out=[*self.grid.left_out, note])
         return Sheet(self.name, {n: replace(c, cells=c.cells[rows], grid=grid) for n, c in self.columns.items()}, grid)
 
