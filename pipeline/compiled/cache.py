@@ -76,6 +76,11 @@ def invoke(typing: Any, address: Any, arguments: Any) -> Any:
     return numba.void(address, arguments), lower
 
 
+def tuple_of(of: type, *members: Any) -> Any:
+    """Numba's type for a NamedTuple."""
+    return numba.types.BaseTuple.from_types(members, of)
+
+
 def named(closure: Function, *facts: Any) -> Function:
     """Gives it a name of its own in its module.
 

@@ -12,7 +12,7 @@ import numba
 import numpy as np
 
 from pipeline.compiled import elementary  # noqa: F401  # it lets NumPy's exp, log1p and tanh take lanes
-from pipeline.compiled.cache import MATRIX, VECTOR, callback
+from pipeline.compiled.cache import CUBE, MATRIX, VECTOR, callback, compiled, invoke
 from pipeline.compiled.lanes import (
     Lanes,
     first_lanes,
@@ -25,7 +25,7 @@ from pipeline.compiled.lanes import (
     total,
 )
 from pipeline.compiled.layout import LANES
-from pipeline.compiled.products import add_dots, set_product
+from pipeline.compiled.products import dot_products, product
 from pipeline.support.arrays import Array
 
 # keys, theta, gradient, scores, y, loss, rows
@@ -71,6 +71,20 @@ def network() -> Any:
     return callback(_network, SIGNATURE)
 
 
+@cache
+def for_each_run() -> Any:
+    """For Python to call a head on scores of (runs, units, rows), which it has worked out itself."""
+    return compiled(_for_each_run, numba.void(numba.intp, VECTOR, MATRIX, MATRIX, CUBE, MATRIX, VECTOR, numba.intp))
+
+
+def _for_each_run(
+    head: int, keys: Array, theta: Array, gradient: Array, scores: Array, y: Array, loss: Array, rows: int
+) -> None:
+    for run in range(len(theta)):
+        one = slice(run, run + 1)
+        invoke(head, (keys, theta[one], gradient[one], scores[run], y[one], loss[one], rows))
+
+
 def _softmax(keys: Array, theta: Array, gradient: Array, scores: Array, y: Array, loss: Array, rows: int) -> None:
     classes = int(keys[0])
     for run in range(len(theta)):
@@ -92,12 +106,12 @@ def _network(keys: Array, theta: Array, gradient: Array, scores: Array, y: Array
             store(activations, intercept + unit, row, np.tanh(real))
     places = slice(start, start + outputs * inputs)
     outer = theta[0][places].reshape(outputs, inputs)
-    set_product(outer, activations, slopes, rows, inputs, 0)
+    product(outer, activations, slopes, rows, inputs, 0, False)
     found = _cross_entropy(slopes, y, rows) if classes else _squared_error(slopes, y, rows)
     if len(loss):
         loss[0] += found
-    add_dots(slopes, activations, gradient[0][places].reshape(outputs, inputs), inputs, rows, 0)
-    set_product(outer.T[intercept:], slopes, scores, rows, outputs, 0)
+    dot_products(slopes, activations, gradient[0][places].reshape(outputs, inputs), inputs, rows, 0, True)
+    product(outer.T[intercept:], slopes, scores, rows, outputs, 0, False)
     for unit in range(hidden):
         for row in range(0, rows, LANES):
             activation = load(activations, intercept + unit, row)

@@ -1,5 +1,6 @@
 """Calling the compiled loops with NumPy arrays."""
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
@@ -9,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compiled import heads, loops
-from pipeline.compiled.layout import LONGEST_STRIP, Strips, aligned_zeros, padded, strip_height
-from pipeline.compiled.products import TILES
+from pipeline.compiled import heads, steps, sums
+from pipeline.compiled.layout import CACHE_LINE, LONGEST_STRIP, Share, Strips, aligned_zeros, padded, tallest_strip
+from pipeline.compiled.products import TALLEST
+from pipeline.compiled.sums import Board, Model, Room
 from pipeline.compiled.updates import elementwise
 from pipeline.support.arrays import Array
+from pipeline.support.cores import offer
 
 UNITS_AT_ONCE = 8  # whole lanes of them, whose scores on a strip fit in the processor's first cache
-TALLEST = TILES[0][0]  # the units taken at once fill whole tiles of this height
 
 
 class Rule(NamedTuple):
@@ -33,17 +35,25 @@ class Rule(NamedTuple):
         state_class: type = type(state)
         return cls(elementwise(update, kind, state_class).address, keys, state)
 
-    def take(self, runs: Array) -> "Rule":
-        return Rule(self.address, self.keys[runs], type(self.state)(*(field[runs] for field in self.state)))
-
 
 NO_RULE = Rule(0, np.empty((0, 0)), ())
-_UNSHUFFLED = loops.Shuffled(0, 0, np.empty((0, 0, 0)), np.empty((0, 0)), np.empty((0, 0, 0), np.intp))
+
+
+class Descending(NamedTuple):
+    """Where all runs stand, and how they move."""
+
+    theta: Array
+    gradient: Array
+    ridge: Array
+    update: Rule
+    proximal: Rule
+    shufflers: Sequence["np.random.BitGenerator"]
+    is_anchored: bool
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
-    """One loss on data of so many columns. Its methods work on one thread, and give up once `stopped[0]` is set."""
+    """One loss on data of so many columns."""
 
     head: Any
     keys: Array
@@ -70,26 +80,18 @@ class Kernel:
 
     def ready_for_sums(self) -> "Kernel":
         """Compiles here, and not in several threads at once."""
-        loops.sums()
+        sums.sums()
         return self
 
     def ready_for_steps(self, mini_batches: bool) -> "Kernel":
-        loops.descend()
+        steps.descend()
         if mini_batches:
-            loops.epoch()
+            steps.epoch()
         return self
 
-    def sums(self, strips: Strips, ends: Array, teams: Array, theta: Array, stopped: Array) -> tuple[Array, Array]:
-        """The loss and gradient, summed over each stripe, as (stripes, runs, ...)."""
-        shape = ends.shape[1] - 1, len(theta)
-        loss, gradient, padded_theta = (
-            np.zeros(shape),
-            np.zeros((*shape, self._size)),
-            np.zeros((len(theta), self._size)),
-        )
-        padded_theta[:, self._places] = theta  # it is read a number at a time, and so need not be aligned
-        loops.sums()(self.model, self.room_for(stopped), strips, ends, teams, padded_theta, loss, gradient)
-        return loss, self._unpadded(gradient)
+    def sums(self, share: Share, theta: Array, loss: Array, gradient: Array) -> None:
+        """Fills in its runs' loss and gradient, summed over all rows."""
+        sums.sums()(*self._set_up(share, aligned_zeros(len(share.runs), self._size)), theta, loss, gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """From the first layer's scores, of (runs, units, rows): the loss, their slopes, and the gradient beyond."""
@@ -100,44 +102,52 @@ class Kernel:
             rows = y[..., strip].shape[-1]
             room, targets = np.zeros((runs, self.units + self.room, padded(rows))), np.zeros((runs, padded(rows)))
             room[:, : self.units, :rows], targets[:, :rows] = scores[..., strip], y[..., strip]
-            loops.heads()(self.model, theta, gradient, room, targets, loss, rows)
+            heads.for_each_run()(self.head.address, self.keys, theta, gradient, room, targets, loss, rows)
             slopes[..., strip] = room[:, : self.units, :rows]
         return loss, slopes, gradient[:, self._places[self.units * self.columns :]]
 
     def descend(
-        self,
-        strips: Strips,
-        ends: Array,
-        rows: int,
-        batches: tuple[int, Array, Array, Array] | None,
-        is_anchored: bool,
-        rules: Sequence[Rule],
-        teams: Array,
-        arrays: Array,
-        rates: Array,
-        stopped: Array,
-    ) -> tuple[Array, ...]:
-        """`arrays` are theta, the gradient and the ridge. Gives the `Path`, and the first rule's state at its end."""
-        steps, runs = rates.shape
-        path = loops.Path(*(aligned_zeros(steps, runs, *shape) for shape in ([self._size], [], [self._size])))
-        padded_rules = loops.Rules(*(loops.Rule(*rule[:2], self._padded_state(rule.state, runs)) for rule in rules))
-        shuffled = loops.Shuffled(loops.epoch().address, *batches) if batches else _UNSHUFFLED
-        every = loops.Runs(*self._padded(arrays), *aligned_zeros(3, runs if is_anchored else 0, self._size))
-        room, rates = self.room_for(stopped, runs), np.ascontiguousarray(rates)
-        loops.descend()(self.model, room, strips, ends, shuffled, padded_rules, teams, every, rates, rows, path)
-        state = padded_rules.update.state.swapaxes(0, 1)
-        return self._unpadded(path.theta), path.loss, self._unpadded(path.gradient), self._unpadded(state)
+        self, share: Share, every: Descending, size: int, by_rows: Strips, rows: int, rates: Array, path: Any
+    ) -> Array:
+        """Fills in its runs' `steps.Path`, by mini-batches if they have a size. Gives the update's state at its end."""
+        runs, teams, batches = share.runs, share.teams, steps.Batches(0, 0, by_rows, np.empty(0, np.intp), 0)
+        shufflers = [[every.shufflers[run] for run in runs[first:end]] for first, end, *_ in teams] if size else []
+        if size:
+            teams[:, -1] = [team[0].ctypes.state_address for team in shufflers]
+            next_uint32 = ctypes.cast(shufflers[0][0].ctypes.next_uint32, ctypes.c_void_p).value or 0
+            batches = steps.Batches(steps.epoch().address, size, by_rows, np.empty(rows, np.intp), next_uint32)
+        rules = steps.Rules(self._padded_rule(every.update, runs), self._padded_rule(every.proximal, runs))
+        anchors = aligned_zeros(3, len(runs) if every.is_anchored else 0, self._size)
+        own = steps.Runs(*(self._padded(values[runs]) for values in every[:3]), *anchors)
+        rates = rates.take(runs, axis=1)
+        steps.descend()(*self._set_up(share, own.theta), batches, rules, own, rates, rows, steps.Path(*path))
+        for first, *others in shufflers:
+            for shuffler in others:
+                shuffler.state = first.state
+        return rules.update.state.swapaxes(0, 1).take(self._places, axis=-1)
 
-    def room_for(self, stopped: Array, losses: int = 0) -> loops.Room:
+    def room_for(self, stopped: Array) -> Room:
         """This thread's."""
-        scratch = _scratch(get_ident(), self.model.runs_at_once * self.units + self.room, self.columns)
-        return loops.Room(*scratch, np.zeros(losses), stopped)
+        return Room(*_scratch(get_ident(), self.model.runs_at_once * self.units + self.room, self.columns), stopped)
 
     @cached_property
-    def model(self) -> loops.Model:
+    def model(self) -> Model:
         runs = 1 if self.beyond else padded(-(-UNITS_AT_ONCE // self.units), TALLEST // math.gcd(TALLEST, self.units))
         shape = self.units, self.columns, padded(self.columns)
-        return loops.Model(self.head.address, self.keys, *shape, runs, int(self.goes_back))
+        return Model(self.head.address, self.keys, self._places.astype(np.uintp), *shape, runs, self.goes_back)
+
+    def _set_up(self, share: Share, theta: Array) -> tuple[Any, ...]:
+        """The first arguments of a loop that passes over the rows at this padded theta. It calls for the helpers."""
+        strips, stripes, runs, teams, helpers, stopped = share
+        signals = np.zeros((stripes + 1, CACHE_LINE // 4), np.intp)
+        loss = np.zeros((stripes, len(runs) + CACHE_LINE // 8))  # so no two stripes share a line
+        board = Board(theta, loss, aligned_zeros(stripes, *theta.shape), signals[:1], signals[1:])
+        for helper in range(1, helpers + 1):
+            offer(self._help, sums.helper(), share, board, stripes * helper // (helpers + 1))
+        return self.model, self.room_for(stopped), strips, board, teams, runs
+
+    def _help(self, loop: Callable[..., None], share: Share, board: Board, first: int) -> None:
+        loop(self.model, self.room_for(share.stopped), share.strips, board, share.teams, first)
 
     @cached_property
     def _places(self) -> Array:
@@ -154,21 +164,18 @@ class Kernel:
         result[..., self._places] = values
         return result
 
-    def _unpadded(self, values: Array) -> Array:
-        return values.take(self._places, axis=-1)
-
-    def _padded_state(self, state: Sequence[Array], runs: int) -> Array:
-        result = aligned_zeros(runs, len(state), self._size)
-        for at, field in enumerate(state):
-            result[:, at, self._places] = field
-        return result
+    def _padded_rule(self, rule: Rule, runs: Array) -> steps.Rule:
+        state = aligned_zeros(len(runs), len(rule.state), self._size)
+        for at, field in enumerate(rule.state):
+            state[:, at, self._places] = field[runs]
+        return steps.Rule(rule.address, rule.keys[runs] if rule.address else rule.keys, state)
 
 
 @lru_cache(maxsize=64)
-def _scratch(thread: int, units: int, columns: int) -> tuple[Array, Array, Array]:
-    """For the scores, and for the x and y of a mini-batch."""
-    height = strip_height(columns)
-    return aligned_zeros(units, height), aligned_zeros(height, padded(columns)), aligned_zeros(1, height)
+def _scratch(thread: int, units: int, columns: int) -> tuple[Array, Array, Array, Array]:
+    """For the scores, for the x and y of a mini-batch, and for no loss."""
+    height = tallest_strip(columns)
+    return aligned_zeros(units, height), aligned_zeros(height, padded(columns)), aligned_zeros(1, height), np.empty(0)
 
 
 def _keys_read(rule: Callable[..., Any], part: Any, runs: int) -> tuple["np.dtype[Any]", Array]:

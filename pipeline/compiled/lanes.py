@@ -161,11 +161,11 @@ class Memory:
             (lane, self.address(self._builder.add(row, lane), column)) for lane in map(cgutils.intp_t, range(LANES))
         ]
 
-    def load(self, *place: Any) -> Any:
-        return self._builder.load(self._builder.bitcast(self.address(*place), FLOATS.as_pointer()), align=8)
+    def load(self, *place: Any, kind: Any = FLOATS) -> Any:
+        return self._builder.load(self._builder.bitcast(self.address(*place), kind.as_pointer()), align=8)
 
     def store(self, values: Any, *place: Any) -> None:
-        self._builder.store(values, self._builder.bitcast(self.address(*place), FLOATS.as_pointer()), align=8)
+        self._builder.store(values, self._builder.bitcast(self.address(*place), values.type.as_pointer()), align=8)
 
     def prefetch(self, *place: Any) -> None:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
@@ -199,8 +199,7 @@ def load_four(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """The four numbers that begin there, repeated in any further lanes."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = Memory(context, builder, matrix, values[0]).address(*values[1:])
-        four = builder.load(builder.bitcast(address, FOUR.as_pointer()), align=8)
+        four = Memory(context, builder, matrix, values[0]).load(*values[1:], kind=FOUR)
         return builder.shuffle_vector(four, four, PLACES([lane % 4 for lane in range(LANES)]))
 
     return lanes(matrix, types.intp, types.intp), lower
@@ -209,9 +208,8 @@ def load_four(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
 @intrinsic
 def store_four(typing: Any, matrix: Any, row: Any, column: Any, stored: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = Memory(context, builder, matrix, values[0]).address(*values[1:3])
         four = builder.shuffle_vector(values[3], values[3], ir.VectorType(cgutils.int32_t, 4)([0, 1, 2, 3]))
-        builder.store(four, builder.bitcast(address, FOUR.as_pointer()), align=8)
+        Memory(context, builder, matrix, values[0]).store(four, *values[1:3])
 
     return types.void(matrix, types.intp, types.intp, lanes), lower
 

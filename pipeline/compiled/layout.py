@@ -1,19 +1,20 @@
 """Data as the compiled loops read it. This alone of the folder needs no Numba."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from pipeline.support.arrays import Array, simd_extensions
-from pipeline.support.cores import cores, in_parallel
+from pipeline.support.cores import for_each_stretch
 
 AVX_512 = {"AVX512_SKX", "X86_V4"}  # NumPy's names for it
 LANES = 8 if AVX_512 & set(simd_extensions()) else 4  # numbers that the processor works on at once
 CACHE_LINE = 64  # bytes
-# A strip's rows are a multiple of both widths of tile, and its numbers fit in the processor's second cache.
-STRIP_STEP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15
+# A strip's numbers fit in the processor's second cache.
+SHORTEST_STRIP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15
+LONG_ROW = 96  # columns. From here on the products are faster along rows than along columns.
 
 
 class Block(Protocol):
@@ -24,61 +25,78 @@ class Block(Protocol):
     @property
     def y(self) -> Array: ...
 
+    @property
+    def table(self) -> Array | None:
+        """An `empty_table` with the rows of all blocks, where `columns` is a view of one."""
+
 
 class Strips(NamedTuple):
-    """For passes over all rows in order."""
+    """The rows of one dataset, or of several of one shape. Past the last row of each there are zeros."""
 
-    numbers: Array  # (strips, columns and then y, rows)
-    counts: Array  # of the rows in each; the rest is zeros
+    x: Array  # (strips, rows, padded columns) if by rows, and else (strips, columns, rows)
+    y: Array  # (strips, 1, rows)
+    rows: int  # of each dataset
+    each: int  # of the strips
+    by_rows: bool
 
     @classmethod
-    def of(cls, blocks: Sequence[Block]) -> "Strips":
-        columns, most = blocks[0].columns.shape
-        height = min(strip_height(columns), padded(most))
-        counts = [np.minimum(np.arange(len(block.y), 0, -height), height) for block in blocks]
-        numbers = aligned_zeros(sum(map(len, counts)), columns + 1, height)
+    def of(cls, blocks: Sequence[Block], by_rows: bool) -> "Strips":
+        """Each block but the last is whole strips."""
+        columns, (rows, table) = len(blocks[0].columns), (sum(len(block.y) for block in blocks), blocks[0].table)
+        height = strip_height(rows, columns)
+        count = -(-rows // height)
+        y = aligned_zeros(count, 1, height)
+        np.concatenate([block.y for block in blocks], out=y.reshape(-1)[:rows])
+        if by_rows and table is not None:
+            return cls(table.reshape(count, height, -1), y, rows, count, by_rows)
+        x = aligned_zeros(count, height, padded(columns)) if by_rows else aligned_zeros(count, columns, height)
+        by_columns = x.mT[:, :columns] if by_rows else x
 
-        def fill(block: Block, strips: Array) -> None:
-            for at, strip in zip(range(0, len(block.y), height), strips, strict=True):
-                y = block.y[at : at + height]
-                strip[:-1, : len(y)], strip[-1, : len(y)] = block.columns[:, at : at + height], y
+        def fill(at: int) -> None:
+            numbers, strips = blocks[at].columns, by_columns[at * len(blocks[0].y) // height :]
+            whole, rest = divmod(numbers.shape[1], height)
+            strips[:whole] = numbers[:, : whole * height].reshape(columns, whole, height).swapaxes(0, 1)
+            strips[whole : whole + 1, :, :rest] = numbers[:, whole * height :]
 
-        _fill_in_parallel(fill, blocks, numbers, list(map(len, counts)))
-        return cls(numbers, np.concatenate(counts))
+        for_each_stretch(fill, len(blocks))
+        return cls(x, y, rows, count, by_rows)
 
     @classmethod
     def stacked(cls, datasets: Sequence["Strips"]) -> "Strips":
         """Of one shape, one after the other."""
-        counts = np.concatenate([strips.counts for strips in datasets])
-        numbers = aligned_zeros(len(counts), *datasets[0].numbers.shape[1:])
-        return cls(np.concatenate([strips.numbers for strips in datasets], out=numbers), counts)
+
+        def joined(parts: list[Array]) -> Array:
+            return np.concatenate(parts, out=aligned_zeros(len(parts) * len(parts[0]), *parts[0].shape[1:]))
+
+        if len(datasets) == 1:
+            return datasets[0]
+        return datasets[0]._replace(x=joined([one.x for one in datasets]), y=joined([one.y for one in datasets]))
 
 
-def by_rows(datasets: Sequence[Sequence[Block]]) -> tuple[Array, Array]:
-    """For mini-batches: x of (datasets, rows, padded columns), and y."""
-    y = np.array([np.concatenate([block.y for block in blocks]) for blocks in datasets])
-    x = aligned_zeros(*y.shape, padded(columns := len(datasets[0][0].columns)))
-    for rows, blocks in zip(x, datasets, strict=True):
-        heights = [len(block.y) for block in blocks]
-        _fill_in_parallel(lambda block, room: np.copyto(room, block.columns.T), blocks, rows[:, :columns], heights)
-    return x, y
+class Share(NamedTuple):
+    """What one thread is to do of a pass, or of a window of steps."""
+
+    strips: Strips
+    stripes: int
+    runs: Array  # by their places among all
+    teams: Array  # a row for each `sums.Team`, of places among `runs`
+    helpers: int  # other threads, which may take some of the stripes
+    stopped: Array  # they all give up once its one number is set
 
 
-def _fill_in_parallel(
-    fill: Callable[[Block, Array], None], blocks: Sequence[Block], room: Array, sizes: list[int]
-) -> None:
-    """Each block fills its own stretch of the room. Each core takes neighbouring ones, and so pages of its own."""
-    stretches = np.split(room, np.cumsum(sizes[:-1], dtype=int))
-
-    def fill_some(places: Array) -> None:
-        for at in places:
-            fill(blocks[at], stretches[at])
-
-    list(in_parallel(fill_some, np.array_split(range(len(blocks)), min(cores(), len(blocks)))))
+def empty_table(rows: int, columns: int) -> Array:
+    """Room for data by rows, which can then serve as strips too."""
+    return aligned_zeros(padded(rows, strip_height(rows, columns)), padded(columns))
 
 
-def strip_height(columns: int) -> int:
-    return min(max(STRIP_NUMBERS // columns // STRIP_STEP, 1) * STRIP_STEP, LONGEST_STRIP)
+def tallest_strip(columns: int) -> int:
+    return min(max(STRIP_NUMBERS // columns // LANES * LANES, SHORTEST_STRIP), LONGEST_STRIP)
+
+
+def strip_height(rows: int, columns: int) -> int:
+    """Such that the rows fill an even number of strips, which two cores can share alike."""
+    tallest = tallest_strip(columns)
+    return padded(rows if rows <= tallest else -(-rows // padded(-(-rows // tallest), 2)))
 
 
 def padded(count: int, unit: int = LANES) -> int:
@@ -88,5 +106,5 @@ def padded(count: int, unit: int = LANES) -> int:
 def aligned_zeros(*shape: int) -> Array:
     """Lanes that lie across two lines of the processor's cache take twice as long to load."""
     room = np.zeros(math.prod(shape) + CACHE_LINE // 4)  # with a line to spare, which no other thread then shares
-    first = -room.__array_interface__["data"][0] % CACHE_LINE // 8
+    first = -room.ctypes.data % CACHE_LINE // 8
     return room[first : first + math.prod(shape)].reshape(shape)

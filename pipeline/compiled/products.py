@@ -7,17 +7,19 @@ which BLAS could only give by making a lone run pay for a whole tile.
 from collections.abc import Callable
 from typing import Any
 
-from numba import float64, intp
+from llvmlite import ir
+from numba import boolean, float64, intp
 from numba.core import cgutils, types
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic
 
-from pipeline.compiled.cache import INLINED, MATRIX, named, subroutine
+from pipeline.compiled.cache import MATRIX, named, subroutine
 from pipeline.compiled.lanes import FLOATS, Memory, call, spread, totals_of
 from pipeline.compiled.layout import CACHE_LINE, LANES
 from pipeline.support.arrays import Array
 
-# A tile's sums fill the registers of AVX2. A lower one is wider, so that no sum waits for the one before.
-TILES = (4, 3), (2, 5), (1, 6)
+# The widest tile of each height, in sums. Those of a tile stay in registers, of which AVX-512 has twice as many.
+WIDEST = (0, 6, 6, 6, 6) if LANES == 8 else (0, 6, 5, 3, 3)
+TALLEST = len(WIDEST) - 1
 
 
 class _Product:
@@ -29,17 +31,21 @@ class _Product:
     def __init__(self, builder: Any, a: Memory, b: Memory, c: Memory) -> None:
         self.builder, self.a, self.b, self.c = builder, a, b, c
 
-    def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
-        return spread(self.builder, self.builder.load(self.a.address(row, term))), self.b.load(term, column)
+    def left(self, row: Any, term: Any) -> Any:
+        return spread(self.builder, self.builder.load(self.a.address(row, term)))
+
+    def right(self, column: Any, term: Any) -> Any:
+        return self.b.load(term, column)
 
     def look_ahead(self, columns: list[Any], term: Any, ahead: Any) -> None:
         """Fetches the same place of the next strip, so that memory and arithmetic work at once."""
         for column in columns[:: CACHE_LINE // (8 * LANES)]:  # once for each line of the cache
             self.b.prefetch(self.builder.add(term, ahead), column)
 
-    def write(self, places: list[tuple[Any, Any]], sums: list[Any], adds: bool) -> None:
-        for place, result in zip(places, sums, strict=True):
-            self.c.store(self.builder.fadd(self.c.load(*place), result) if adds else result, *place)
+    def entries(self, rows: list[Any], columns: list[Any], sums: list[Any]) -> list[tuple[Any, Any, Any]]:
+        """Each row and column of c at which a vector of entries begins, and that vector."""
+        places = [(row, column) for row in rows for column in columns]
+        return [(*place, lanes) for place, lanes in zip(places, sums, strict=True)]
 
 
 class _DotProducts(_Product):
@@ -48,70 +54,91 @@ class _DotProducts(_Product):
     columns_a_sum, terms_a_step = 1, LANES
     first_factor = MATRIX
 
-    def factors(self, row: Any, column: Any, term: Any) -> tuple[Any, Any]:
-        return self.a.load(row, term), self.b.load(column, term)
+    def left(self, row: Any, term: Any) -> Any:
+        return self.a.load(row, term)
+
+    def right(self, column: Any, term: Any) -> Any:
+        return self.b.load(column, term)
 
     def look_ahead(self, columns: list[Any], term: Any, ahead: Any) -> None:
         for column in columns:
             self.b.prefetch(self.builder.add(column, ahead), term)
 
-    def write(self, places: list[tuple[Any, Any]], sums: list[Any], adds: bool) -> None:
-        for place, result in zip(places, totals_of(self.builder, sums), strict=True):
-            address = self.c.address(*place)
-            self.builder.store(self.builder.fadd(self.builder.load(address), result) if adds else result, address)
+    def entries(self, rows: list[Any], columns: list[Any], sums: list[Any]) -> list[tuple[Any, Any, Any]]:
+        totals, entries = iter(totals_of(self.builder, sums)), []
+        for row in rows:
+            vector = ir.VectorType(ir.DoubleType(), len(columns))(None)
+            for at in range(len(columns)):
+                vector = self.builder.insert_element(vector, next(totals), cgutils.int32_t(at))
+            entries.append((row, columns[0], vector))
+        return entries
 
 
-def _tile(form: type[_Product], adds: bool, height: int, width: int) -> Any:
-    """Works out a tile of c, given its corner. The loops over it are written out, so its sums stay in registers."""
+def _write_tile(work: _Product, height: int, width: int, corner: Any, terms: Any, ahead: Any, adds: Any) -> None:
+    """The loops over the tile are written out, so its sums stay in registers."""
+    builder = work.builder
+    rows = [builder.add(corner[0], cgutils.intp_t(at)) for at in range(height)]
+    columns = [builder.add(corner[1], cgutils.intp_t(at * work.columns_a_sum)) for at in range(width)]
+    sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(height * width)]
+    with cgutils.for_range_slice(builder, cgutils.intp_t(0), terms, cgutils.intp_t(work.terms_a_step)) as (term, _):
+        work.look_ahead(columns, term, ahead)
+        lefts = [work.left(row, term) for row in rows]
+        for at, column in enumerate(columns):
+            right = work.right(column, term)
+            for left, kept in zip(lefts, sums[at::width], strict=True):
+                builder.store(call("fmuladd")(builder, left, right, builder.load(kept)), kept)
+    entries = work.entries(rows, columns, [builder.load(kept) for kept in sums])
+    with builder.if_else(adds) as (adding, setting):
+        with adding:
+            for *place, vector in entries:
+                work.c.store(builder.fadd(work.c.load(*place, kind=vector.type), vector), *place)
+        with setting:
+            for *place, vector in entries:
+                work.c.store(vector, *place)
+
+
+def _tile(form: type[_Product]) -> Any:
+    """Works out a tile of c. Each shape has code of its own, so that none wastes time at the edges of c."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         work = form(builder, *(Memory(context, builder, signature.args[at], values[at]) for at in range(3)))
-        rows = [builder.add(values[3], cgutils.intp_t(at)) for at in range(height)]
-        columns = [builder.add(values[4], cgutils.intp_t(at * form.columns_a_sum)) for at in range(width)]
-        places = [(row, column) for row in rows for column in columns]
-        sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in places]
-        first, step = cgutils.intp_t(0), cgutils.intp_t(form.terms_a_step)
-        with cgutils.for_range_slice(builder, first, values[5], step) as (term, _):
-            work.look_ahead(columns, term, values[6])
-            for place, kept in zip(places, sums, strict=True):
-                builder.store(call("fmuladd")(builder, *work.factors(*place, term), builder.load(kept)), kept)
-        work.write(places, [builder.load(kept) for kept in sums], adds)
+        row, column, height, width, *rest = values[3:]
+        done = builder.append_basic_block()
+        shapes = builder.switch(builder.add(builder.mul(width, cgutils.intp_t(TALLEST)), height), done)
+        for tall, widest in enumerate(WIDEST):
+            for wide in range(1, widest + 1):
+                builder.position_at_end(builder.append_basic_block())
+                shapes.add_case(cgutils.intp_t(wide * TALLEST + tall), builder.block)
+                _write_tile(work, tall, wide, (row, column), *rest)
+                builder.branch(done)
+        builder.position_at_end(done)
 
-    return intrinsic(lambda typing, a, b, c, row, column, terms, ahead: (types.void(a, b, c, *[intp] * 4), lower))
+    def typer(typing, a, b, c, row, column, height, width, terms, ahead, adds):  # type: ignore[no-untyped-def]
+        return types.void(a, b, c, *[intp] * 6, boolean), lower
+
+    return intrinsic(typer)
 
 
-def _band(form: type[_Product], adds: bool, height: int, width: int) -> Callable[..., None]:
-    """Works out this many rows of c from each of some rows: by wide tiles, and what is left by narrow ones."""
-    wide, narrow, step = _tile(form, adds, height, width), _tile(form, adds, height, 1), form.columns_a_sum
+def _next_size(left: int, most: int) -> int:
+    """The last two share what is left, since the sums of a small tile would wait for each other."""
+    return left if left <= most else min(most, (left + 1) >> 1)
 
-    def band(a: Array, b: Array, c: Array, first: int, end: int, columns: int, terms: int, ahead: int) -> None:
-        column = 0
-        while first < end and column < columns:
-            fits, row = column + width * step <= columns, first
-            while row < end:
-                fetched = 0 if row else ahead  # once is enough
-                if fits:
-                    wide(a, b, c, row, column, terms, fetched)
-                else:
-                    narrow(a, b, c, row, column, terms, fetched)
+
+def _tiled(form: type[_Product]) -> Callable[[Array, Array, Array, int, int, int, bool], None]:
+    tile, step = _tile(form), form.columns_a_sum
+
+    def tiled(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int, adds: bool) -> None:
+        """`columns` are c's, and the next strip begins `ahead` rows past b. It sets c, or `adds` to it."""
+        at, sums, widest = 0, (columns + step - 1) // step, WIDEST[min(len(a), TALLEST)]
+        while at < sums:
+            row, width = 0, _next_size(sums - at, widest)
+            while row < len(a):
+                height = _next_size(len(a) - row, TALLEST)
+                tile(a, b, c, row, at * step, height, width, terms, 0 if row else ahead, adds)  # one fetch is enough
                 row += height
-            column += width * step if fits else step
+            at += width
 
-    return register_jitable(**INLINED)(named(band, form.__name__, adds, height))
-
-
-def _tiled(form: type[_Product], adds: bool) -> Callable[[Array, Array, Array, int, int, int], None]:
-    """A function of a, b, c, c's columns, each entry's terms, and how many rows past b the next strip begins, or 0."""
-    fours, twos, ones = (_band(form, adds, height, width) for height, width in TILES)
-
-    def tiled(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int) -> None:
-        past_fours, past_twos = len(a) // 4 * 4, len(a) // 2 * 2
-        fours(a, b, c, 0, past_fours, columns, terms, ahead)
-        twos(a, b, c, past_fours, past_twos, columns, terms, ahead)
-        ones(a, b, c, past_twos, len(a), columns, terms, ahead)
-
-    return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp, intp)(named(tiled, form.__name__, adds))
+    return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp, intp, boolean)(named(tiled, form.__name__))
 
 
-set_product, add_product = _tiled(_Product, adds=False), _tiled(_Product, adds=True)
-set_dots, add_dots = _tiled(_DotProducts, adds=False), _tiled(_DotProducts, adds=True)
+product, dot_products = _tiled(_Product), _tiled(_DotProducts)

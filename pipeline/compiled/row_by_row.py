@@ -12,11 +12,11 @@ import numba
 import numpy as np
 from numba import float64, intp
 
-from pipeline.compiled.cache import MATRIX, VECTOR, compiled, invoke
+from pipeline.compiled.cache import MATRIX, VECTOR, compiled, invoke, tuple_of
 from pipeline.compiled.lanes import prefetch
 from pipeline.compiled.layout import CACHE_LINE
-from pipeline.compiled.loops import MODEL, ROOM, Model, Room, tuple_of
 from pipeline.compiled.proximal import proximal
+from pipeline.compiled.sums import MODEL, ROOM, Model, Room
 from pipeline.support.arrays import Array
 
 ROWS_AHEAD = 2

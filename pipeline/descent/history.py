@@ -115,8 +115,8 @@ class Logbook:
             getattr(self.curves, name)[first:end, runs] = new.T
         places = slice(*np.searchsorted(self.steps, [first, end]))
         columns = self.steps[places] - first + 1
-        self.theta[places, runs] = window.theta[:, columns].swapaxes(0, 1)
-        self.gradient[places, runs] = window.gradient[:, columns].swapaxes(0, 1)
+        self.theta[places, runs] = window.theta.swapaxes(0, 1)[columns]
+        self.gradient[places, runs] = window.gradient.swapaxes(0, 1)[columns]
 
     def fill_gaps(self, run: int, first: int, last: int) -> None:
         """Fills in the gaps of the steps that were taken before its optimum was found. It waits for that."""
@@ -125,16 +125,12 @@ class Logbook:
             gap[early] = self._problems[run].gaps_of_losses(loss[early])
 
     def trace(self, run: int, ending: Ending, last: int, theta: Array, gradient: Array, best: Best | None) -> Trace:
+        """Its thetas and gradients are views of the logbook's."""
         self.fill_gaps(run, 0, last)
         count = int(np.searchsorted(self.steps, last))
-        return Trace(
-            ending,
-            self.curves.each(lambda curve: curve[: last + 1, run].copy()),
-            np.append(self.steps[:count], last),
-            np.concatenate([self.theta[:count, run], theta[None]]),
-            np.concatenate([self.gradient[:count, run], gradient[None]]),
-            best,
-        )
+        self.theta[count, run], self.gradient[count, run] = theta, gradient
+        curves, kept = self.curves.each(lambda curve: curve[: last + 1, run].copy()), (slice(count + 1), run)
+        return Trace(ending, curves, np.append(self.steps[:count], last), self.theta[kept], self.gradient[kept], best)
 
     def page(self, run: int, first: int, last: int) -> Page:
         self.fill_gaps(run, first, last)

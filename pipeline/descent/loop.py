@@ -59,9 +59,9 @@ class Descent:
 
     def __iter__(self) -> Iterator[dict[int, Trace]]:
         while len(self._active):
-            before, cost, *_ = self._state
-            window = self._advance() if self._step >= 0 else (_by_step([before]), _by_step([cost]))
-            traces = self._examine(before, *window)
+            start, cost, *_ = self._state
+            window = self._advance() if self._step >= 0 else (_by_step([start, start]), _by_step([cost]))
+            traces = self._examine(*window)
             yield traces
             if traces:  # only now, so that a snapshot can be taken of a run that has just ended
                 self._keep(np.flatnonzero(~np.isin(self._active, list(traces))))
@@ -97,7 +97,7 @@ class Descent:
         if self._step >= self._compiled_from:
             points, costs, state = oracle.descend(self._optimizer, point, state, rates)
         else:
-            taken, spent = [], []
+            taken, spent = [point], []
             for lr in rates:
                 point, state = self._optimizer.step(oracle, point, state, lr)
                 taken.append(point)
@@ -123,10 +123,10 @@ class Descent:
             affordable = min(affordable, FIRST_WINDOW + self._step // 4)
         return max(affordable, 1)
 
-    def _examine(self, before: Point, points: Point, costs: Cost) -> dict[int, Trace]:
-        """`before` is the step before the window, whose points and costs have the steps first."""
-        window = self._objective.with_slopes(Point(*map(_joined_by_run, before, points)))
-        steps = self._step + 1 + np.arange(len(points.loss))
+    def _examine(self, points: Point, costs: Cost) -> dict[int, Trace]:
+        """Both have the steps first. The points begin with the step before the window."""
+        window = self._objective.with_slopes(Point(*_by_run(points)))
+        steps = self._step + np.arange(1, len(points.loss))
         gaps = _gaps_of(self._outsets, window.theta[:, 1:], window.loss[:, 1:])
         held_out = self._held_out_losses(window.theta[:, 1:])
         curves = Curves(window.loss[:, 1:], gaps, norms(window.gradient[:, 1:]), *_by_run(costs), **held_out)
@@ -173,8 +173,9 @@ class Descent:
 def _gaps_of(outsets: Sequence[Outset], theta: Array, loss: Array) -> Array:
     """Each run's gaps on its own problem, for some of its steps. They are NaN while its optimum is searched for."""
     gaps = np.full_like(loss, np.nan)
-    for problem, rows in runs_by_problem(outsets).items():
+    for problem, runs in runs_by_problem(outsets).items():
         if not problem.is_being_solved:
+            rows = slice(None) if len(runs) == len(outsets) else runs  # a slice copies nothing
             gaps[rows] = problem.gaps(theta[rows], loss[rows])
     return gaps
 
@@ -184,11 +185,5 @@ def _by_step(steps: Sequence[Any]) -> Any:
     return type(steps[0])(*map(np.array, zip(*steps, strict=True)))
 
 
-def _joined_by_run(first: Array, rest: Array) -> Array:
-    """One step's values and those of later steps, with the runs first."""
-    joined = np.empty((len(first), 1 + len(rest), *first.shape[1:]))
-    return np.concatenate([first[:, None], rest.swapaxes(0, 1)], axis=1, out=joined)
-
-
 def _by_run(members: Iterable[Array]) -> list[Array]:
-    return [np.ascontiguousarray(values.swapaxes(0, 1)) for values in members]
+    return [values.swapaxes(0, 1) for values in members]

@@ -103,7 +103,7 @@ class Optimizer(Part):
             return oracle.at(oracle.proximal(theta, lr)), state
         if not self.is_foreign and oracle.compiled_from(self.batch_size) == 0:
             points, _, state = oracle.descend(self, point, state, lr[None])
-            return points.take(0), state
+            return points.take(1), state
         theta, state = self.epoch(oracle, self.batch_size, point.theta, state, lr)
         return oracle.for_the_log(theta), state
 

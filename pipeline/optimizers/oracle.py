@@ -86,7 +86,7 @@ class Oracle:
         return self._objective.compiled_from(batch_size)
 
     def descend(self, optimizer: Any, point: Point, state: Any, rates: Array) -> tuple[Point, Cost, Any]:
-        """Compiled steps of the optimizer's `update`. The steps are the first axis."""
+        """Compiled steps of the optimizer's `update`. The steps are the first axis, and the points begin with this."""
         method = Method(type(optimizer).update, optimizer, optimizer.batch_size, optimizer.is_anchored, self._shufflers)
         points, state = self._objective.descend(method, point, state, rates[..., 0])
         each = ANCHORED_EPOCH if optimizer.is_anchored else 1

@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from pipeline.compiled.layout import Strips
+from pipeline.compiled.layout import LONG_ROW, Strips
 from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
 from pipeline.problems import krylov
 from pipeline.problems.rows import Rows, split
@@ -57,11 +57,16 @@ class Design:
     @cached_property
     def strips(self) -> Strips:
         """The rows as the compiled loops read them."""
-        return Strips.of(self.blocks)
+        return Strips.of(self.blocks, by_rows=self.p >= LONG_ROW)
+
+    @cached_property
+    def strips_by_rows(self) -> Strips:
+        """For mini-batches."""
+        return self.strips if self.p >= LONG_ROW else Strips.of(self.blocks, by_rows=True)
 
     @cached_property
     def reduced_strips(self) -> Strips:
-        return self.strips if self.reduced is self.blocks else Strips.of(self.reduced)
+        return self.strips if self.reduced is self.blocks else Strips.of(self.reduced, by_rows=self.p >= LONG_ROW)
 
     # Which way its curvature is found. That follows from its shape alone.
 
@@ -184,7 +189,7 @@ class Design:
         if self.is_wide and (self.is_sparse or not self.keeps_gram):
             return self.blocks
         triangle = self.triangle
-        return split(len(triangle), self.p, lambda rows: (triangle[rows, :-1], triangle[rows, -1]))
+        return split(triangle[:, -1], self.p, lambda rows, room: np.copyto(room, triangle[rows, :-1]))
 
     @cached_property
     def root(self) -> Array:

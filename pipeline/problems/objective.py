@@ -53,7 +53,7 @@ class MeanLoss(Objective):
             return np.inf
         if batch_size is None and self._is_quick_uncompiled:
             return UNCOMPILED_STEPS
-        return 0 if batch_size or self.passes.keeps_all_cores_busy else np.inf  # either way gives the same bits
+        return 0
 
     def compiled_window(self, batch_size: int | None) -> int:
         assert self.passes is not None
@@ -61,8 +61,14 @@ class MeanLoss(Objective):
 
     def descend(self, method: Method, point: Point, state: Any, rates: Array) -> tuple[Point, Any]:
         assert self.passes is not None
-        (theta, *sums), state = self.passes.descend(method, self.penalties, point, state, rates)
-        return self._mean(theta, sums, self.n), state
+        path = Point(*(np.empty((1 + len(rates), *values.shape)) for values in point))
+        path.theta[0], path.loss[0], path.gradient[0] = point
+        later = Point(*(values[1:] for values in path))
+        state = self.passes.descend(method, self.penalties, point, state, rates, later)
+        later.loss[:] /= self.n
+        later.gradient[:] /= self.n
+        self.penalties.add(*later)
+        return path, state
 
     @property
     def nonsmooth(self) -> Nonsmooth | None:

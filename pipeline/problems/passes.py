@@ -4,29 +4,27 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compiled.layout import Strips, by_rows
+from pipeline.compiled.layout import Share, Strips
 from pipeline.compiled.proximal import proximal
 from pipeline.problems.design import Design
 from pipeline.problems.loss import Loss, blocks_for
 from pipeline.problems.penalty import Penalties
 from pipeline.problems.problem import Method, Point
 from pipeline.support.arrays import Array
-from pipeline.support.cores import cores, in_parallel
+from pipeline.support.cores import cores, side_by_side
 
 if TYPE_CHECKING:
     from pipeline.compiled.kernel import Kernel
 
-T = TypeVar("T")
-
 # Work is counted in multiplications.
 WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
-WORTH_A_THREAD = 2**20
-MOST_STRIPES, RUNS_A_CORE = 16, 4
-WINDOW_WORK, WINDOW_NUMBERS = 2**31, 2**17  # the second is of the thetas that a window gives
+WORTH_A_THREAD, WORTH_A_STRIPE = 2**20, 2**15  # to wake one, and to hand work to one that is waiting for it
+MOST_STRIPES, LEAST_ROWS_A_STRIPE, RUNS_A_CORE = 16, 128, 4
+WINDOW_WORK, WINDOW_NUMBERS = 2**31, 2**18  # the second is of the thetas that a window gives
 
 
 class Limits(NamedTuple):
@@ -52,12 +50,11 @@ class PassLayout:
 
     @cached_property
     def strips(self) -> Strips:
-        each = [design.reduced_strips if self.loss.quadratic else design.strips for design in self.designs]
-        return each[0] if len(each) == 1 else Strips.stacked(each)
+        return Strips.stacked([one.reduced_strips if self.loss.quadratic else one.strips for one in self.designs])
 
     @cached_property
-    def rows(self) -> tuple[Array, Array]:
-        return by_rows([design.blocks for design in self.designs])
+    def strips_by_rows(self) -> Strips:
+        return Strips.stacked([design.strips_by_rows for design in self.designs])
 
     @cached_property
     def parameters(self) -> int:
@@ -73,14 +70,12 @@ class PassLayout:
 
     @cached_property
     def stripes(self) -> int:
-        """Large data is summed in parts, so that a lone run has all cores. Its shape alone decides how many."""
-        return min(2 ** max((self.work // WORTH_A_THREAD).bit_length() - 1, 0), MOST_STRIPES)
+        """The data is summed in parts, so that a lone run has all cores. Its shape alone decides how many.
 
-    @cached_property
-    def ends(self) -> Array:
-        """Where each dataset's stripes begin and end, among the strips."""
-        each = len(self.strips.counts) // len(self.designs)
-        return each * np.arange(len(self.designs))[:, None] + each * np.arange(self.stripes + 1) // self.stripes
+        Each costs a pass over the gradient, so their number grows only as the root of the work.
+        """
+        most = min(self.strips.each, self.strips.rows // LEAST_ROWS_A_STRIPE, MOST_STRIPES)
+        return 1 << max(min((self.work // WORTH_A_STRIPE).bit_length() // 2, most.bit_length() - 1), 0)
 
 
 @dataclass(frozen=True)
@@ -96,27 +91,11 @@ class Passes:
     def take(self, runs: Array) -> "Passes":
         return replace(self, datasets=self.datasets[runs])
 
-    def sums(self, theta: Array) -> tuple[Any, ...]:
+    def sums(self, theta: Array) -> tuple[Array, Array]:
         """Each run's loss and gradient, summed over all rows."""
-        layout, work = self.layout, self.layout.work * len(theta)
-        kernel, strips, ends = layout.kernel.ready_for_sums(), layout.strips, layout.ends
-
-        def of_runs(runs: slice, stopped: Array) -> tuple[Array, Array]:
-            loss, gradient = kernel.sums(strips, ends, _teams(self.datasets[runs]), theta[runs], stopped)
-            return loss[0], gradient[0]
-
-        def of_stripes(stripes: slice, stopped: Array) -> tuple[Array, Array]:
-            own_ends = ends[:, stripes.start : stripes.stop + 1].copy()
-            return kernel.sums(strips, own_ends, _teams(self.datasets), theta, stopped)
-
-        if layout.stripes == 1:
-            return _joined(shared_out(of_runs, len(theta), work), axis=0)
-        return tuple(map(sum, _joined(shared_out(of_stripes, layout.stripes, work), axis=0)))
-
-    @property
-    def keeps_all_cores_busy(self) -> bool:
-        """Whether a share of the runs for each core does as well as a share of the stripes."""
-        return self.layout.stripes == 1 or len(self.datasets) >= RUNS_A_CORE * cores()
+        point = Point(np.require(theta, float, ["C", "W"]), np.empty(len(theta)), np.empty(theta.shape))
+        self._fill_in(point)
+        return point.loss, point.gradient
 
     def steps_in_a_window(self, batch_size: int | None) -> int:
         runs = len(self.datasets)
@@ -124,57 +103,58 @@ class Passes:
             WINDOW_WORK // (runs * self._step_work(batch_size)), WINDOW_NUMBERS // (runs * self.layout.parameters)
         )
 
-    def descend(
-        self, method: Method, penalties: Penalties, point: Point, state: Any, rates: Array
-    ) -> tuple[Point, Any]:
-        """A step at each row of rates. Gives the points, with sums for the loss and gradient, and the state."""
-        from pipeline.compiled.kernel import NO_RULE, Rule
+    def descend(self, method: Method, penalties: Penalties, point: Point, state: Any, rates: Array, path: Point) -> Any:
+        """A step at each row of rates. It fills the path, with sums for the loss and gradient, and gives the state."""
+        from pipeline.compiled.kernel import NO_RULE, Descending, Rule
 
         layout, count, n = self.layout, len(self.datasets), self.layout.designs[0].n
         size, nonsmooth = min(method.batch_size or 0, n), penalties.nonsmooth
-        kernel, strips, rows = layout.kernel.ready_for_steps(bool(size)), layout.strips, layout.rows if size else None
-        update = Rule.of(method.update, method.keys, state, count)
-        projection = Rule.of(_proximal_step, None, Limits(*nonsmooth[:3]), count) if nonsmooth else None
-        ridge = np.zeros_like(point.theta) if penalties.ridge is None else penalties.ridge
-        arrays = np.array([point.theta, point.gradient, ridge])
-        shuffles = [repr(shuffler.bit_generator.state) for shuffler in method.shufflers] or [""] * count
-        sources = list(zip(self.datasets.tolist(), shuffles, strict=True))
-        order = np.array(sorted(range(count), key=sources.__getitem__))  # so that teams are as large as can be
+        kernel, generators = layout.kernel.ready_for_steps(bool(size)), [one.bit_generator for one in method.shufflers]
+        runs = Descending(
+            point.theta,
+            point.gradient,
+            np.zeros_like(point.theta) if penalties.ridge is None else penalties.ridge,
+            Rule.of(method.update, method.keys, state, count),
+            Rule.of(_proximal_step, None, Limits(*nonsmooth[:3]), count) if nonsmooth else NO_RULE,
+            generators,
+            method.is_anchored,
+        )
+        by_rows = layout.strips_by_rows if size else layout.strips
+        fields = np.empty((len(state), count, layout.parameters))
 
-        def of_runs(share: slice, stopped: Array) -> tuple[Array, ...]:
-            runs = order[share]
-            teams, orders, places = [], list[Array](), dict[str, int]()
-            for (dataset, shuffle), first, end in _neighbours([sources[run] for run in runs]):
-                if size and shuffle not in places:
-                    places[shuffle] = len(orders)
-                    alike = [method.shufflers[run] for run in runs if shuffles[run] == shuffle]
-                    orders.append(_orders(alike, len(rates), n))
-                teams.append((first, end, dataset, places.get(shuffle, 0)))
-            rules = update.take(runs), projection.take(runs) if projection else NO_RULE
-            batches = (size, *rows, np.array(orders)) if rows else None
-            return kernel.descend(
-                strips,
-                layout.ends,
-                n,
-                batches,
-                method.is_anchored,
-                rules,
-                np.array(teams),
-                arrays[:, runs],
-                rates[:, runs],
-                stopped,
-            )
+        def of_share(share: Share) -> None:
+            fields[:, share.runs] = kernel.descend(share, runs, size, by_rows, n, rates, path)
 
-        parts = shared_out(of_runs, count, len(rates) * count * self._step_work(method.batch_size))
-        *path, fields = (values.take(order.argsort(), axis=1) for values in _joined(parts, axis=1))
-        state = type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
-        return (self._along(path[0]) if size and not method.is_anchored else Point(*path)), state
+        work = len(rates) * count * self._step_work(method.batch_size)
+        self._share_out(of_share, work, [repr(generator.state) for generator in generators])
+        if size and not method.is_anchored:  # one pass serves all steps, so the rows come from memory just once
+            along = Point(*(values.reshape(-1, *values.shape[2:]) for values in path))
+            replace(self, datasets=np.tile(self.datasets, len(rates)))._fill_in(along)
+        return type(state)(*(new[:, : old.shape[1]] for new, old in zip(fields, state, strict=True)))
 
-    def _along(self, theta: Array) -> Point:
-        """The sums at (steps, runs) of thetas. One pass serves them all, so the rows come from memory just once."""
-        steps, runs, _ = theta.shape
-        sums = self.take(np.arange(runs).repeat(steps)).sums(theta.swapaxes(0, 1).reshape(runs * steps, -1))
-        return Point(theta, *(values.reshape(runs, steps, *values.shape[1:]).swapaxes(0, 1) for values in sums))
+    def _fill_in(self, point: Point) -> None:
+        """Its sums, from its thetas."""
+        kernel = self.layout.kernel.ready_for_sums()
+        self._share_out(lambda share: kernel.sums(share, *point), self.layout.work * len(self.datasets))
+
+    def _share_out(self, task: Callable[[Share], None], work: int, shuffles: Sequence[str] = ()) -> None:
+        """Each core gets some of the runs. Where those are few, and read all rows in order, they share the stripes."""
+        layout, count = self.layout, len(self.datasets)
+        strips, stripes, sources = layout.strips, layout.stripes, self.datasets
+        if shuffles:
+            sources = sources + len(layout.designs) * np.unique(shuffles, return_inverse=True)[1]
+        order = sources.argsort(kind="stable")  # so that teams are as large as can be
+        few = RUNS_A_CORE * cores() if stripes >= cores() else stripes
+        shares_stripes = count < few and not shuffles and len(layout.designs) == 1
+        helpers = max(min(stripes, cores(), work // WORTH_A_THREAD) - 1, 0) if shares_stripes else 0
+
+        def of_runs(some: slice, stopped: Array) -> None:
+            runs, teams, end = order[some], [], 0
+            for source, team in groupby(sources[runs].tolist()):
+                teams.append((end, end := end + len(list(team)), source % len(layout.designs), 0))
+            task(Share(strips, stripes, runs, np.array(teams), helpers, stopped))
+
+        shared_out(of_runs, count, work, 1 if shares_stripes else count)
 
     def _step_work(self, batch_size: int | None) -> int:
         layout, n = self.layout, self.layout.designs[0].n
@@ -187,38 +167,11 @@ def kernel_of(loss: Loss, columns: int) -> "Kernel":
     return loss.kernel(columns)
 
 
-def _teams(datasets: Array) -> Array:
-    return np.array([(first, end, dataset) for dataset, first, end in _neighbours(datasets.tolist())])
-
-
-def _neighbours(values: Sequence[T]) -> list[tuple[T, int, int]]:
-    """Each stretch of equal values, with where it begins and ends."""
-    stretches, first = [], 0
-    for value, equal in groupby(values):
-        stretches.append((value, first, first := first + len(list(equal))))
-    return stretches
-
-
-def _orders(shufflers: Sequence["np.random.Generator"], epochs: int, rows: int) -> Array:
-    """The next permutations of shufflers that are all in one state."""
-    orders = np.tile(np.arange(rows), (epochs, 1))
-    shufflers[0].permuted(orders, axis=1, out=orders)
-    for shuffler in shufflers[1:]:
-        shuffler.bit_generator.state = shufflers[0].bit_generator.state
-    return orders
-
-
-def shared_out(task: Callable[[slice, Array], T], items: int, work: int) -> list[T]:
-    """The task on each core's share of the items. It also gets a flag, by which Ctrl-C ends it early."""
-    stopped, count = np.zeros(1, np.intp), min(work // WORTH_A_THREAD, items, cores())
-    if not count or (count == 1 and work < WINDOW_WORK // 4):
-        return [task(slice(0, items), stopped)]
+def shared_out(task: Callable[[slice, Array], None], items: int, work: int, most_shares: int) -> None:
+    """The task on each core's share of the items. It also gets a flag that is set at the end, or by Ctrl-C."""
+    stopped, count = np.zeros(1, np.intp), max(min(work // WORTH_A_THREAD, most_shares, cores()), 1)
     shares = [slice(items * at // count, items * (at + 1) // count) for at in range(count)]
     try:
-        return list(in_parallel(lambda share: task(share, stopped), shares, even_one=True))
+        side_by_side(lambda share: task(share, stopped), shares, is_long=work > WINDOW_WORK // 2)
     finally:
         stopped[0] = 1
-
-
-def _joined(parts: Sequence[tuple[Array, ...]], axis: int) -> tuple[Array, ...]:
-    return parts[0] if len(parts) == 1 else tuple(np.concatenate(values, axis) for values in zip(*parts, strict=True))

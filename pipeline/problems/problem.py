@@ -142,7 +142,7 @@ class Objective(ABC):
         return work
 
     def compiled_from(self, batch_size: int | None) -> float:
-        """The step from which `descend` takes the steps. Where that changes any bits, it follows from the job alone."""
+        """The step from which `descend` takes the steps. That changes bits, so it follows from the job alone."""
         return np.inf
 
     def compiled_window(self, batch_size: int | None) -> int:
@@ -150,7 +150,7 @@ class Objective(ABC):
         raise NotImplementedError
 
     def descend(self, method: Method, point: Point, state: Any, rates: Array) -> tuple[Point, Any]:
-        """A step for each row of rates, in one compiled call. Gives the points, steps first, and the state."""
+        """A step for each row of rates, in one compiled call. Gives the points from this one on, and the state."""
         raise NotImplementedError
 
 

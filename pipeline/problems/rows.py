@@ -8,8 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.compiled.layout import LONG_ROW, empty_table, padded, strip_height
 from pipeline.support.arrays import Array
-from pipeline.support.cores import in_parallel
+from pipeline.support.cores import for_each_stretch, in_parallel
 
 Sums = tuple[Array, ...]
 
@@ -29,6 +30,7 @@ class Rows:
     columns: Array  # ([runs,] columns, rows)
     y: Array  # ([runs,] rows)
     tile: int = 0
+    table: Array | None = None  # the rows of all blocks as the compiled loops read them, if `columns` is a view of it
 
     blocks_per_task = 4
 
@@ -55,16 +57,16 @@ class Rows:
         return product.reshape(len(flat), -1)[:count].reshape(*vectors.shape[:-1], -1)
 
 
-def split(n: int, p: int, part: Callable[[slice], tuple[Array, Array]]) -> list[Rows]:
-    """Cut n rows of p columns into blocks, by their shape alone. `part` gives some rows' x and y."""
+def split(y: Array, p: int, fill: Callable[[slice, Array], None]) -> list[Rows]:
+    """Cuts rows of p columns into blocks, by their shape alone. `fill` writes some rows' x to room of (rows, p)."""
+    n = len(y)
     tile = 0 if n * p <= SMALL else NARROW_TILE if p <= NARROW else WIDE_TILE
-    height = min(max(BLOCK // (p + 8) // 64 * 64, 128), 8192) if tile else max(n, 1)
-
-    def block(start: int) -> Rows:
-        x, y = part(slice(start, start + height))
-        return Rows(np.ascontiguousarray(x.T), np.ascontiguousarray(y), tile)
-
-    return list(in_parallel(block, range(0, n, height)))
+    height = padded(min(max(BLOCK // (p + 8), 128), 8192), strip_height(n, p)) if tile else n
+    table = empty_table(n, p) if tile and p >= LONG_ROW else None
+    parts = [slice(start, min(start + height, n)) for start in range(0, n, height)]
+    rooms = [np.empty((p, len(y[rows]))).T if table is None else table[rows, :p] for rows in parts]
+    for_each_stretch(lambda at: fill(parts[at], rooms[at]), len(parts))
+    return [Rows(room.T, np.ascontiguousarray(y[rows]), tile, table) for rows, room in zip(parts, rooms, strict=True)]
 
 
 def total(measure: Callable[[Array, Rows], Sums], theta: Array, blocks: Sequence[Rows]) -> Sums:

@@ -35,16 +35,14 @@ class Scaling:
             return sparse_blocks(x, y, self.scale, self.intercept)
         changes = self.centre.any() or np.any(self.scale != 1)
 
-        def part(rows: slice) -> tuple[Array, Array]:
-            columns = np.empty((self.intercept + x.shape[1], len(y[rows])))
-            features = columns[int(self.intercept) :]
-            columns[0], features[:] = 1, x[rows].T
+        def fill(rows: slice, room: Array) -> None:
+            features = room[:, int(self.intercept) :]
+            room[:, 0], features[:] = 1, x[rows]
             if changes:
-                features -= self.centre[:, None]
-                features /= self.scale[:, None]
-            return columns.T, y[rows]
+                features -= self.centre
+                features /= self.scale
 
-        return split(len(x), x.shape[1] + self.intercept, part)
+        return split(y, x.shape[1] + self.intercept, fill)
 
     def to_user(self, weights: Array) -> Array:
         result = weights.copy()

@@ -8,11 +8,14 @@ from numpy.typing import NDArray
 from pipeline.support.errors import GdsweepError
 
 Array = NDArray[Any]
+EINSUM_TERMS = 4096  # it is the faster, but cuts sums of over 8,192 terms at places that depend on the other rows
 
 
 def dots(first: Array, second: Array) -> Array:
     """Dot products along the last axis. Under MKL, np.vecdot gives a row other bits at another place in memory."""
-    return np.add.reduce(first * second, axis=-1)
+    if first.shape[-1] > EINSUM_TERMS:
+        return np.add.reduce(first * second, axis=-1)
+    return np.einsum("...i,...i->...", first, second)
 
 
 def norms(vectors: Array) -> Array:

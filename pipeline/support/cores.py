@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any, TypeVar
@@ -13,9 +13,42 @@ from threadpoolctl import ThreadpoolController
 T = TypeVar("T")
 
 
-def in_parallel(work: Callable[[Any], T], items: Sequence[Any], even_one: bool = False) -> Iterable[T]:
-    """`even_one` is for long work that Python cannot interrupt, so that this thread stays free for Ctrl-C."""
-    return _threads().map(work, items) if len(items) > 1 or even_one else map(work, items)
+def in_parallel(work: Callable[[Any], T], items: Sequence[Any]) -> Iterable[T]:
+    return _threads().map(work, items) if len(items) > 1 else map(work, items)
+
+
+def side_by_side(work: Callable[[Any], None], items: Sequence[Any], is_long: bool = False) -> None:
+    """This thread takes the first item, and each that no other has begun by then. So it waits in no queue.
+
+    Where the work `is_long` and Python cannot interrupt it, this thread stays free for Ctrl-C instead.
+    """
+    if is_long:
+        list(_threads().map(work, items))
+        return
+    others = [offer(work, item) for item in items[1:]]
+    work(items[0])
+    for other, item in zip(others, items[1:], strict=True):
+        if other.cancel():
+            work(item)
+        else:
+            other.result()
+
+
+def for_each_stretch(work: Callable[[int], None], count: int) -> None:
+    """The work on each place up to `count`. Each core takes neighbouring ones, and so fills memory pages of its own."""
+
+    stretches = min(count, cores())
+
+    def on_stretch(stretch: int) -> None:
+        for at in range(count * stretch // stretches, count * (stretch + 1) // stretches):
+            work(at)
+
+    side_by_side(on_stretch, range(stretches))
+
+
+def offer(work: Callable[..., None], *arguments: Any) -> Future[None]:
+    """To the next thread that is free."""
+    return _threads().submit(work, *arguments)
 
 
 @cache
