@@ -12,8 +12,8 @@ from pipeline.support.cores import for_each_stretch
 AVX_512 = {"AVX512_SKX", "X86_V4"}  # NumPy's names for it
 LANES = 8 if AVX_512 & set(simd_extensions()) else 4  # numbers that the processor works on at once
 CACHE_LINE = 64  # bytes
-# A strip's numbers fit in the processor's second cache.
-SHORTEST_STRIP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**15
+# A strip stays in the processor's cache between its two products. The sizes are measured.
+SHORTEST_STRIP, LONGEST_STRIP, STRIP_NUMBERS = 24, 240, 2**13
 LONG_ROW = 96  # columns. From here on the products are faster along rows than along columns.
 
 

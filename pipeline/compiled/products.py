@@ -81,7 +81,8 @@ def _write_tile(work: _Product, height: int, width: int, corner: Any, terms: Any
     columns = [builder.add(corner[1], cgutils.intp_t(at * work.columns_a_sum)) for at in range(width)]
     sums = [cgutils.alloca_once_value(builder, FLOATS(None)) for _ in range(height * width)]
     with cgutils.for_range_slice(builder, cgutils.intp_t(0), terms, cgutils.intp_t(work.terms_a_step)) as (term, _):
-        work.look_ahead(columns, term, ahead)
+        with builder.if_then(cgutils.is_not_null(builder, ahead)):
+            work.look_ahead(columns, term, ahead)
         lefts = [work.left(row, term) for row in rows]
         for at, column in enumerate(columns):
             right = work.right(column, term)

@@ -162,14 +162,14 @@ def add_strip(
         runs, units = slice(run, end), slice(run * height, (end - 1) * height + model.units)
         scores = room.scores[: units.stop - units.start]
         if by_rows:
-            dot_products(weights[units], x, scores, count, model.width, ahead, False)
+            dot_products(weights[units], x, scores, count, model.width, 0, False)
         else:
-            product(weights[units], x, scores, count, model.columns, ahead, False)
+            product(weights[units], x, scores, count, model.columns, 0, False)
         invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, y, loss[runs], count))
         if model.goes_back and by_rows:
-            product(scores, x, weight_sums[units], model.width, count, ahead, adds)
+            product(scores, x, weight_sums[units], model.width, count, 0 if run else ahead, adds)
         elif model.goes_back:
-            dot_products(scores, x, weight_sums[units], model.columns, count, ahead, adds)
+            dot_products(scores, x, weight_sums[units], model.columns, count, 0 if run else ahead, adds)
 
 
 def layers_of(model: Model, theta: Array, gradient: Array) -> Layers:

@@ -1,6 +1,7 @@
 """The problem of fitting rows of data, with a loss and a penalty."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 from weakref import WeakKeyDictionary
@@ -30,6 +31,7 @@ from pipeline.support.arrays import Array, dots, length
 
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
+STEPS_A_TILE = 16  # for the gaps of least squares, which come a window of steps at a time
 
 _ORIGINS = WeakKeyDictionary[Sample, Point]()  # no penalty changes the point at zero, so a sweep needs one pass for it
 
@@ -141,7 +143,7 @@ class Fit(Problem):
         if not self.hessian:
             return super().gaps(theta, loss)
         errors = (theta - self.optimum.theta).reshape(loss.size, -1)
-        (squares,) = total(_squared_image, errors, self.design.reduced)
+        (squares,) = total(_squared_image, errors, [replace(rows, tile=STEPS_A_TILE) for rows in self.design.reduced])
         gaps = squares / (2 * self.rows) + self.penalty.of(errors[:, int(self.design.intercept) :])
         return np.maximum(gaps.reshape(loss.shape), self.gap_floor)
 
@@ -258,7 +260,7 @@ class Fit(Problem):
 
 def _with_first_layer(theta: Array, layer: Array) -> Array:
     flat = layer.reshape(*theta.shape[:-1], -1)
-    return np.concatenate([flat, theta[..., flat.shape[-1] :]], axis=-1)
+    return flat if flat.shape == theta.shape else np.concatenate([flat, theta[..., flat.shape[-1] :]], axis=-1)
 
 
 def _squared_image(error: Array, rows: Rows) -> tuple[Array]:

@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.data.matrices import Matrix, extremes, is_sparse
 from pipeline.problems.rows import BLOCK, Rows, split
 from pipeline.problems.sparse import sparse_blocks
-from pipeline.support.arrays import Array
+from pipeline.support.arrays import Array, dots
 from pipeline.support.cores import in_parallel
 
 
@@ -45,11 +45,9 @@ class Scaling:
         return split(y, x.shape[1] + self.intercept, fill)
 
     def to_user(self, weights: Array) -> Array:
-        result = weights.copy()
-        slopes = result[..., int(self.intercept) :]
-        slopes /= self.scale
-        if self.intercept:
-            result[..., 0] -= (slopes * self.centre).sum(axis=-1)
+        result = weights / np.append(np.ones(int(self.intercept)), self.scale)
+        if self.intercept and self.centre.any():
+            result[..., 0] -= dots(result[..., 1:], self.centre)
         return result
 
     def from_user(self, weights: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache
 
@@ -11,20 +12,21 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
-from pipeline.compiled.layout import LANES
+from pipeline.compiled.layout import LANES, LONG_ROW
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, numbered
 from pipeline.descent.loop import Descent
 from pipeline.descent.rules import Iterations
 from pipeline.jobs.automatic import run_for
+from pipeline.problems import passes
 from pipeline.problems.fit import Fit
 from pipeline.problems.objective import UNCOMPILED_STEPS
 from pipeline.problems.penalty import Penalty
 from pipeline.problems.registry import MODELS
 from pipeline.problems.rows import Rows
 from pipeline.problems.sample import Sample
-from tests.descent.test_bits import assert_alone_as_together
-from tests.helpers import ROOT, jobs, with_ones
+from tests.descent.test_bits import assert_alone_as_together, bits
+from tests.helpers import ROOT, jobs, results, with_ones
 
 HIDDEN, DELTA, STEPS = 5, 0.7, 3
 KEYS = {"huber": {"delta": DELTA}, "mlp": {"hidden": HIDDEN, "task": "auto"}}
@@ -123,7 +125,7 @@ def assert_as_plain(model, classes, optimizer, n, p, batch_size, count, steps=ST
 @given(
     st.sampled_from(["gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"]),
     st.integers(20, 520),
-    st.integers(1, 30),
+    st.integers(1, 30) | st.integers(LONG_ROW - 3, 2 * LONG_ROW),
     st.none() | st.sampled_from([3, 16, 250, 1000]),
     st.integers(1, 11),
 )
@@ -140,6 +142,7 @@ arrays.simd_extensions = lambda: {extensions}
 from tests.compiled.test_agreement import LANES, assert_as_plain
 assert LANES == {lanes}
 assert_as_plain("logistic", 2, "gd", 301, 13, 100, 7)
+assert_as_plain("logistic", 2, "gd", 301, 107, None, 3)
 """
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
@@ -149,9 +152,33 @@ def test_least_squares_goes_on_compiled_where_it_left_off():
     assert_alone_as_together("data=conditioned", "optimizer=adam", "optimizer.lr=1e-4,2e-4", "stop.max_iter=1030,1500")
 
 
-def test_stripes_give_the_same_bits_in_a_window_as_step_by_step():
+def test_stripes_give_the_same_bits_on_one_thread_as_shared():
     wide = "data=classification", "model=mlp", "model.hidden=200", "data.n_samples=1000", "data.seed=0,1"
     assert_alone_as_together(*wide, "optimizer=adam", "init.seed=range(40)", "stop.max_iter=2")
+
+
+@pytest.mark.parametrize("p", [20, 150])
+def test_more_helpers_than_cores_change_no_bits(p, monkeypatch):
+    """They come late, and are put off their cores in the middle of a stripe."""
+    sweep = "data=classification", "model=logistic", "data.n_samples=9000", f"data.n_features={p}", "optimizer.lr=0.1,1"
+    monkeypatch.setattr(passes, "cores", lambda: 1)
+    alone = results(*sweep, "stop=iterations", "stop.max_iter=150")
+    with ThreadPoolExecutor(8) as threads:
+        monkeypatch.setattr("pipeline.support.cores._threads", lambda: threads)
+        monkeypatch.setattr(passes, "cores", lambda: 8)
+        shared = results(*sweep, "stop=iterations", "stop.max_iter=150")
+    assert list(map(bits, shared.values())) == list(map(bits, alone.values()))
+
+
+@given(st.integers(0, 2**32), st.integers(2, 70) | st.sampled_from([255, 256, 257, 4097]))
+def test_an_epoch_draws_just_what_numpys_permutation_does(seed, n):
+    job = replace(job_with("gd"), stop=Iterations(max_iter=2))
+    job = replace(job, optimizer=replace(job.optimizer, lr=1e-3, batch_size=1, seed=seed))
+    problem = Fit(sample_of("huber", np.arange(n)[:, None] / n, np.arange(n) / 7), Penalty())
+    descent, shuffler = Descent([run_for(job, problem)] * 2), np.random.default_rng(seed)
+    next(filter(None, descent))
+    shuffler.permutation(n), shuffler.permutation(n)
+    assert [descent.snapshot(run).shuffler.bit_generator.state for run in (0, 1)] == [shuffler.bit_generator.state] * 2
 
 
 @pytest.mark.parametrize(("model", "classes"), KINDS)

@@ -112,17 +112,20 @@ def test_ctrl_c_ends_an_epoch_midway(monkeypatch, ctrl_c):
     sweep = "model=mlp", "model.hidden=4096", "data.n_samples=20000", "optimizer.batch_size=1", "optimizer.lr=1e-9"
     windows = iter(Descent([run_for(jobs(*sweep)[0], problem_of(*sweep))]))
     next(windows)
-    compiled, ended, losses = Kernel.descend, threading.Event(), []
+    compiled, ended, paths = Kernel.descend, threading.Event(), []
 
     def interrupted(*arguments):
+        paths.append(path := arguments[-1])
+        path.theta[:] = np.nan
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-        losses.append(compiled(*arguments)[1])
+        state = compiled(*arguments)
         ended.set()
+        return state
 
     monkeypatch.setattr(Kernel, "descend", interrupted)
     with pytest.raises(KeyboardInterrupt):
         next(windows)
-    assert ended.wait(120) and not np.any(losses)  # it never got as far as the loss after the first epoch
+    assert ended.wait(120) and np.isnan(paths[0].theta).all()  # it never got to the end of the first epoch
 
 
 def test_ctrl_c_is_not_lost_in_a_callback_from_the_compiler(ctrl_c):

@@ -74,7 +74,7 @@ def test_any_number_of_cores_window_and_memory_budget(model, monkeypatch):
 def test_products_give_a_row_the_same_bits_anywhere(seed, n, p, runs):
     rng = np.random.default_rng(seed)
     x, weights, row = rng.normal(size=(n, p)), rng.normal(size=(runs, p)), rng.integers(runs)
-    blocks = rows.split(n, p, lambda part: (x[part], x[part, 0]))
+    blocks = rows.split(x[:, 0], p, lambda part, room: np.copyto(room, x[part]))
 
     def measure(weights, block):
         scores = block.forward(weights)

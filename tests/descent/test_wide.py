@@ -161,10 +161,11 @@ def test_a_preconditioner_takes_lbfgs_to_the_same_optimum_in_fewer_passes(model,
     x, scores = documents(600, 1500, 30_000)
     words = *write_libsvm("t.svm", x, TARGETS[model](scores)), f"model={model}", "optimizer=lbfgs", "stop.tol=1e-8"
     as_if_large()
-    plain, evened, _, _ = results(*words, "model.l2=1e-5,1e-3", "optimizer.precondition=false,true").values()
-    assert plain.status == evened.status == "converged"
-    assert evened.metrics["gradient_evals"] < 0.7 * plain.metrics["gradient_evals"]
-    assert bits(evened) == bits(result(*words, "model.l2=1e-5", "optimizer.precondition=true"))
+    found = list(results(*words, "model.l2=1e-5,1e-3", "optimizer.precondition=false,true").values())
+    assert {one.status for one in found} == {"converged"}
+    _, flat, plain, evened = found  # under the smaller penalty, the passes of softmax change with the rounding
+    assert evened.metrics["gradient_evals"] < 0.5 * plain.metrics["gradient_evals"]
+    assert bits(flat) == bits(result(*words, "model.l2=1e-5", "optimizer.precondition=true"))
 
 
 def test_narrow_sparse_data_is_factorized(monkeypatch):
