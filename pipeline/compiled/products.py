@@ -4,7 +4,6 @@ Each entry is summed in one fixed order, whichever tile it falls in. So a run ha
 which BLAS could only give by making a lone run pay for a whole tile.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -12,7 +11,7 @@ from numba import boolean, float64, intp
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
-from pipeline.compiled.cache import MATRIX, named, subroutine
+from pipeline.compiled.cache import MATRIX, subroutine
 from pipeline.compiled.lanes import FLOATS, Memory, call, spread, totals_of
 from pipeline.compiled.layout import CACHE_LINE, LANES
 from pipeline.support.arrays import Array
@@ -26,7 +25,6 @@ class _Product:
     """c = a @ b. Each sum is lanes of neighbouring entries."""
 
     columns_a_sum, terms_a_step = LANES, 1
-    first_factor = float64[:, :]  # its numbers are read one by one, so it may be transposed
 
     def __init__(self, builder: Any, a: Memory, b: Memory, c: Memory) -> None:
         self.builder, self.a, self.b, self.c = builder, a, b, c
@@ -52,7 +50,6 @@ class _DotProducts(_Product):
     """c = a @ b.T. Each sum is lanes of one entry's neighbouring terms."""
 
     columns_a_sum, terms_a_step = 1, LANES
-    first_factor = MATRIX
 
     def left(self, row: Any, term: Any) -> Any:
         return self.a.load(row, term)
@@ -125,21 +122,26 @@ def _next_size(left: int, most: int) -> int:
     return left if left <= most else min(most, (left + 1) >> 1)
 
 
-def _tiled(form: type[_Product]) -> Callable[[Array, Array, Array, int, int, int, bool], None]:
-    tile, step = _tile(form), form.columns_a_sum
-
-    def tiled(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int, adds: bool) -> None:
-        """`columns` are c's, and the next strip begins `ahead` rows past b. It sets c, or `adds` to it."""
-        at, sums, widest = 0, (columns + step - 1) // step, WIDEST[min(len(a), TALLEST)]
-        while at < sums:
-            row, width = 0, _next_size(sums - at, widest)
-            while row < len(a):
-                height = _next_size(len(a) - row, TALLEST)
-                tile(a, b, c, row, at * step, height, width, terms, 0 if row else ahead, adds)  # one fetch is enough
-                row += height
-            at += width
-
-    return subroutine(form.first_factor, MATRIX, MATRIX, intp, intp, intp, boolean)(named(tiled, form.__name__))
+def _cover(tile: Any, step: int, arrays: tuple[Array, ...], columns: int, terms: int, ahead: int, adds: bool) -> None:
+    """`columns` are c's, and the next strip begins `ahead` rows past b. It sets c, or `adds` to it."""
+    (a, b, c), at, sums = arrays, 0, (columns + step - 1) // step
+    while at < sums:
+        row, width = 0, _next_size(sums - at, WIDEST[min(len(a), TALLEST)])
+        while row < len(a):
+            height = _next_size(len(a) - row, TALLEST)
+            tile(a, b, c, row, at * step, height, width, terms, 0 if row else ahead, adds)  # one fetch is enough
+            row += height
+        at += width
 
 
-product, dot_products = _tiled(_Product), _tiled(_DotProducts)
+_product_tile, _dots_tile = _tile(_Product), _tile(_DotProducts)
+
+
+@subroutine(float64[:, :], MATRIX, MATRIX, intp, intp, intp, boolean)  # `a` may be transposed
+def product(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int, adds: bool) -> None:
+    _cover(_product_tile, LANES, (a, b, c), columns, terms, ahead, adds)
+
+
+@subroutine(MATRIX, MATRIX, MATRIX, intp, intp, intp, boolean)
+def dot_products(a: Array, b: Array, c: Array, columns: int, terms: int, ahead: int, adds: bool) -> None:
+    _cover(_dots_tile, 1, (a, b, c), columns, terms, ahead, adds)

@@ -31,11 +31,11 @@ class HeldOut:
 
     def loss(self, theta: Array) -> Array:
         if self._layout:
-            sums = Passes(self._layout, np.zeros(len(theta), int)).sums(theta)
+            sums, _ = Passes(self._layout, np.zeros(len(theta), int)).sums(theta)
         else:
             blocks = blocks_for(self._loss, self._design)
-            sums = total(lambda some, rows: (self._loss.summed(some, rows),), theta, blocks)
-        return sums[0] / self._design.n + self._offset
+            (sums,) = total(lambda some, rows: (self._loss.summed(some, rows),), theta, blocks)
+        return sums / self._design.n + self._offset
 
     def scores(self, theta: Array) -> dict[str, Array]:
         loss, blocks, y = self._loss, self._design.blocks, self._design.y

@@ -117,6 +117,7 @@ def test_ctrl_c_ends_an_epoch_midway(monkeypatch, ctrl_c):
     def interrupted(*arguments):
         paths.append(path := arguments[-1])
         path.theta[:] = np.nan
+        time.sleep(0.1)  # Python misses a signal that comes just as the main thread begins to wait
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
         state = compiled(*arguments)
         ended.set()

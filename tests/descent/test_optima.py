@@ -253,6 +253,7 @@ def test_a_ridge_on_wide_data_needs_no_square_of_its_width(model, intercept):
         f"model.intercept={intercept}",
     )
     data, problem = dataset(*words), problem_of(*words)
+    problem.at(problem.own_start)  # it loads the compiled code, which is not to be counted
     tracemalloc.start()
     optimum = problem.optimum
     peak = tracemalloc.get_traced_memory()[1]
