@@ -75,6 +75,8 @@ class _Searches:
     def _at(self, problem: Problem, theta: Array) -> Point:
         if self._is_given_up:
             raise CancelledError
+        if self._searching == 1:  # it never rises, so there is nobody to wait for
+            return problem.at(theta)
         point = Future[Point]()
         with self._lock:
             self._asked[problem] = theta, point

@@ -231,7 +231,7 @@ class Problem(ABC):
 
     def steepness(self, gradient: Array) -> float:
         """The length of the weighted gradient, or 0 where it has none."""
-        return float(np.nan_to_num(length(gradient * self.gradient_weights), posinf=0))
+        return float(steep) if (steep := length(gradient * self.gradient_weights)) < np.inf else 0.0
 
     def small_gradient(self, tol: float) -> float:
         """The weighted gradient that counts as `tol`."""
@@ -308,7 +308,9 @@ class Problem(ABC):
         return [] if self.optimum.theta is None else [self.optimum]
 
     def optimum_near(self, theta: Array) -> Optimum:
-        return min(self.minima, key=lambda one: length(theta - one.theta)) if self.minima else self.optimum
+        if len(self.minima) > 1:
+            return min(self.minima, key=lambda one: length(theta - one.theta))
+        return self.minima[0] if self.minima else self.optimum
 
     def leads_to_optimum(self, theta: Array) -> bool:
         """Whether a good descent from here is expected to end at its optimum, and at no other minimum."""

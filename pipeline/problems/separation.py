@@ -25,11 +25,11 @@ Block = tuple[Matrix, Array]  # some rows, and their class numbers
 
 def margins(blocks: Sequence[Block], weights: Array) -> Array:
     """(rows, classes), and infinite at each row's own class."""
-    classes = np.arange(len(weights) + 1)[:, None]
 
     def of_block(x: Matrix, y: Array) -> Array:
-        scores, is_own = np.vstack([weights @ x.T, np.zeros(len(y))]), y == classes
-        return np.where(is_own, np.inf, (scores * is_own).sum(axis=0) - scores)
+        scores, own = np.vstack([weights @ x.T, np.zeros(len(y))]), y * len(y) + np.arange(len(y))
+        np.subtract(scores.take(own), scores, out=scores).put(own, np.inf)
+        return scores
 
     return np.hstack([of_block(*block) for block in blocks]).T
 

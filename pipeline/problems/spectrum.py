@@ -133,11 +133,11 @@ class Spectrum(Curvatures):
             vectors = vectors @ matrix / np.sqrt(values)[:, None] if self.undetermined else vectors
         return vectors if self.span is None else vectors @ self.span.T
 
-    @property
+    @cached_property
     def largest(self) -> float:
         return float(self.values.max()) if len(self.values) else 1.0
 
-    @property
+    @cached_property
     def smallest(self) -> float:
         return float(self.values.min()) if len(self.values) else 1.0
 
