@@ -15,6 +15,7 @@ from pipeline.compiled import elementary  # noqa: F401  # it lets NumPy's exp, l
 from pipeline.compiled.cache import CUBE, MATRIX, VECTOR, callback, compiled, invoke
 from pipeline.compiled.lanes import (
     Lanes,
+    as_matrix,
     first_lanes,
     load,
     load_down,
@@ -104,13 +105,12 @@ def _network(keys: Array, theta: Array, gradient: Array, scores: Array, y: Array
         for row in range(0, rows, LANES):
             real = np.where(first_lanes(rows - row), load(scores, unit, row), 0.0)  # the padding may be another run's
             store(activations, intercept + unit, row, np.tanh(real))
-    places = slice(start, start + outputs * inputs)
-    outer = theta[0][places].reshape(outputs, inputs)
+    outer, outer_sums = as_matrix(theta[0][start:], outputs, inputs), as_matrix(gradient[0][start:], outputs, inputs)
     product(outer, activations, slopes, rows, inputs, 0, False)
     found = _cross_entropy(slopes, y, rows) if classes else _squared_error(slopes, y, rows)
     if len(loss):
         loss[0] += found
-    dot_products(slopes, activations, gradient[0][places].reshape(outputs, inputs), inputs, rows, 0, True)
+    dot_products(slopes, activations, outer_sums, inputs, rows, 0, True)
     product(outer.T[intercept:], slopes, scores, rows, outputs, 0, False)
     for unit in range(hidden):
         for row in range(0, rows, LANES):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pipeline.compiled import heads, steps, sums
-from pipeline.compiled.layout import CACHE_LINE, LONGEST_STRIP, Share, Strips, aligned_zeros, padded, tallest_strip
+from pipeline.compiled.layout import CACHE_LINE, LONGEST_STRIP, Pass, Share, aligned_zeros, padded, tallest_strip
 from pipeline.compiled.products import TALLEST
 from pipeline.compiled.sums import Board, Model, Room
 from pipeline.compiled.updates import elementwise
@@ -49,6 +49,7 @@ class Descending(NamedTuple):
     proximal: Rule
     shufflers: Sequence["np.random.BitGenerator"]
     is_anchored: bool
+    rows: int  # that the sums stand for
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,9 +90,11 @@ class Kernel:
             steps.epoch()
         return self
 
-    def sums(self, share: Share, theta: Array, loss: Array, gradient: Array) -> None:
+    def sums(self, share: Share, whole: Pass, theta: Array, loss: Array, gradient: Array) -> None:
         """Fills in its runs' loss and gradient, summed over all rows."""
-        sums.sums()(*self._set_up(share, aligned_zeros(len(share.runs), self._size)), theta, loss, gradient)
+        board = _board(whole, aligned_zeros(len(share.runs), self._size))
+        self._call_helpers(share, board)
+        sums.sums()(self.model, self.room_for(share.stopped), board, share.teams, share.runs, theta, loss, gradient)
 
     def on_scores(self, theta: Array, scores: Array, y: Array) -> tuple[Array, Array, Array]:
         """From the first layer's scores, of (runs, units, rows): the loss, their slopes, and the gradient beyond."""
@@ -106,21 +109,24 @@ class Kernel:
             slopes[..., strip] = room[:, : self.units, :rows]
         return loss, slopes, gradient[:, self._places[self.units * self.columns :]]
 
-    def descend(
-        self, share: Share, every: Descending, size: int, by_rows: Strips, rows: int, rates: Array, path: Any
-    ) -> Array:
+    def descend(self, share: Share, whole: Pass, batch: Pass, every: Descending, rates: Array, path: Any) -> Array:
         """Fills in its runs' `steps.Path`, by mini-batches if they have a size. Gives the update's state at its end."""
-        runs, teams, batches = share.runs, share.teams, steps.Batches(0, 0, by_rows, np.empty(0, np.intp), 0)
-        shufflers = [[every.shufflers[run] for run in runs[first:end]] for first, end, *_ in teams] if size else []
-        if size:
+        runs, teams = share.runs, share.teams
+        theta, gradient, ridge = (self._padded(values[runs]) for values in (every.theta, every.gradient, every.ridge))
+        board = _board(whole, theta)
+        board.gradient[0] = gradient
+        batches, shufflers = steps.Batches(0, 0, 0, board, board), []
+        if batch.size:
+            shufflers = [[every.shufflers[run] for run in runs[first:end]] for first, end, *_ in teams]
             teams[:, -1] = [team[0].ctypes.state_address for team in shufflers]
             next_uint32 = ctypes.cast(shufflers[0][0].ctypes.next_uint32, ctypes.c_void_p).value or 0
-            batches = steps.Batches(steps.epoch().address, size, by_rows, np.empty(rows, np.intp), next_uint32)
+            own, anchors = _board(batch, theta), _board(batch, aligned_zeros(len(runs) * every.is_anchored, self._size))
+            anchors = anchors._replace(order=own.order, batch=own.batch)
+            batches = steps.Batches(steps.epoch().address, batch.size, next_uint32, own, anchors)
         rules = steps.Rules(self._padded_rule(every.update, runs), self._padded_rule(every.proximal, runs))
-        anchors = aligned_zeros(3, len(runs) if every.is_anchored else 0, self._size)
-        own = steps.Runs(*(self._padded(values[runs]) for values in every[:3]), *anchors)
-        rates = rates.take(runs, axis=1)
-        steps.descend()(*self._set_up(share, own.theta), batches, rules, own, rates, rows, steps.Path(*path))
+        room, rates, path = self.room_for(share.stopped), rates.take(runs, axis=1), steps.Path(*path)
+        self._call_helpers(share, batches.board)
+        steps.descend()(self.model, room, board, teams, runs, batches, rules, ridge, rates, every.rows, path)
         for first, *others in shufflers:
             for shuffler in others:
                 shuffler.state = first.state
@@ -133,21 +139,15 @@ class Kernel:
     @cached_property
     def model(self) -> Model:
         runs = 1 if self.beyond else padded(-(-UNITS_AT_ONCE // self.units), TALLEST // math.gcd(TALLEST, self.units))
-        shape = self.units, self.columns, padded(self.columns)
+        shape = self.units, self.columns, padded(self.columns), self._size // padded(self.columns)
         return Model(self.head.address, self.keys, self._places.astype(np.uintp), *shape, runs, self.goes_back)
 
-    def _set_up(self, share: Share, theta: Array) -> tuple[Any, ...]:
-        """The first arguments of a loop that passes over the rows at this padded theta. It calls for the helpers."""
-        strips, stripes, runs, teams, helpers, stopped = share
-        signals = np.zeros((stripes + 1, CACHE_LINE // 4), np.intp)
-        loss = np.zeros((stripes, len(runs) + CACHE_LINE // 8))  # so no two stripes share a line
-        board = Board(theta, loss, aligned_zeros(stripes, *theta.shape), signals[:1], signals[1:])
-        for helper in range(1, helpers + 1):
-            offer(self._help, sums.helper(), share, board, stripes * helper // (helpers + 1))
-        return self.model, self.room_for(stopped), strips, board, teams, runs
+    def _call_helpers(self, share: Share, board: Board) -> None:
+        def help_with(loop: Callable[..., None], first: int) -> None:
+            loop(self.model, self.room_for(share.stopped), board, share.teams, first)
 
-    def _help(self, loop: Callable[..., None], share: Share, board: Board, first: int) -> None:
-        loop(self.model, self.room_for(share.stopped), share.strips, board, share.teams, first)
+        for helper in range(1, share.helpers + 1):
+            offer(help_with, sums.helper(), len(board.loss) * helper // (share.helpers + 1))
 
     @cached_property
     def _places(self) -> Array:
@@ -171,11 +171,19 @@ class Kernel:
         return steps.Rule(rule.address, rule.keys[runs] if rule.address else rule.keys, state)
 
 
+def _board(cut: Pass, theta: Array) -> Board:
+    """No two of its stripes or signals share a line of the cache."""
+    line, order = CACHE_LINE // 8, np.empty(cut.strips.rows if cut.size else 0, np.intp)
+    signals = np.zeros((cut.stripes + 1, 2 * line), np.intp)
+    loss, gradient = np.zeros((cut.stripes, len(theta) + line)), aligned_zeros(cut.stripes, *theta.shape)
+    return Board(cut.strips, order, signals[0, 1:3], theta, loss, gradient, signals[:1], signals[1:])
+
+
 @lru_cache(maxsize=64)
-def _scratch(thread: int, units: int, columns: int) -> tuple[Array, Array, Array, Array]:
-    """For the scores, for the x and y of a mini-batch, and for no loss."""
+def _scratch(thread: int, units: int, columns: int) -> tuple[Array, Array, Array]:
+    """For the scores, and for the x and y of a mini-batch."""
     height = tallest_strip(columns)
-    return aligned_zeros(units, height), aligned_zeros(height, padded(columns)), aligned_zeros(1, height), np.empty(0)
+    return aligned_zeros(units, height), aligned_zeros(height, padded(columns)), aligned_zeros(1, height)
 
 
 def _keys_read(rule: Callable[..., Any], part: Any, runs: int) -> tuple["np.dtype[Any]", Array]:

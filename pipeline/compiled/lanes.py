@@ -177,6 +177,27 @@ class Memory:
 
 
 @intrinsic
+def as_matrix(typing: Any, array: Any, rows: Any, columns: Any) -> Any:
+    """Its first numbers. Unlike Numba's `reshape`, it checks nothing, and so costs nothing."""
+    kind = types.Array(types.float64, 2, "C")
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data, size = context.make_array(array)(context, builder, values[0]).data, cgutils.intp_t(8)
+        matrix = context.make_array(kind)(context, builder)
+        context.populate_array(
+            matrix,
+            data=data,
+            shape=values[1:],
+            strides=[builder.mul(values[2], size), size],
+            itemsize=size,
+            meminfo=None,
+        )
+        return matrix._getvalue()
+
+    return kind(array, types.intp, types.intp), lower
+
+
+@intrinsic
 def load(typing: Any, matrix: Any, row: Any, column: Any) -> Any:
     """The lanes that begin there."""
 

@@ -73,11 +73,17 @@ class Strips(NamedTuple):
         return datasets[0]._replace(x=joined([one.x for one in datasets]), y=joined([one.y for one in datasets]))
 
 
-class Share(NamedTuple):
-    """What one thread is to do of a pass, or of a window of steps."""
+class Pass(NamedTuple):
+    """How a sum over some rows is cut into stripes, which threads can share."""
 
     strips: Strips
     stripes: int
+    size: int = 0  # of a mini-batch, or 0 for all rows
+
+
+class Share(NamedTuple):
+    """What one thread is to do of a pass, or of a window of steps."""
+
     runs: Array  # by their places among all
     teams: Array  # a row for each `sums.Team`, of places among `runs`
     helpers: int  # other threads, which may take some of the stripes

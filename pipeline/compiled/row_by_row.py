@@ -52,7 +52,7 @@ def _epoch(model: Model, room: Room, x: NonZeros, order: Array, pace: Pace, weig
             rows = order[first : min(first + room.y.shape[1], end)]
             _fetch(x, order[min(first + ROWS_AHEAD, len(order) - 1)])
             _score(room, x, rows, pace, weights, batch)
-            invoke(model.head, (model.keys, room.y, room.y, room.scores, room.y, room.loss, len(rows)))
+            invoke(model.head, (model.keys, room.y, room.y, room.scores, room.y, room.y[0, :0], len(rows)))
             _add_changes(room.scores, x, rows, pace, weights, memory, pace.size == 1 and not is_last)
         for unit in range(len(weights)):
             if is_last:  # all catch up, and a short batch counts for its share

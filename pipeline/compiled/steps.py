@@ -7,40 +7,36 @@ import numba
 from numba import intp
 
 from pipeline.compiled.cache import CUBE, MATRIX, VECTOR, callback, compiled, invoke, tuple_of
-from pipeline.compiled.lanes import load, prefetch, store
-from pipeline.compiled.layout import CACHE_LINE, LANES, Strips
+from pipeline.compiled.lanes import load, store
+from pipeline.compiled.layout import LANES
 from pipeline.compiled.shuffle import shuffle
 from pipeline.compiled.sums import (
     BOARD,
     INDICES,
     MODEL,
     ROOM,
-    STRIPS,
     TABLE,
     TEAM,
     Board,
     Model,
     Room,
     Team,
-    add_strip,
-    layers_of,
+    sum_batch,
     sum_up,
     team_of,
     unpad,
 )
 from pipeline.support.arrays import Array
 
-ROWS_AHEAD = 16  # of a shuffle, that are on their way from memory
-
 
 class Batches(NamedTuple):
-    """The size is 0 where there are no mini-batches."""
+    """The size is 0 where there are no mini-batches. SVRG's anchor is the theta with which an epoch begins."""
 
     epoch: int  # its address
     size: int
-    strips: Strips  # by rows
-    order: Array  # room for a shuffle
     next_uint32: int  # the address of the shufflers' function
+    board: Board
+    anchors: Board  # it has no runs but for SVRG
 
 
 class Rule(NamedTuple):
@@ -54,17 +50,6 @@ class Rules(NamedTuple):
     proximal: Rule
 
 
-class Runs(NamedTuple):
-    """The last three are room for SVRG, and else have no rows. Its anchor is the theta with which an epoch begins."""
-
-    theta: Array
-    gradient: Array
-    ridge: Array
-    anchor: Array
-    anchors_sums: Array
-    anchors_mean: Array
-
-
 class Path(NamedTuple):
     """Each has the steps first, and is not padded. The loss and gradient are sums over the rows."""
 
@@ -73,93 +58,85 @@ class Path(NamedTuple):
     gradient: Array
 
 
-_RULES, _RUNS = tuple_of(Rules, *[tuple_of(Rule, intp, MATRIX, CUBE)] * 2), tuple_of(Runs, *[MATRIX] * 6)
-_BATCHES, _PATH = tuple_of(Batches, intp, intp, STRIPS, INDICES, intp), tuple_of(Path, CUBE, MATRIX, CUBE)
+_RULES, _PATH = tuple_of(Rules, *[tuple_of(Rule, intp, MATRIX, CUBE)] * 2), tuple_of(Path, CUBE, MATRIX, CUBE)
+_BATCHES = tuple_of(Batches, intp, intp, intp, BOARD, BOARD)
 
 
 def _descend(
     model: Model,
     room: Room,
-    strips: Strips,
     board: Board,
     teams: Array,
     places: Array,
     batches: Batches,
     all_rules: Rules,
-    every: Runs,
+    ridge: Array,
     rates: Array,
     rows: int,
     path: Path,
 ) -> None:
-    """`places` has each run's in the path. The rows are summed only where the next step needs that."""
-    sums = board.gradient[0]
+    """From the board's theta, with its gradient in the first stripe. `places` has each run's in the path.
+
+    All rows are summed only where the next step needs that.
+    """
+    theta, gradient = board.theta, board.gradient[0]
     for row in teams:
         team = team_of(row)
-        some = slice(team.first, team.end)
-        theta, gradient, ridge = every.theta[some], every.gradient[some], every.ridge[some]
-        runs = Runs(theta, gradient, ridge, every.anchor[some], every.anchors_sums[some], every.anchors_mean[some])
-        rules = Rules(_of_runs(all_rules.update, some), _of_runs(all_rules.proximal, some))
+        runs = slice(team.first, team.end)
+        rules = Rules(_of_runs(all_rules.update, runs), _of_runs(all_rules.proximal, runs))
         for step in range(len(rates)):
             if batches.size:
-                invoke(batches.epoch, (model, room, batches, team, rules, runs, rates[step, some]))
+                invoke(batches.epoch, (model, room, batches, team, rules, ridge, gradient, rates[step, runs]))
             else:
-                _move(rules, theta, gradient, rates[step, some], 1.0)
+                _move(rules, theta[runs], gradient[runs], rates[step, runs], 1.0)
             if room.stopped[0]:
                 return
             for run in range(team.first, team.end):
-                unpad(model, every.theta[run], path.theta[step, places[run]])
-            if batches.size and not len(runs.anchor):
+                unpad(model, theta[run], path.theta[step, places[run]])
+            if batches.size and not len(batches.anchors.theta):
                 continue
-            sum_up(model, room, strips, board, team)
+            sum_up(model, room, board, team)
             for run in range(team.first, team.end):
                 path.loss[step, places[run]] = board.loss[0, run]
-                unpad(model, sums[run], path.gradient[step, places[run]])
+                unpad(model, gradient[run], path.gradient[step, places[run]])
                 for at in range(0, theta.shape[1], LANES):
-                    pull = load(every.ridge, run, at) * load(every.theta, run, at)
-                    store(every.gradient, run, at, load(sums, run, at) / rows + pull)
+                    pull = load(ridge, run, at) * load(theta, run, at)
+                    store(gradient, run, at, load(gradient, run, at) / rows + pull)
 
 
-def _epoch(model: Model, room: Room, batches: Batches, team: Team, rules: Rules, runs: Runs, lr: Array) -> None:
-    """A short last batch is divided by the full size, or it would add noise that never averages out."""
-    theta, gradient, ridge, anchor, anchors_sums, anchors_mean = runs
-    _, size, strips, order, next_uint32 = batches
-    dataset = slice(team.dataset * strips.each, (team.dataset + 1) * strips.each)
-    x, y = strips.x[dataset].reshape(-1, model.width), strips.y[dataset].reshape(-1)
-    own, anchors = layers_of(model, theta, gradient), layers_of(model, anchor, anchors_sums)
-    for run in range(len(anchor)):
+def _epoch(
+    model: Model, room: Room, batches: Batches, team: Team, rules: Rules, ridge: Array, whole: Array, lr: Array
+) -> None:
+    """A short last batch is divided by the full size, or it would add noise that never averages out.
+
+    `whole` is the gradient on all rows, from which SVRG takes the penalty's part.
+    """
+    _, size, next_uint32, board, anchors = batches
+    theta, gradient, anchors_sums = board.theta, board.gradient[0], anchors.gradient[0]
+    rows, runs, is_anchored = len(board.order), slice(team.first, team.end), len(anchors.theta) > 0
+    for run in range(team.first, team.end if is_anchored else 0):
         for at in range(0, theta.shape[1], LANES):
-            store(anchor, run, at, load(theta, run, at))
-            store(anchors_mean, run, at, load(gradient, run, at) - load(ridge, run, at) * load(theta, run, at))
-    shuffle(order, next_uint32, team.shuffler)
-    for start in range(0, len(order), size):
-        end = min(start + size, len(order))
-        for first in range(start, end, len(room.x)):
-            if room.stopped[0]:
-                return
-            count = min(len(room.x), end - first)
-            _gather(x, y, order, first, count, room)
-            add_strip(model, room, own, room.x, room.y, count, True, 0, room.loss, first > start)
-            if len(anchor):
-                add_strip(model, room, anchors, room.x, room.y, count, True, 0, room.loss, first > start)
-        share = 1.0 if end - start == size else (end - start) / size
-        for run in range(len(theta)):
+            store(anchors.theta, run, at, load(theta, run, at))
+            store(whole, run, at, load(whole, run, at) - load(ridge, run, at) * load(theta, run, at))
+    shuffle(board.order, next_uint32, team.shuffler)
+    for start in range(0, rows, size):
+        if room.stopped[0]:
+            return
+        board.batch[0], board.batch[1] = start, min(start + size, rows)
+        if len(board.loss) == 1:  # with no stripes to share, the signals would only cost time
+            sum_batch(model, room, board, team, 0)
+        else:
+            sum_up(model, room, board, team)
+        if is_anchored:
+            sum_up(model, room, anchors, team)
+        share = 1.0 if start + size <= rows else (rows - start) / size
+        for run in range(team.first, team.end):
             for at in range(0, theta.shape[1], LANES):
                 sums, pull = load(gradient, run, at), load(ridge, run, at) * load(theta, run, at)
-                if len(anchor):
-                    sums, pull = sums - load(anchors_sums, run, at), pull + load(anchors_mean, run, at)
+                if is_anchored:
+                    sums, pull = sums - load(anchors_sums, run, at), pull + load(whole, run, at)
                 store(gradient, run, at, (1 / size) * sums + share * pull)
-        _move(rules, theta, gradient, lr, share)
-
-
-def _gather(x: Array, y: Array, order: Array, first: int, count: int, room: Room) -> None:
-    for place in range(count):
-        row, coming = order[first + place], order[min(first + place + ROWS_AHEAD, len(order) - 1)]
-        prefetch(y, coming)
-        for at in range(0, x.shape[1], CACHE_LINE // 8):
-            prefetch(x[coming], at)
-        for at in range(0, x.shape[1], LANES):
-            store(room.x, place, at, load(x, row, at))
-        room.y[0, place] = y[row]
+        _move(rules, theta[runs], gradient[runs], lr, share)
 
 
 def _move(rules: Rules, theta: Array, gradient: Array, lr: Array, share: float) -> None:
@@ -175,10 +152,10 @@ def _of_runs(rule: Rule, runs: slice) -> Rule:
 
 @cache
 def descend() -> Any:
-    share = MODEL, ROOM, STRIPS, BOARD, TABLE, INDICES
-    return compiled(_descend, numba.void(*share, _BATCHES, _RULES, _RUNS, MATRIX, intp, _PATH))
+    share = MODEL, ROOM, BOARD, TABLE, INDICES
+    return compiled(_descend, numba.void(*share, _BATCHES, _RULES, MATRIX, MATRIX, intp, _PATH))
 
 
 @cache
 def epoch() -> Any:
-    return callback(_epoch, numba.void(MODEL, ROOM, _BATCHES, TEAM, _RULES, _RUNS, VECTOR))
+    return callback(_epoch, numba.void(MODEL, ROOM, _BATCHES, TEAM, _RULES, MATRIX, MATRIX, VECTOR))

@@ -1,5 +1,6 @@
 """A loss's passes over dense data, through the compiled loops and on all cores."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
@@ -8,10 +9,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from pipeline.compiled.layout import Share, Strips
+from pipeline.compiled.layout import Pass, Share, Strips
 from pipeline.compiled.proximal import proximal
 from pipeline.problems.design import Design
-from pipeline.problems.loss import Loss, blocks_for
+from pipeline.problems.loss import Loss
 from pipeline.problems.penalty import Penalties
 from pipeline.problems.problem import Method, Point
 from pipeline.support.arrays import Array
@@ -22,8 +23,9 @@ if TYPE_CHECKING:
 
 # Work is counted in multiplications.
 WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
-WORTH_A_THREAD, WORTH_A_STRIPE = 2**20, 2**15  # to wake one, and to hand work to one that is waiting for it
-MOST_STRIPES, LEAST_ROWS_A_STRIPE, RUNS_A_CORE = 16, 128, 4
+WORK_OF_A_READ, WORK_OF_A_HANDOVER = 4, 24  # of a number of the data, and of a parameter from core to core and back
+WORK_OF_A_WAKING, WORK_OF_A_SIGNAL = 2**20, 2**14  # between threads
+MOST_STRIPES, ROWS_A_SQUARE_OF_STRIPES = 16, 16
 WINDOW_WORK, WINDOW_NUMBERS = 2**31, 2**18  # the second is of the thetas that a window gives
 
 
@@ -49,33 +51,35 @@ class PassLayout:
         return kernel_of(self.loss, self.designs[0].p)
 
     @cached_property
-    def strips(self) -> Strips:
-        return Strips.stacked([one.reduced_strips if self.loss.quadratic else one.strips for one in self.designs])
+    def whole(self) -> Pass:
+        strips = Strips.stacked([one.reduced_strips if self.loss.quadratic else one.strips for one in self.designs])
+        return Pass(strips, self._stripes(strips.rows, most=strips.each))
 
-    @cached_property
-    def strips_by_rows(self) -> Strips:
-        return Strips.stacked([design.strips_by_rows for design in self.designs])
+    def batch(self, size: int) -> Pass:
+        return Pass(self._by_rows, self._stripes(size, most=size), size)
 
     @cached_property
     def parameters(self) -> int:
         return len(self.loss.is_weight(self.designs[0].p))
 
+    def work(self, rows: int, runs: int = 1) -> int:
+        return rows * (
+            runs * (self.parameters + WORK_OF_A_SCORE * self.loss.units) + WORK_OF_A_READ * self.designs[0].p
+        )
+
+    def is_quicker_by_stripes(self, cut: Pass, runs: int) -> bool:
+        """Whether the cores had better share the rows of each sum than the runs."""
+        rows, signals = cut.size or cut.strips.rows, WORK_OF_A_SIGNAL + runs * self.parameters * WORK_OF_A_HANDOVER
+        return self.work(rows, runs) // min(cut.stripes, cores()) + signals < self.work(rows, -(-runs // cores()))
+
+    def _stripes(self, rows: int, most: int) -> int:
+        """A power of two, which the shape alone decides. Each costs a pass over the gradient, so they grow as a root."""
+        root = math.isqrt(min(self.work(rows) // WORK_OF_A_SIGNAL, rows // ROWS_A_SQUARE_OF_STRIPES))
+        return 1 << max(min(root, most, MOST_STRIPES).bit_length() - 1, 0)
+
     @cached_property
-    def work(self) -> int:
-        """The multiplications of one run's pass."""
-        return self.work_of(sum(len(rows.y) for rows in blocks_for(self.loss, self.designs[0])))
-
-    def work_of(self, rows: int) -> int:
-        return rows * (self.parameters + WORK_OF_A_SCORE * self.loss.units)
-
-    @cached_property
-    def stripes(self) -> int:
-        """The data is summed in parts, so that a lone run has all cores. Its shape alone decides how many.
-
-        Each costs a pass over the gradient, so their number grows only as the root of the work.
-        """
-        most = min(self.strips.each, self.strips.rows // LEAST_ROWS_A_STRIPE, MOST_STRIPES)
-        return 1 << max(min((self.work // WORTH_A_STRIPE).bit_length() // 2, most.bit_length() - 1), 0)
+    def _by_rows(self) -> Strips:
+        return Strips.stacked([design.strips_by_rows for design in self.designs])
 
 
 @dataclass(frozen=True)
@@ -99,9 +103,7 @@ class Passes:
 
     def steps_in_a_window(self, batch_size: int | None) -> int:
         runs = len(self.datasets)
-        return min(
-            WINDOW_WORK // (runs * self._step_work(batch_size)), WINDOW_NUMBERS // (runs * self.layout.parameters)
-        )
+        return min(WINDOW_WORK // self._step_work(batch_size), WINDOW_NUMBERS // (runs * self.layout.parameters))
 
     def descend(self, method: Method, penalties: Penalties, point: Point, state: Any, rates: Array, path: Point) -> Any:
         """A step at each row of rates. It fills the path, with sums for the loss and gradient, and gives the state."""
@@ -118,15 +120,16 @@ class Passes:
             Rule.of(_proximal_step, None, Limits(*nonsmooth[:3]), count) if nonsmooth else NO_RULE,
             generators,
             method.is_anchored,
+            n,
         )
-        by_rows = layout.strips_by_rows if size else layout.strips
+        whole, batch = layout.whole, layout.batch(size) if size else layout.whole
         fields = np.empty((len(state), count, layout.parameters))
 
         def of_share(share: Share) -> None:
-            fields[:, share.runs] = kernel.descend(share, runs, size, by_rows, n, rates, path)
+            fields[:, share.runs] = kernel.descend(share, whole, batch, runs, rates, path)
 
-        work = len(rates) * count * self._step_work(method.batch_size)
-        self._share_out(of_share, work, [repr(generator.state) for generator in generators])
+        work = len(rates) * self._step_work(size)
+        self._share_out(of_share, batch, work, [repr(generator.state) for generator in generators])
         if size and not method.is_anchored:  # one pass serves all steps, so the rows come from memory just once
             along = Point(*(values.reshape(-1, *values.shape[2:]) for values in path))
             replace(self, datasets=np.tile(self.datasets, len(rates)))._fill_in(along)
@@ -134,32 +137,31 @@ class Passes:
 
     def _fill_in(self, point: Point) -> None:
         """Its sums, from its thetas."""
-        kernel = self.layout.kernel.ready_for_sums()
-        self._share_out(lambda share: kernel.sums(share, *point), self.layout.work * len(self.datasets))
+        kernel, whole = self.layout.kernel.ready_for_sums(), self.layout.whole
+        work = self.layout.work(whole.strips.rows, len(self.datasets))
+        self._share_out(lambda share: kernel.sums(share, whole, *point), whole, work)
 
-    def _share_out(self, task: Callable[[Share], None], work: int, shuffles: Sequence[str] = ()) -> None:
-        """Each core gets some of the runs. Where those are few, and read all rows in order, they share the stripes."""
-        layout, count = self.layout, len(self.datasets)
-        strips, stripes, sources = layout.strips, layout.stripes, self.datasets
+    def _share_out(self, task: Callable[[Share], None], cut: Pass, work: int, shuffles: Sequence[str] = ()) -> None:
+        """Each core gets some of the runs, or some stripes of each sum if all runs are one team."""
+        layout, count, sources = self.layout, len(self.datasets), self.datasets
         if shuffles:
             sources = sources + len(layout.designs) * np.unique(shuffles, return_inverse=True)[1]
         order = sources.argsort(kind="stable")  # so that teams are as large as can be
-        few = RUNS_A_CORE * cores() if stripes >= cores() else stripes
-        shares_stripes = count < few and not shuffles and len(layout.designs) == 1
-        helpers = max(min(stripes, cores(), work // WORTH_A_THREAD) - 1, 0) if shares_stripes else 0
+        by_stripes = sources[order[0]] == sources[order[-1]] and layout.is_quicker_by_stripes(cut, count)
+        helpers = max(min(cut.stripes, cores(), work // WORK_OF_A_WAKING) - 1, 0) if by_stripes else 0
 
         def of_runs(some: slice, stopped: Array) -> None:
             runs, teams, end = order[some], [], 0
             for source, team in groupby(sources[runs].tolist()):
                 teams.append((end, end := end + len(list(team)), source % len(layout.designs), 0))
-            task(Share(strips, stripes, runs, np.array(teams), helpers, stopped))
+            task(Share(runs, np.array(teams), helpers, stopped))
 
-        shared_out(of_runs, count, work, 1 if shares_stripes else count)
+        shared_out(of_runs, count, work, 1 if by_stripes else count)
 
     def _step_work(self, batch_size: int | None) -> int:
-        layout, n = self.layout, self.layout.designs[0].n
-        update = WORK_OF_AN_UPDATE + layout.parameters
-        return layout.work + (layout.work_of(n) + update * -(-n // batch_size) if batch_size else update)
+        layout, n, runs = self.layout, self.layout.designs[0].n, len(self.datasets)
+        whole, update = layout.work(layout.whole.strips.rows, runs), runs * (WORK_OF_AN_UPDATE + layout.parameters)
+        return whole + (layout.work(n, runs) + update * -(-n // batch_size) if batch_size else update)
 
 
 @lru_cache(maxsize=64)
@@ -169,7 +171,7 @@ def kernel_of(loss: Loss, columns: int) -> "Kernel":
 
 def shared_out(task: Callable[[slice, Array], None], items: int, work: int, most_shares: int) -> None:
     """The task on each core's share of the items. It also gets a flag that is set at the end, or by Ctrl-C."""
-    stopped, count = np.zeros(1, np.intp), max(min(work // WORTH_A_THREAD, most_shares, cores()), 1)
+    stopped, count = np.zeros(1, np.intp), max(min(work // WORK_OF_A_WAKING, most_shares, cores()), 1)
     shares = [slice(items * at // count, items * (at + 1) // count) for at in range(count)]
     try:
         side_by_side(lambda share: task(share, stopped), shares, is_long=work > WINDOW_WORK // 2)
