@@ -183,15 +183,8 @@ def as_matrix(typing: Any, array: Any, rows: Any, columns: Any) -> Any:
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data, size = context.make_array(array)(context, builder, values[0]).data, cgutils.intp_t(8)
-        matrix = context.make_array(kind)(context, builder)
-        context.populate_array(
-            matrix,
-            data=data,
-            shape=values[1:],
-            strides=[builder.mul(values[2], size), size],
-            itemsize=size,
-            meminfo=None,
-        )
+        matrix, strides = context.make_array(kind)(context, builder), [builder.mul(values[2], size), size]
+        context.populate_array(matrix, data=data, shape=values[1:], strides=strides, itemsize=size, meminfo=None)
         return matrix._getvalue()
 
     return kind(array, types.intp, types.intp), lower

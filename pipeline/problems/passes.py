@@ -63,9 +63,8 @@ class PassLayout:
         return len(self.loss.is_weight(self.designs[0].p))
 
     def work(self, rows: int, runs: int = 1) -> int:
-        return rows * (
-            runs * (self.parameters + WORK_OF_A_SCORE * self.loss.units) + WORK_OF_A_READ * self.designs[0].p
-        )
+        each = self.parameters + WORK_OF_A_SCORE * self.loss.units
+        return rows * (runs * each + WORK_OF_A_READ * self.designs[0].p)
 
     def is_quicker_by_stripes(self, cut: Pass, runs: int) -> bool:
         """Whether the cores had better share the rows of each sum than the runs."""
@@ -73,7 +72,7 @@ class PassLayout:
         return self.work(rows, runs) // min(cut.stripes, cores()) + signals < self.work(rows, -(-runs // cores()))
 
     def _stripes(self, rows: int, most: int) -> int:
-        """A power of two, which the shape alone decides. Each costs a pass over the gradient, so they grow as a root."""
+        """A power of two, by the shape alone. Each costs a pass over the gradient, so they grow only as a root."""
         root = math.isqrt(min(self.work(rows) // WORK_OF_A_SIGNAL, rows // ROWS_A_SQUARE_OF_STRIPES))
         return 1 << max(min(root, most, MOST_STRIPES).bit_length() - 1, 0)
 
