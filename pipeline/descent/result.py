@@ -59,7 +59,8 @@ def conclude(run: Run, trace: Trace, scores: Mapping[str, float]) -> Result:
     trace = trace.returned
     problem, optimum, curves = run.problem, run.problem.optimum_near(trace.theta[-1]), trace.curves
     path, steps = problem.to_user(trace.theta), path_steps(trace.iterations, problem.size)
-    kept, loss = np.searchsorted(trace.steps, steps), curves.loss + problem.offset
+    kept = np.searchsorted(trace.steps, steps) if run.whole_path else slice(None)  # a slice copies nothing
+    loss = curves.loss + problem.offset
     disproved = disproves_optimum(run, trace)
     gap = None if optimum.loss is None or disproved else curves.gap
     evals = None if np.array_equal(curves.gradient_evals, np.arange(len(loss))) else curves.gradient_evals

@@ -31,7 +31,8 @@ from pipeline.support.arrays import Array, dots, length
 
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
-STEPS_A_TILE = 16  # for the gaps of least squares, which come a window of steps at a time
+SMALL_GAP = 1e-5  # as a share of the loss at zero. A larger one has ten digits as a difference of losses.
+STEPS_A_TILE = 16  # for the small gaps of least squares, which come a window of steps at a time
 
 _ORIGINS = WeakKeyDictionary[Sample, Point]()  # no penalty changes the point at zero, so a sweep needs one pass for it
 
@@ -139,13 +140,16 @@ class Fit(Problem):
         return EXACT_GAP_FLOOR * (abs(float(self.origin.loss)) or 1.0) if self.loss.quadratic else super().gap_floor
 
     def gaps(self, theta: Array, loss: Array) -> Array:
-        """For least squares they come from theta, and so keep their digits long after the loss has none left."""
-        if not self.hessian:
-            return super().gaps(theta, loss)
-        errors = (theta - self.optimum.theta).reshape(loss.size, -1)
-        (squares,) = total(_squared_image, errors, [replace(rows, tile=STEPS_A_TILE) for rows in self.design.reduced])
-        gaps = squares / (2 * self.rows) + self.penalty.of(errors[:, int(self.design.intercept) :])
-        return np.maximum(gaps.reshape(loss.shape), self.gap_floor)
+        """For least squares the small ones come from theta, and so keep their digits after the loss has none left."""
+        gaps = super().gaps(theta, loss)
+        if self.hessian and (small := gaps < SMALL_GAP * float(self.origin.loss)).any():
+            errors = theta[small] - self.optimum.theta
+            (squares,) = total(
+                _squared_image, errors, [replace(rows, tile=STEPS_A_TILE) for rows in self.design.reduced]
+            )
+            exact = squares / (2 * self.rows) + self.penalty.of(errors[:, int(self.design.intercept) :])
+            gaps[small] = np.maximum(exact, self.gap_floor)
+        return gaps
 
     def errors(self, theta: Array, start: Array) -> tuple[float, float]:
         design = self.design
@@ -184,6 +188,8 @@ class Fit(Problem):
         return condition if self._loses_a_column or WORTH_STANDARDIZING * condition <= self.condition else None
 
     def to_user(self, theta: Array) -> Array:
+        if not self.design.standardized:
+            return theta
         return _with_first_layer(theta, self.design.scaling.to_user(self._first_layer(theta)))
 
     def from_user(self, theta: Array) -> Array:

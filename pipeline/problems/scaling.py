@@ -46,7 +46,7 @@ class Scaling:
 
     def to_user(self, weights: Array) -> Array:
         result = weights / np.append(np.ones(int(self.intercept)), self.scale)
-        if self.intercept and self.centre.any():
+        if self.intercept:
             result[..., 0] -= dots(result[..., 1:], self.centre)
         return result
 
