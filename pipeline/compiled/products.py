@@ -17,7 +17,7 @@ from pipeline.compiled.layout import CACHE_LINE, LANES
 from pipeline.support.arrays import Array
 
 # The widest tile of each height, in sums. Those of a tile stay in registers, of which AVX-512 has twice as many.
-WIDEST = (0, 6, 6, 6, 6) if LANES == 8 else (0, 6, 5, 3, 3)
+WIDEST = (0, 6, 6, 4, 4) if LANES == 8 else (0, 6, 5, 3, 3)
 TALLEST = len(WIDEST) - 1
 
 
