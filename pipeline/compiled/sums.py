@@ -17,6 +17,7 @@ from pipeline.compiled.products import dot_products, product
 from pipeline.compiled.signals import claim, read, send, wait_for
 from pipeline.support.arrays import Array
 
+CACHED_NUMBERS = 2**20  # so much data stays in the processor's caches, and fetching it ahead would only cost time
 ROWS_AHEAD = 16  # of a shuffle, that are on their way from memory
 
 
@@ -135,12 +136,13 @@ def _sum_strips(model: Model, room: Room, board: Board, team: Team, stripe: int)
     theta, loss, gradient = board.theta[runs], board.loss[stripe, runs], board.gradient[stripe, runs]
     for run in range(len(loss)):
         loss[run] = 0.0
+    ahead = strips.x.shape[1] if strips.x.size > CACHED_NUMBERS else 0
     first, end = _part(0, strips.each, stripe, len(board.loss))
     for at in range(first, end):
         if room.stopped[0]:
             return
         x, y = strips.x[team.dataset * strips.each + at], strips.y[team.dataset * strips.each + at]
-        strip = Strip(x, y, min(height, strips.rows - at * height), strips.by_rows, len(x))
+        strip = Strip(x, y, min(height, strips.rows - at * height), strips.by_rows, ahead)
         _add_strip(model, room, strip, theta, loss, gradient, at > first)
 
 
@@ -188,9 +190,9 @@ def _add_strip(model: Model, room: Room, strip: Strip, theta: Array, loss: Array
         runs, units = slice(run, end), slice(run * model.height, (end - 1) * model.height + model.units)
         scores, fetched = room.scores[: units.stop - units.start], 0 if run else ahead
         if by_rows:
-            dot_products(weights[units], x, scores, count, model.width, 0, False)
+            dot_products(weights[units], x, scores, count, model.width, fetched, False)
         else:
-            product(weights[units], x, scores, count, model.columns, 0, False)
+            product(weights[units], x, scores, count, model.columns, fetched, False)
         invoke(model.head, (model.keys, theta[runs], gradient[runs], room.scores, y, loss[runs], count))
         if model.goes_back and by_rows:
             product(scores, x, weight_sums[units], model.width, count, fetched, adds)
