@@ -80,10 +80,10 @@ def _write_tile(work: _Product, height: int, width: int, corner: Any, terms: Any
     with cgutils.for_range_slice(builder, cgutils.intp_t(0), terms, cgutils.intp_t(work.terms_a_step)) as (term, _):
         with builder.if_then(cgutils.is_not_null(builder, ahead)):
             work.look_ahead(columns, term, ahead)
-        lefts = [work.left(row, term) for row in rows]
-        for at, column in enumerate(columns):
-            right = work.right(column, term)
-            for left, kept in zip(lefts, sums[at::width], strict=True):
+        rights = [work.right(column, term) for column in columns]
+        for at, row in enumerate(rows):
+            left = work.left(row, term)
+            for right, kept in zip(rights, sums[at * width : (at + 1) * width], strict=True):
                 builder.store(call("fmuladd")(builder, left, right, builder.load(kept)), kept)
     entries = work.entries(rows, columns, [builder.load(kept) for kept in sums])
     with builder.if_else(adds) as (adding, setting):
