@@ -23,6 +23,7 @@ from numba.extending import intrinsic, lower_builtin, register_jitable, type_cal
 from platformdirs import user_cache_path
 
 from pipeline.compiled.layout import LANES
+from pipeline.compiled.packed import Packed, call, unpacked
 from pipeline.support.observer import WATCHING
 
 Function = Callable[..., Any]
@@ -32,13 +33,14 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 INLINED = OPTIONS | {"forceinline": True, "no_cfunc_wrapper": True}
 VECTOR, MATRIX, CUBE = numba.float64[::1], numba.float64[:, ::1], numba.float64[:, :, ::1]
 
-_SUBROUTINES: dict[Function, Any] = {}  # their signatures
+_SUBROUTINES: dict[Function, Any] = {}  # by what stands in for each: its body and signature
+_ANY_FUNCTION = ir.FunctionType(ir.VoidType(), [])
 _ONE_AT_A_TIME = threading.RLock()  # Numba's settings are the whole process's
 
 
 def compiled(function: Function, signature: Any) -> Any:
     """For Python to call. It releases the GIL."""
-    return _cached(function, lambda keeps: numba.njit(signature, nogil=True, cache=keeps, **OPTIONS))
+    return _cached(function, lambda keeps: numba.njit(signature, nogil=True, cache=keeps, **OPTIONS)(function))
 
 
 def callback(function: Function, signature: Any, rule: Function | None = None) -> Any:
@@ -46,21 +48,33 @@ def callback(function: Function, signature: Any, rule: Function | None = None) -
     if rule:
         _allow(rule)
         named(function, rule.__module__, rule.__qualname__)
-    return _cached(function, lambda keeps: numba.cfunc(signature, cache=keeps, forceinline=True, **OPTIONS), rule)
+
+    def entry(arguments: Any) -> None:
+        function(*unpacked(arguments))
+
+    def compiled_entry(keeps: bool) -> Any:
+        _allow(function)
+        kind = numba.void(Packed(signature.args))
+        return numba.cfunc(kind, cache=keeps, forceinline=True, **OPTIONS)(named(entry, function.__qualname__))
+
+    return _cached(function, compiled_entry, rule)
 
 
 def subroutine(*kinds: Any) -> Callable[[Function], Function]:
     """Decorates a function of these types that compiled code calls by name. It is compiled when a caller is."""
 
     def decorated(function: Function) -> Function:
-        def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            called = cgutils.get_or_insert_function(builder.module, _llvm_kind(context, kinds), _symbol(function))
-            return builder.call(called, values)
+        @wraps(function)
+        def stand_in(*values: Any) -> None: ...
 
-        _SUBROUTINES[function] = signature = numba.void(*kinds)
-        type_callable(function)(lambda context: wraps(function)(lambda *given: signature))
-        lower_builtin(function, *kinds)(lower)
-        return function
+        def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            linked = cgutils.get_or_insert_function(builder.module, _ANY_FUNCTION, _symbol(stand_in))
+            call(context, builder, builder.ptrtoint(linked, cgutils.intp_t), kinds, values)
+
+        _SUBROUTINES[stand_in] = named(function, "body"), numba.void(*kinds)
+        type_callable(stand_in)(lambda context: wraps(function)(lambda *given: numba.void(*kinds)))
+        lower_builtin(stand_in, *kinds)(lower)
+        return stand_in
 
     return decorated
 
@@ -70,9 +84,9 @@ def invoke(typing: Any, address: Any, arguments: Any) -> Any:
     """Calls a callback with a tuple of arguments, which must have just the types of its signature."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        called = builder.inttoptr(values[0], _llvm_kind(context, arguments).as_pointer())
-        builder.call(called, cgutils.unpack_tuple(builder, values[1]))
+        call(context, builder, values[0], arguments, cgutils.unpack_tuple(builder, values[1]))
 
+    assert all(getattr(kind, "layout", "C") == "C" for kind in arguments), "callbacks take no strides"
     return numba.void(address, arguments), lower
 
 
@@ -100,12 +114,12 @@ def _cached(function: Function, compiler: Callable[[bool], Any], rule: Function 
             try:
                 folder.parent.mkdir(parents=True, exist_ok=True)
                 with FileLock(f"{folder}.lock"):  # Numba's cache is not safe for several processes at once
-                    return compiler(True)(function)
+                    return compiler(True)
             except NumbaError:
                 raise
             except Exception:  # a cache that is damaged is made anew
                 shutil.rmtree(folder, ignore_errors=True)
-        return compiler(False)(function)  # and one that cannot be written only costs time
+        return compiler(False)  # and one that cannot be written only costs time
 
 
 def _allow_calls_of(function: Function) -> None:
@@ -124,17 +138,13 @@ def _allow(function: Function) -> None:
 
 @cache
 def _link(function: Function) -> Any:
-    found = callback(function, _SUBROUTINES[function])
+    found = callback(*_SUBROUTINES[function])
     binding.add_symbol(_symbol(function), found.address)
     return found  # the code lasts as long as this is kept
 
 
 def _symbol(function: Function) -> str:
     return f"gdsweep_{function.__qualname__}"
-
-
-def _llvm_kind(context: Any, kinds: Any) -> Any:
-    return ir.FunctionType(context.get_value_type(numba.void), list(map(context.get_value_type, kinds)))
 
 
 def _folder_of(function: Function, rule: Function | None) -> Path:

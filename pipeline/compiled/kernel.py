@@ -82,9 +82,11 @@ class Kernel:
     def ready_for_sums(self) -> "Kernel":
         """Compiles here, and not in several threads at once."""
         sums.sums()
+        sums.helper()
         return self
 
     def ready_for_steps(self, mini_batches: bool) -> "Kernel":
+        sums.helper()
         steps.descend()
         if mini_batches:
             steps.epoch()
@@ -116,13 +118,10 @@ class Kernel:
         board = _board(whole, theta)
         board.gradient[0] = gradient
         batches, shufflers = steps.Batches(0, 0, 0, board, board), []
-        if batch.size:
+        if batch.size:  # each team draws from its first shuffler, and the others are set to match
             shufflers = [[every.shufflers[run] for run in runs[first:end]] for first, end, *_ in teams]
             teams[:, -1] = [team[0].ctypes.state_address for team in shufflers]
-            next_uint32 = ctypes.cast(shufflers[0][0].ctypes.next_uint32, ctypes.c_void_p).value or 0
-            own, anchors = _board(batch, theta), _board(batch, aligned_zeros(len(runs) * every.is_anchored, self._size))
-            anchors = anchors._replace(order=own.order, batch=own.batch)
-            batches = steps.Batches(steps.epoch().address, batch.size, next_uint32, own, anchors)
+            batches = _batches(batch, theta, every)
         rules = steps.Rules(self._padded_rule(every.update, runs), self._padded_rule(every.proximal, runs))
         room, rates, path = self.room_for(share.stopped), rates.take(runs, axis=1), steps.Path(*path)
         self._call_helpers(share, batches.board)
@@ -143,11 +142,11 @@ class Kernel:
         return Model(self.head.address, self.keys, self._places.astype(np.uintp), *shape, runs, self.goes_back)
 
     def _call_helpers(self, share: Share, board: Board) -> None:
-        def help_with(loop: Callable[..., None], first: int) -> None:
-            loop(self.model, self.room_for(share.stopped), board, share.teams, first)
+        def help_from(stripe: int) -> None:
+            sums.helper()(self.model, self.room_for(share.stopped), board, share.teams, stripe)
 
         for helper in range(1, share.helpers + 1):
-            offer(help_with, sums.helper(), len(board.loss) * helper // (share.helpers + 1))
+            offer(help_from, len(board.loss) * helper // (share.helpers + 1))
 
     @cached_property
     def _places(self) -> Array:
@@ -169,6 +168,13 @@ class Kernel:
         for at, field in enumerate(rule.state):
             state[:, at, self._places] = field[runs]
         return steps.Rule(rule.address, rule.keys[runs] if rule.address else rule.keys, state)
+
+
+def _batches(cut: Pass, theta: Array, every: Descending) -> steps.Batches:
+    next_uint32 = ctypes.cast(every.shufflers[0].ctypes.next_uint32, ctypes.c_void_p).value or 0
+    board, anchor = _board(cut, theta), aligned_zeros(len(theta) if every.is_anchored else 0, theta.shape[1])
+    anchors = _board(cut, anchor)._replace(order=board.order, batch=board.batch)
+    return steps.Batches(steps.epoch().address, cut.size, next_uint32, board, anchors)
 
 
 def _board(cut: Pass, theta: Array) -> Board:

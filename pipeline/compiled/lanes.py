@@ -15,6 +15,7 @@ from numba.core import cgutils, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from pipeline.compiled.layout import LANES
+from pipeline.compiled.packed import array_at
 
 FLOATS, INTEGERS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(64), LANES)
 PLACES, FOUR = ir.VectorType(cgutils.int32_t, LANES), ir.VectorType(ir.DoubleType(), 4)
@@ -182,10 +183,7 @@ def as_matrix(typing: Any, array: Any, rows: Any, columns: Any) -> Any:
     kind = types.Array(types.float64, 2, "C")
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data, size = context.make_array(array)(context, builder, values[0]).data, cgutils.intp_t(8)
-        matrix, strides = context.make_array(kind)(context, builder), [builder.mul(values[2], size), size]
-        context.populate_array(matrix, data=data, shape=values[1:], strides=strides, itemsize=size, meminfo=None)
-        return matrix._getvalue()
+        return array_at(context, builder, kind, context.make_array(array)(context, builder, values[0]).data, values[1:])
 
     return kind(array, types.intp, types.intp), lower
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 WORK_OF_A_SCORE, WORK_OF_AN_UPDATE = 24, 400  # besides their products
 WORK_OF_A_READ, WORK_OF_A_HANDOVER = 4, 24  # of a number of the data, and of a parameter from core to core and back
 WORK_OF_A_WAKING, WORK_OF_A_SIGNAL = 2**20, 2**14  # between threads
-MOST_STRIPES, ROWS_A_SQUARE_OF_STRIPES = 16, 16
+MOST_STRIPES, LEAST_ROWS = 16, 16  # k stripes need k times k times that many rows
 WINDOW_WORK, WINDOW_NUMBERS = 2**31, 2**18  # the second is of the thetas that a window gives
 
 
@@ -73,7 +73,7 @@ class PassLayout:
 
     def _stripes(self, rows: int, most: int) -> int:
         """A power of two, by the shape alone. Each costs a pass over the gradient, so they grow only as a root."""
-        root = math.isqrt(min(self.work(rows) // WORK_OF_A_SIGNAL, rows // ROWS_A_SQUARE_OF_STRIPES))
+        root = math.isqrt(min(self.work(rows) // WORK_OF_A_SIGNAL, rows // LEAST_ROWS))
         return 1 << max(min(root, most, MOST_STRIPES).bit_length() - 1, 0)
 
     @cached_property
@@ -143,19 +143,17 @@ class Passes:
     def _share_out(self, task: Callable[[Share], None], cut: Pass, work: int, shuffles: Sequence[str] = ()) -> None:
         """Each core gets some of the runs, or some stripes of each sum if all runs are one team."""
         layout, count, sources = self.layout, len(self.datasets), self.datasets
-        if shuffles:
+        if shuffles:  # a number for each pair of a dataset and a shuffle
             sources = sources + len(layout.designs) * np.unique(shuffles, return_inverse=True)[1]
         order = sources.argsort(kind="stable")  # so that teams are as large as can be
         by_stripes = sources[order[0]] == sources[order[-1]] and layout.is_quicker_by_stripes(cut, count)
         helpers = max(min(cut.stripes, cores(), work // WORK_OF_A_WAKING) - 1, 0) if by_stripes else 0
 
         def of_runs(some: slice, stopped: Array) -> None:
-            runs, teams, end = order[some], [], 0
-            for source, team in groupby(sources[runs].tolist()):
-                teams.append((end, end := end + len(list(team)), source % len(layout.designs), 0))
-            task(Share(runs, np.array(teams), helpers, stopped))
+            runs = order[some]
+            task(Share(runs, _teams(sources[runs].tolist(), self.datasets[runs]), helpers, stopped))
 
-        shared_out(of_runs, count, work, 1 if by_stripes else count)
+        shared_out(of_runs, count, work, is_divisible=not by_stripes)
 
     def _step_work(self, batch_size: int | None) -> int:
         layout, n, runs = self.layout, self.layout.designs[0].n, len(self.datasets)
@@ -168,9 +166,20 @@ def kernel_of(loss: Loss, columns: int) -> "Kernel":
     return loss.kernel(columns)
 
 
-def shared_out(task: Callable[[slice, Array], None], items: int, work: int, most_shares: int) -> None:
+def _teams(sources: list[int], datasets: Array) -> Array:
+    """A row for each stretch of equal sources. Its shuffler is left for the kernel to fill in."""
+    teams, first = [], 0
+    for _, team in groupby(sources):
+        end = first + len(list(team))
+        teams.append((first, end, datasets[first], 0))
+        first = end
+    return np.array(teams, np.intp)
+
+
+def shared_out(task: Callable[[slice, Array], None], items: int, work: int, is_divisible: bool = True) -> None:
     """The task on each core's share of the items. It also gets a flag that is set at the end, or by Ctrl-C."""
-    stopped, count = np.zeros(1, np.intp), max(min(work // WORK_OF_A_WAKING, most_shares, cores()), 1)
+    stopped = np.zeros(1, np.intp)
+    count = max(min(work // WORK_OF_A_WAKING, items, cores()), 1) if is_divisible else 1
     shares = [slice(items * at // count, items * (at + 1) // count) for at in range(count)]
     try:
         side_by_side(lambda share: task(share, stopped), shares, is_long=work > WINDOW_WORK // 2)

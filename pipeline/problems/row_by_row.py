@@ -51,7 +51,7 @@ class LinearRows(RowByRow):
                 compiled(kernel.model, room, rows[run], orders[run], pace, weights.reshape(units, p), slopes[run])
                 theta[run], mean[run] = weights["theta"], weights["mean"]
 
-        shared_out(of_runs, len(theta), len(theta) * units * len(rows[0].numbers) * WORK_OF_A_NUMBER, len(theta))
+        shared_out(of_runs, len(theta), len(theta) * units * len(rows[0].numbers) * WORK_OF_A_NUMBER)
         return theta, RowMemory(slopes, mean)
 
 

@@ -12,6 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy import special
 
+from pipeline.compiled import kernel
 from pipeline.compiled.layout import LANES, LONG_ROW
 from pipeline.data.base import Source
 from pipeline.data.dataset import Dataset, numbered
@@ -130,6 +131,7 @@ def assert_as_plain(model, classes, optimizer, n, p, batch_size, count, steps=ST
     st.integers(1, 11),
 )
 @example("adam", 41, 3, 1, 2)
+@example("momentum", 501, 100, 250, 1)  # the last batch has fewer rows than stripes
 def test_any_shape_optimizer_and_batch_size(model, classes, optimizer, n, p, batch_size, count):
     assert_as_plain(model, classes, optimizer, n, p, batch_size, count)
 
@@ -157,16 +159,25 @@ def test_stripes_give_the_same_bits_on_one_thread_as_shared():
     assert_alone_as_together(*wide, "optimizer=adam", "init.seed=range(40)", "stop.max_iter=2")
 
 
-@pytest.mark.parametrize("p", [20, 150])
-def test_more_helpers_than_cores_change_no_bits(p, monkeypatch):
+@pytest.mark.parametrize(
+    "more",
+    [
+        "model=logistic data.n_features=20 stop.max_iter=150",
+        "model=svm data.n_features=150 model.l1=0.01 stop.max_iter=150",
+        "model=logistic data.n_features=150 optimizer=adam optimizer.batch_size=1111 stop.max_iter=30",
+        "model=mlp data.n_features=20 optimizer=svrg optimizer.batch_size=1111 stop.max_iter=10",
+    ],
+)
+def test_more_helpers_than_cores_change_no_bits(more, monkeypatch):
     """They come late, and are put off their cores in the middle of a stripe."""
-    sweep = "data=classification", "model=logistic", "data.n_samples=9000", f"data.n_features={p}", "optimizer.lr=0.1,1"
+    sweep = "data=classification", "data.n_samples=9000", *more.split(), "optimizer.lr=1e-3,1e-2", "stop=iterations"
     monkeypatch.setattr(passes, "cores", lambda: 1)
-    alone = results(*sweep, "stop=iterations", "stop.max_iter=150")
+    alone, helpers = results(*sweep), []
     with ThreadPoolExecutor(8) as threads:
-        monkeypatch.setattr("pipeline.support.cores._threads", lambda: threads)
+        monkeypatch.setattr(kernel, "offer", lambda *task: helpers.append(threads.submit(*task)))
         monkeypatch.setattr(passes, "cores", lambda: 8)
-        shared = results(*sweep, "stop=iterations", "stop.max_iter=150")
+        shared = results(*sweep)
+    assert helpers and not any(helper.exception() for helper in helpers)
     assert list(map(bits, shared.values())) == list(map(bits, alone.values()))
 
 

@@ -76,14 +76,12 @@ def test_threads_that_compile_at_once_keep_their_folders_and_the_users_settings(
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(Path("cache").absolute()))
     monkeypatch.setattr(numba.config, "CACHE_DIR", "mine")
 
-    def folder_used(function):
+    def folder_used(keeps):
         time.sleep(0.05)
         return Path(numba.config.CACHE_DIR).name.partition("-")[0]
 
     with ThreadPoolExecutor(2) as threads:
-        used = threads.map(
-            lambda function: cache._cached(function, lambda keeps: folder_used), [announcements, folder_used]
-        )
+        used = threads.map(lambda function: cache._cached(function, folder_used), [announcements, folder_used])
         assert list(used) == ["announcements", folder_used.__qualname__]
     assert numba.config.CACHE_DIR == "mine"
 
