@@ -7,7 +7,7 @@ import numpy as np
 from pipeline.optimizers.base import NoState, SelfPaced
 from pipeline.optimizers.oracle import Oracle, runs_by_problem
 from pipeline.problems.problem import Point
-from pipeline.support.arrays import Array, dots
+from pipeline.support.arrays import Array
 from pipeline.support.kinds import POSITIVE
 from pipeline.support.parts import key
 
@@ -21,7 +21,7 @@ class Polyak(SelfPaced):
     needs_optimum = True
 
     def step(self, oracle: Oracle, point: Point, state: NoState, lr: Array) -> tuple[Point, NoState]:
-        gap, slope = np.empty((len(lr), 1)), dots(point.gradient, point.gradient)[:, None]
+        gap, slope = np.empty((len(lr), 1)), np.sum(point.gradient**2, axis=1, keepdims=True)
         for problem, runs in runs_by_problem(oracle.outsets).items():
             gap[runs, 0] = problem.fine_gaps(point.take(runs))
         length = np.divide(self.relaxation * gap, slope, out=lr.copy(), where=(gap > 0) & (slope > 0))

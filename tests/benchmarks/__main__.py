@@ -11,14 +11,21 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 def main(names):
     from pipeline.record.provenance import environment
-    from tests.benchmarks import arithmetic, features, folds, sparse, sweeps, wide
+    from tests.benchmarks import arithmetic, drawn, features, folds, sparse, sweeps, wide
     from tests.helpers import results
 
     parts = [
         *(sweeps.sweep, sweeps.least_squares, sweeps.logistic, sweeps.one_run, sweeps.scale, sweeps.table),
         *(sweeps.server, sweeps.writers, sweeps.reading, wide.wide, wide.hard, wide.growth, wide.python),
-        *(arithmetic.jax, arithmetic.jax_large, arithmetic.jax_shapes, arithmetic.sgd, arithmetic.saga, sparse.sparse),
-        *(folds.folds, features.features),
+        *(
+            arithmetic.jax,
+            arithmetic.jax_large,
+            arithmetic.jax_shapes,
+            drawn.jax_drawn,
+            arithmetic.sgd,
+            arithmetic.saga,
+        ),
+        *(sparse.sparse, folds.folds, features.features),
     ]
     benchmarks = {part.__name__: part for part in parts}
     if not set(names) <= set(benchmarks):

@@ -1,8 +1,12 @@
 """Sweeps drawn at random, so that nothing can have been tuned to them."""
 
+import os
+import statistics
+
 import numpy as np
 
-from tests.benchmarks.arithmetic import sweep
+from tests.benchmarks.arithmetic import beside_jax, sweep
+from tests.benchmarks.measure import report
 
 MODELS = "linear", "huber", "logistic", "svm", "softmax", "mlp"
 OPTIMIZERS = "gd", "momentum", "nesterov", "adagrad", "rmsprop", "adam"
@@ -11,6 +15,14 @@ MOST_NUMBERS = 1e7  # in the data
 # In multiplications, as the eight kinds span them. An update counts for this many, besides one for each parameter.
 WORK, WORK_OF_AN_UPDATE = (1e8, 1e10), 400
 EPOCHS, STEPS = (5, 1000), (100, 50_000)
+SEED, COUNT = int(os.environ.get("SEED", 77)), 100  # tune on other seeds than the one that is reported
+
+
+def jax_drawn():
+    ratios = sorted(beside_jax(work, overrides, "1.3x, 2x") for work, overrides in drawn(SEED, COUNT).items())
+    report("the geometric mean of those", "", "", f"{statistics.geometric_mean(ratios):.1f}x", "2.5x, 4x")
+    for name, level in (("slower than JAX", 1), ("under the floor", 1.3), ("under the goal", 2)):
+        report(f"of {COUNT}, {name}", "", "", str(sum(ratio < level for ratio in ratios)), "")
 
 
 def drawn(seed, count):

@@ -109,13 +109,19 @@ def test_tpe_finds_a_good_rate_and_resumes(store):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_keeps_the_finished_jobs(store, number):
+    def finished():
+        return set(sql("SELECT run_uuid FROM runs WHERE status = 'FINISHED'"))
+
     with subprocess.Popen([*GDSWEEP, "run", *SLOW], stderr=subprocess.PIPE, text=True) as process:
-        wait_until(active)  # committed while other jobs are still running
+        wait_until(finished)  # committed while other jobs are still running
+        kept = finished()
         process.send_signal(number)
         message = process.communicate(timeout=60)[1]
     assert process.returncode == 128 + number
     assert "the same command" in message and "Traceback" not in message
-    assert sql("SELECT DISTINCT status FROM runs") == [("FINISHED",)]
+    assert kept <= finished() and len(finished()) <= 3
+    # The others are in the store only if the signal came late enough for them to be shown live.
+    assert not sql("SELECT run_uuid FROM runs WHERE status NOT IN ('FINISHED', 'KILLED')")
 
 
 @pytest.mark.parametrize("moment", ["creation", "files", "random"])
