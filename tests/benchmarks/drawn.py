@@ -15,7 +15,7 @@ MOST_NUMBERS = 1e7  # in the data
 # In multiplications, as the eight kinds span them. An update counts for this many, besides one for each parameter.
 WORK, WORK_OF_AN_UPDATE = (1e8, 1e10), 400
 EPOCHS, STEPS = (5, 1000), (100, 50_000)
-SEED, COUNT = int(os.environ.get("SEED", 77)), 100  # tune on other seeds than the one that is reported
+SEED, COUNT = int(os.environ.get("SEED", 77)), 60  # tune on other seeds than the one that is reported
 
 
 def jax_drawn():

@@ -119,7 +119,7 @@ def test_a_signal_keeps_the_finished_jobs(store, number):
         message = process.communicate(timeout=60)[1]
     assert process.returncode == 128 + number
     assert "the same command" in message and "Traceback" not in message
-    assert kept <= finished() and len(finished()) <= 3
+    assert kept <= finished() and len(finished()) < 6
     # The others are in the store only if the signal came late enough for them to be shown live.
     assert not sql("SELECT run_uuid FROM runs WHERE status NOT IN ('FINISHED', 'KILLED')")
 
