@@ -31,7 +31,7 @@ from pipeline.support.arrays import Array, dots, length
 
 SAME_LOSS = 100  # how many times their rounding two equal losses may differ by
 WORTH_STANDARDIZING = 10  # how many times smaller it must make the condition number
-SMALL_GAP = 1e-5  # as a share of the loss at zero. A larger one has ten digits as a difference of losses.
+SMALL_GAP = 1e-5  # as a share of the terms that a loss sums. A larger one has ten digits as a difference of losses.
 STEPS_A_TILE = 16  # for the small gaps of least squares, which come a window of steps at a time
 
 _ORIGINS = WeakKeyDictionary[Sample, Point]()  # no penalty changes the point at zero, so a sweep needs one pass for it
@@ -142,11 +142,10 @@ class Fit(Problem):
     def gaps(self, theta: Array, loss: Array) -> Array:
         """For least squares the small ones come from theta, and so keep their digits after the loss has none left."""
         gaps = super().gaps(theta, loss)
-        if self.hessian and (small := gaps < SMALL_GAP * float(self.origin.loss)).any():
+        if self.hessian and (small := gaps < self._small_gap).any():
             errors = theta[small] - self.optimum.theta
-            (squares,) = total(
-                _squared_image, errors, [replace(rows, tile=STEPS_A_TILE) for rows in self.design.reduced]
-            )
+            blocks = [replace(rows, tile=STEPS_A_TILE) for rows in self.design.reduced]
+            (squares,) = total(_squared_image, errors, blocks)
             exact = squares / (2 * self.rows) + self.penalty.of(errors[:, int(self.design.intercept) :])
             gaps[small] = np.maximum(exact, self.gap_floor)
         return gaps
@@ -226,6 +225,12 @@ class Fit(Problem):
         return Spectrum.with_ridge(
             self.design.root * np.sqrt(self.loss.assumed_curvature), self.l2, self.design.intercept
         )
+
+    @cached_property
+    def _small_gap(self) -> float:
+        """Columns that all but repeat each other get large weights, which leave the loss fewer digits."""
+        reach = length(self.optimum.theta / self.gradient_weights)
+        return SMALL_GAP * float(self.origin.loss + self.gradient_scale * reach)
 
     @cached_property
     def _loses_a_column(self) -> bool:

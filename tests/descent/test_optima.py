@@ -423,3 +423,12 @@ def test_a_spectrum_is_that_of_the_singular_values(seed):
     np.testing.assert_allclose(np.abs(spectrum.vectors @ right), np.eye(rank), atol=1e-8)
     shortest = np.linalg.lstsq(matrix / lengths, target, rcond=1e-12)[0] / lengths
     np.testing.assert_allclose(spectrum.solve(target), shortest, rtol=1e-7)
+
+
+@pytest.mark.parametrize("condition", [10, 1e8])
+def test_gaps_of_least_squares_have_their_digits_at_every_size(condition):
+    words = "data=conditioned", f"data.condition={condition}"
+    x, problem = with_ones(dataset(*words).x), problem_of(*words)
+    theta = problem.optimum.theta + np.outer(np.logspace(-6, 2, 17), np.ones(problem.size))
+    gaps = problem.gaps(theta, np.array([problem.at(one).loss for one in theta]))
+    np.testing.assert_allclose(gaps, np.mean(((theta - problem.optimum.theta) @ x.T) ** 2, axis=1) / 2, rtol=1e-9)
