@@ -31,10 +31,15 @@ THIRTY_TWO = ["optimizer.lr=0.01,0.02,0.05,0.1", "init.seed=range(8)"]
 
 def side_by_side(work, shared, target="", mine=(), theirs=(), workers=TWO_WORKERS):
     with fresh_stores():
-        script = timed(*SCRIPT, *workers, *shared, *theirs)
-        cost = ours("run", *FIXED, LOSS_ONLY, *shared, *mine)
-        answers = curves("baseline.db")
-        assert_same_answers(curves("runs/mlflow.db"), answers)
+        script, answers = timed(*SCRIPT, *workers, *shared, *theirs), curves("baseline.db")
+
+    def once():
+        with fresh_stores():
+            cost = ours("run", *FIXED, LOSS_ONLY, *shared, *mine)
+            assert_same_answers(curves("runs/mlflow.db"), answers)
+        return cost
+
+    cost = median(once)
     report(work, cost, script, f"{script.seconds / cost.seconds:.1f}x", target)
     return script, answers
 
