@@ -40,10 +40,10 @@ class Strips(NamedTuple):
     by_rows: bool
 
     @classmethod
-    def of(cls, blocks: Sequence[Block], by_rows: bool) -> "Strips":
-        """Each block but the last is whole strips."""
-        columns, (rows, table) = len(blocks[0].columns), (sum(len(block.y) for block in blocks), blocks[0].table)
-        height = strip_height(rows, columns)
+    def of(cls, blocks: Sequence[Block], by_rows: bool = False) -> "Strips":
+        """Each block but the last is whole strips. Long rows lie by rows in any case."""
+        rows, columns, table = sum(len(block.y) for block in blocks), len(blocks[0].columns), blocks[0].table
+        height, by_rows = strip_height(rows, columns), by_rows or columns >= LONG_ROW
         count = -(-rows // height)
         y = aligned_zeros(count, 1, height)
         np.concatenate([block.y for block in blocks], out=y.reshape(-1)[:rows])

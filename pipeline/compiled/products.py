@@ -111,7 +111,19 @@ def _tile(form: type[_Product]) -> Any:
                 builder.branch(done)
         builder.position_at_end(done)
 
-    def typer(typing, a, b, c, row, column, height, width, terms, ahead, adds):  # type: ignore[no-untyped-def]
+    def typer(
+        typing: Any,
+        a: Any,
+        b: Any,
+        c: Any,
+        row: Any,
+        column: Any,
+        height: Any,
+        width: Any,
+        terms: Any,
+        ahead: Any,
+        adds: Any,
+    ) -> Any:
         return types.void(a, b, c, *[intp] * 6, boolean), lower
 
     return intrinsic(typer)

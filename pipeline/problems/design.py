@@ -5,7 +5,7 @@ from functools import cached_property, reduce
 
 import numpy as np
 
-from pipeline.compiled.layout import LONG_ROW, Strips
+from pipeline.compiled.layout import Strips
 from pipeline.data.matrices import Matrix, dense, extremes, is_sparse, squares
 from pipeline.problems import krylov
 from pipeline.problems.rows import Rows, split
@@ -57,16 +57,16 @@ class Design:
     @cached_property
     def strips(self) -> Strips:
         """The rows as the compiled loops read them."""
-        return Strips.of(self.blocks, by_rows=self.p >= LONG_ROW)
+        return Strips.of(self.blocks)
 
     @cached_property
     def strips_by_rows(self) -> Strips:
         """For mini-batches."""
-        return self.strips if self.p >= LONG_ROW else Strips.of(self.blocks, by_rows=True)
+        return self.strips if self.strips.by_rows else Strips.of(self.blocks, by_rows=True)
 
     @cached_property
     def reduced_strips(self) -> Strips:
-        return self.strips if self.reduced is self.blocks else Strips.of(self.reduced, by_rows=self.p >= LONG_ROW)
+        return self.strips if self.reduced is self.blocks else Strips.of(self.reduced)
 
     # Which way its curvature is found. That follows from its shape alone.
 
